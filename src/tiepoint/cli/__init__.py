@@ -1,0 +1,1 @@
+"""The `tiepoint` command: one file a subcommand."""

@@ -1,0 +1,1 @@
+"""Vector arithmetic, compiled kernels and threads: what makes Python fast here."""

@@ -1,0 +1,82 @@
+"""The thread pool that kernels run on.
+
+Results never depend on the number of threads: each item of work writes its own slot.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from tiepoint.core.errors import check_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.restart(_usable_cores())
+
+    def restart(self, threads: int) -> None:
+        # The calling thread works too. A dropped executor's threads end by themselves.
+        self.threads = threads
+        self.helpers = ThreadPoolExecutor(max(threads - 1, 1), "tiepoint")
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _pool.restart(_pool.threads))  # threads do not survive a fork
+
+
+def set_threads(count: int | None) -> None:
+    """Caps the threads that one call uses. `None` restores the default: the cores this process may use."""
+    count = _usable_cores() if count is None else count
+    check_count("the number of threads", count)
+    _pool.restart(int(count))
+
+
+def thread_count() -> int:
+    """How many threads one call may use."""
+    return _pool.threads
+
+
+def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order, computed on all threads. Calls may nest."""
+    extra = min(_pool.threads, len(items)) - 1
+    if extra <= 0:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    indices, lock = iter(range(len(items))), threading.Lock()
+
+    def work() -> None:
+        while not errors:
+            with lock:
+                index = next(indices, None)
+            if index is None:
+                return
+            try:
+                results[index] = function(items[index])
+            except BaseException as error:
+                errors[index] = error
+
+    helpers = [_pool.helpers.submit(work) for _ in range(extra)]
+    work()
+    for helper in helpers:
+        # Waiting only for helpers that have started is what keeps nested calls from deadlocking.
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def spans(count: int, size: int) -> list[tuple[int, int]]:
+    """Start and stop of consecutive runs of `size` that cover `count` items."""
+    return [(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,1 @@
+"""The values that every layer passes around, and the one error type."""

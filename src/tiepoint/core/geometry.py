@@ -1,0 +1,64 @@
+"""The verdict on two views."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.values import Value
+
+PLANAR_MODELS = ("translation", "similarity", "affine", "homography")
+EPIPOLAR_MODELS = ("fundamental", "essential")
+MODELS = PLANAR_MODELS + EPIPOLAR_MODELS
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Geometry(Value):
+    """The geometry between two images. True when the evidence beats chance.
+
+    Attributes:
+        model: one of `MODELS`; `None` if nothing was found.
+        matrix: 3×3. x_b ~ H x_a, or x_bᵀ F x_a = 0, in pixels; E is in normalised coordinates.
+        points_a, points_b: (K, 2) float64, the inliers.
+        inliers: (M,) mask over the putative matches.
+        scene: "general", "planar" or "rotation".
+        rotation, translation: x_b = R x_a + t with |t| = 1, given cameras. A pure rotation has no t.
+        rms: the inliers' root-mean-square error in pixels.
+        threshold: the largest error of an inlier, in pixels.
+        significance: -log10 of the number of equally good models that chance would give.
+        reason: why nothing was found, or "".
+        keypoints_a, keypoints_b, matches, tried: from `match` only. `matches` is (M, 2), the putative
+            matches as rows of the keypoints; `tried` names each attempt.
+    """
+
+    model: str | None = None
+    matrix: np.ndarray | None = None
+    points_a: np.ndarray
+    points_b: np.ndarray
+    inliers: np.ndarray
+    scene: str | None = None
+    rotation: np.ndarray | None = None
+    translation: np.ndarray | None = None
+    rms: float | None = None
+    threshold: float | None = None
+    significance: float = 0.0
+    reason: str = ""
+    keypoints_a: Keypoints | None = None
+    keypoints_b: Keypoints | None = None
+    matches: np.ndarray | None = None
+    tried: tuple[str, ...] = ()
+
+    @classmethod
+    def none(cls, reason: str, count: int) -> "Geometry":
+        """No geometry among `count` putative matches."""
+        nowhere = np.empty((0, 2))
+        return cls(points_a=nowhere, points_b=nowhere, inliers=np.zeros(count, bool), reason=reason)
+
+    def __bool__(self) -> bool:
+        return self.matrix is not None
+
+    def __repr__(self) -> str:
+        if not self:
+            return f"Geometry(none: {self.reason})"
+        support = f"{len(self.points_a)} of {len(self.inliers)} matches"
+        return f"Geometry({self.model}, {self.scene} scene, {support}, rms {self.rms:.2f} px)"

@@ -1,0 +1,80 @@
+"""Affine frames: what every detector returns and every descriptor accepts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.core.values import Value, checked_array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Keypoints(Value):
+    """Points, each with a local coordinate system.
+
+    Attributes:
+        xy: (N, 2) float32 positions; the centre of the first pixel is (0, 0).
+        frames: (N, 2, 2) float32; σ times a rotation and a unit-determinant shape. The point `u` of a
+            keypoint's own coordinates lies at `xy + frame @ u` in the image.
+        scores: (N,) float32 detector responses; higher is stronger.
+    """
+
+    xy: np.ndarray
+    frames: np.ndarray
+    scores: np.ndarray
+
+    def __post_init__(self) -> None:
+        xy = checked_array("xy", self.xy, (None, 2), np.float32)
+        frames = checked_array("frames", self.frames, (len(xy), 2, 2), np.float32)
+        self._set(xy=xy, frames=frames, scores=checked_array("scores", self.scores, (len(xy),), np.float32))
+
+    @classmethod
+    def from_points(
+        cls, xy: ArrayLike, *, scales: ArrayLike = 2.0, angles: ArrayLike = 0.0, scores: ArrayLike = 1.0
+    ) -> "Keypoints":
+        """Round frames from positions, σ in pixels and angles in radians; one value may serve all."""
+        xy = checked_array("xy", xy, (None, 2), np.float32)
+        count = len(xy)
+
+        def column(name: str, value: ArrayLike) -> np.ndarray:
+            return checked_array(
+                name, value if np.ndim(value) else np.full(count, value), (count,), np.float32
+            )
+
+        scales, angles = column("scales", scales), column("angles", angles)
+        cos, sin = scales * np.cos(angles), scales * np.sin(angles)
+        return cls(xy, np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2), column("scores", scores))
+
+    @classmethod
+    def join(cls, parts: Sequence["Keypoints"]) -> "Keypoints":
+        """All of `parts`, in order."""
+        return cls(
+            *(np.concatenate([getattr(p, name) for p in parts]) for name in ("xy", "frames", "scores"))
+        )
+
+    @property
+    def scales(self) -> np.ndarray:
+        """(N,) σ in pixels."""
+        f = self.frames
+        return np.sqrt(np.abs(f[:, 0, 0] * f[:, 1, 1] - f[:, 0, 1] * f[:, 1, 0]))
+
+    @property
+    def angles(self) -> np.ndarray:
+        """(N,) direction of each frame's first axis, in radians from +x towards +y."""
+        return np.arctan2(self.frames[:, 1, 0], self.frames[:, 0, 0])
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getitem__(self, index: int | slice | ArrayLike) -> "Keypoints":
+        rows = rows_of(index, len(self))
+        return Keypoints(*(array.take(rows, axis=0) for array in (self.xy, self.frames, self.scores)))
+
+    def __repr__(self) -> str:
+        return f"Keypoints({len(self)})"
+
+
+def rows_of(index: int | slice | ArrayLike, count: int) -> np.ndarray:
+    """The row numbers that an integer, a slice, an index array or a mask picks."""
+    return np.atleast_1d(np.arange(count)[index])  # type: ignore[index]

@@ -1,0 +1,1 @@
+"""Descriptors turn each frame into a vector."""

@@ -1,0 +1,1 @@
+"""Detectors find affine frames; refiners give them a shape or an orientation."""

@@ -1,0 +1,1 @@
+"""Two-view geometry: minimal solvers, the robust loop and the test against chance."""

@@ -1,0 +1,1 @@
+"""Operations on pixels: intensity, scale space and patch sampling."""

@@ -1,0 +1,1 @@
+"""Matchers pair descriptors; filters and refinement improve the pairs."""

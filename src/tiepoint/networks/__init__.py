@@ -1,0 +1,1 @@
+"""PyTorch models. Importing any module here needs the `torch` extra."""

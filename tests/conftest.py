@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+import skimage.data
+from hypothesis import settings
+
+import tiepoint as tp
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside data beside the checkout. Tests that use it skip without it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def camera():
+    return skimage.data.camera()
+
+
+@pytest.fixture
+def set_threads():
+    yield tp.set_threads
+    tp.set_threads(None)
