@@ -147,7 +147,7 @@ to_float = _unary(INTS, FLOATS, lambda b, x: b.sitofp(x, _FLOATS))
 to_int = _unary(FLOATS, INTS, lambda b, x: b.fptosi(x, _INTS))
 as_floats = _unary(INTS, FLOATS, lambda b, x: b.bitcast(x, _FLOATS))
 as_ints = _unary(FLOATS, INTS, lambda b, x: b.bitcast(x, _INTS))
-count_ones = _unary(INTS, INTS, lambda b, x: b.ctpop(x))
+count_ones = _unary(INTS, INTS, lambda b, x: call(b, f"llvm.ctpop.v{LANES}i32", _INTS, x))
 # A mask as an integer, with lane 0 in the lowest bit.
 bits = _unary(MASK, types.int64, lambda b, x: b.zext(b.bitcast(x, ir.IntType(LANES)), I64))
 count_bits = _unary(types.int64, types.int64, lambda b, x: b.ctpop(x))
