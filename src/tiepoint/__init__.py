@@ -17,8 +17,31 @@ if TYPE_CHECKING:
     from tiepoint.core.image import Image as Image
     from tiepoint.core.keypoints import Keypoints as Keypoints
     from tiepoint.core.matches import Matches as Matches
+    from tiepoint.descriptors.sift import RootSift as RootSift
+    from tiepoint.descriptors.sift import Sift as Sift
+    from tiepoint.descriptors.tienet import Tienet as Tienet
+    from tiepoint.detectors.dog import Dog as Dog
+    from tiepoint.detectors.orientation import Orientation as Orientation
+    from tiepoint.formats.images import read_image as read_image
+    from tiepoint.pipeline.catalogue import methods as methods
+    from tiepoint.pipeline.extract import describe as describe
+    from tiepoint.pipeline.extract import detect as detect
+    from tiepoint.pipeline.extract import extract as extract
+    from tiepoint.pipeline.match import match as match
+    from tiepoint.pipeline.matching import match_descriptors as match_descriptors
 
 _HOMES = {
+    "describe": "pipeline.extract",
+    "detect": "pipeline.extract",
+    "extract": "pipeline.extract",
+    "match": "pipeline.match",
+    "match_descriptors": "pipeline.matching",
+    "methods": "pipeline.catalogue",
+    "Dog": "detectors.dog",
+    "Orientation": "detectors.orientation",
+    "Tienet": "descriptors.tienet",
+    "Sift": "descriptors.sift",
+    "RootSift": "descriptors.sift",
     "Camera": "core.camera",
     "Features": "core.features",
     "Geometry": "core.geometry",
@@ -26,6 +49,7 @@ _HOMES = {
     "Keypoints": "core.keypoints",
     "Matches": "core.matches",
     "TiepointError": "core.errors",
+    "read_image": "formats.images",
     "set_threads": "compute.threads",
 }
 __all__ = list(_HOMES)

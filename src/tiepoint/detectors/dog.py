@@ -1,0 +1,59 @@
+"""Difference of Gaussians (Lowe, "Distinctive image features from scale-invariant keypoints", 2004).
+
+Keypoints are the extrema over position and scale of the difference of neighbouring Gaussian levels.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import load, store
+from tiepoint.compute.vector import LANES
+from tiepoint.core.errors import check_range
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.extrema import find_extrema
+from tiepoint.imaging.octaves import LEVELS_PER_OCTAVE
+from tiepoint.imaging.scale_space import MARGIN, ScaleSpace, Tile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dog:
+    """Blobs of either polarity, from σ = 1 pixel up.
+
+    Attributes:
+        contrast: the weakest response kept, in OpenCV's unit, for an image that spans 0 to 1. The default
+            is low, so that `max_features` decides.
+        edge: the largest ratio of principal curvatures; more elongated responses lie on edges.
+        upright: give every frame the angle 0, for cameras that never roll.
+    """
+
+    name: ClassVar[str] = "dog"
+    contrast: float = 0.005
+    edge: float = 10.0
+    upright: bool = False
+
+    def __post_init__(self) -> None:
+        check_range("contrast", self.contrast, 0)
+        check_range("edge", self.edge, 1, above=True)
+
+    def detect(self, space: ScaleSpace) -> Keypoints:
+        """Every extremum, with a round, upright frame."""
+        found = np.concatenate(space.sweep(self._search))
+        return Keypoints.from_points(found[:, :2], scales=found[:, 2], scores=found[:, 3])
+
+    def _search(self, tile: Tile) -> np.ndarray:
+        _subtract_levels(tile.levels, tile.inset, tile.width, tile.height)
+        return find_extrema(tile, tile.levels[:-1], self.contrast / LEVELS_PER_OCTAVE, float(self.edge))
+
+
+@kernel
+def _subtract_levels(levels: np.ndarray, inset: int, width: int, height: int) -> None:
+    count, rows, stride = levels.shape
+    plane = rows * stride
+    for y in range(inset - MARGIN, inset + height + MARGIN):
+        for level in range(count - 1):
+            row = level * plane + y * stride + inset
+            for at in range(row - LANES, row + width + MARGIN, LANES):
+                store(levels, at, load(levels, at + plane) - load(levels, at))

@@ -1,0 +1,139 @@
+"""Extrema over position and scale, located between the samples.
+
+Lowe fits one quadratic to 19 of the 27 samples around an extremum. Here Newton's method runs on the
+triquadratic through all 27, which follows the change of curvature with scale and needs no re-centring.
+"""
+
+import numpy as np
+
+from tiepoint.compute.buffers import round_up, scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import load, load_pairs, local, store
+from tiepoint.compute.vector import LANES, Vector, bits, lowest_bit, select, splat, vmax, vmin
+from tiepoint.imaging.scale_space import Tile
+
+_BORDER = 3  # in an octave's pixels; nearer the edge, its mirror image makes extrema
+_NEWTON_STEPS = 3
+_FARTHEST = 1.0  # from the sample, in pixels or levels
+
+
+def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -> np.ndarray:
+    """(N, 4) float32: x, y and σ in pixels of the image, and the absolute response.
+
+    Args:
+        responses: one plane for each of the tile's first levels, laid out like them. The first and last
+            planes only bound the others.
+        least: the smallest absolute response that counts.
+        edge: the largest ratio of the principal curvatures that counts.
+    """
+    octave, inset = tile.octave, tile.inset
+    left, right = max(_BORDER - tile.x, 0), min(tile.width, octave.width - _BORDER - tile.x)
+    top, bottom = max(_BORDER - tile.y, 0), min(tile.height, octave.height - _BORDER - tile.y)
+    # A 2×2×2 block holds at most one maximum and one minimum.
+    places = scratch("extrema", (tile.width + 1) * (tile.height + 1) * len(responses) // 4 + LANES, np.int32)
+    count = _scan(responses, (inset + left, inset + right, inset + top, inset + bottom), 0.8 * least, places)
+    places[count : count + LANES] = places[0]
+    fits = np.empty((4, round_up(count, LANES)), np.float32)
+    _locate(responses, places, edge, fits)
+    kept = np.flatnonzero(fits[3, :count] >= max(least, 1e-6))
+    level, row, column = np.unravel_index(places[kept], responses.shape)
+    dx, dy, dlevel, response = fits[:, kept]
+    x, y = (column + (tile.x - inset) + dx) * octave.step, (row + (tile.y - inset) + dy) * octave.step
+    return np.stack([x, y, octave.sigma(level + dlevel), response], 1, dtype=np.float32)
+
+
+@kernel(inline=True)
+def _span_of_three(planes: np.ndarray, at: int) -> tuple[Vector, Vector]:
+    a, b, c = load(planes, at - 1), load(planes, at), load(planes, at + 1)
+    return vmin(vmin(a, b), c), vmax(vmax(a, b), c)
+
+
+@kernel
+def _scan(planes: np.ndarray, window: tuple[int, int, int, int], least: float, places: np.ndarray) -> int:
+    """Lists the samples beyond all 26 neighbours. Of equal neighbours, only the first can count."""
+    (left, right, top, bottom), (levels, rows, stride) = window, planes.shape
+    plane, count = rows * stride, 0
+    for y in range(top, bottom):
+        for level in range(1, levels - 1):
+            row = level * plane + y * stride
+            for x in range(left // LANES * LANES, right, LANES):
+                at = row + x
+                value = load(planes, at)
+                # The six nearest neighbours rule out nearly every vector.
+                a, b, c = load(planes, at - 1), load(planes, at - stride), load(planes, at - plane)
+                low_before, high_before = vmin(vmin(a, b), vmin(c, -least)), vmax(vmax(a, b), vmax(c, least))
+                a, b, c = load(planes, at + 1), load(planes, at + stride), load(planes, at + plane)
+                low, high = vmin(vmin(a, b), c), vmax(vmax(a, b), c)
+                if not bits((value >= vmax(high, high_before)) | (value <= vmin(low, low_before))):
+                    continue
+                for step in (stride, plane - stride, plane, plane + stride):
+                    a, b = _span_of_three(planes, at - step)
+                    low_before, high_before = vmin(low_before, a), vmax(high_before, b)
+                    a, b = _span_of_three(planes, at + step)
+                    low, high = vmin(low, a), vmax(high, b)
+                hits = bits(
+                    ((value > high_before) & (value >= high)) | ((value < low_before) & (value <= low))
+                )
+                while hits:
+                    lane = lowest_bit(hits)
+                    hits &= hits - 1
+                    places[count] = at + lane
+                    count += left <= x + lane < right
+    return count
+
+
+@kernel(inline=True)
+def _parabola(values: np.ndarray, first: int, at: Vector) -> tuple[Vector, Vector, Vector]:
+    """Value, slope and curvature at `at` of the parabola through three successive vectors."""
+    before, middle = load(values, first * LANES), load(values, (first + 1) * LANES)
+    after = load(values, (first + 2) * LANES)
+    slope, curvature = (after - before) * 0.5, before + after - middle - middle
+    return middle + at * (slope + curvature * at * 0.5), slope + curvature * at, curvature
+
+
+@kernel(inner=True)
+def _differentiate(values: np.ndarray, at: Vector, result: np.ndarray) -> None:
+    """Replaces the last axis of a 3×3×3 cube by a new first axis: derivatives 0, 1 and 2 along it."""
+    for line in range(9):
+        value, slope, curvature = _parabola(values, 3 * line, at)
+        store(result, line * LANES, value)
+        store(result, (9 + line) * LANES, slope)
+        store(result, (18 + line) * LANES, curvature)
+
+
+@kernel
+def _locate(planes: np.ndarray, places: np.ndarray, edge: float, fits: np.ndarray) -> None:
+    """Fills `fits` with the offsets in x, y and level, and the absolute response, which is 0 for a reject."""
+    stride, plane, count = planes.shape[2], planes.shape[1] * planes.shape[2], fits.shape[1]
+    cube, spare, d = (
+        local((27, LANES), np.float32),
+        local((27, LANES), np.float32),
+        local((27, LANES), np.float32),
+    )
+    for first in range(0, count, LANES):
+        for line in range(9):
+            row = (line // 3 - 1) * plane + (line % 3 - 1) * stride
+            for side in range(2):
+                a, b = load_pairs(planes, row + side - 1, places, first)
+                store(cube, (3 * line + side) * LANES, a)
+                store(cube, (3 * line + side + 1) * LANES, b)
+        x = y = s = splat(0.0)
+        for _ in range(_NEWTON_STEPS):
+            _differentiate(cube, x, d)
+            _differentiate(d, y, spare)
+            _differentiate(spare, s, d)  # now indexed by the order of the derivative in s, y and x
+            gx, gy, gs = load(d, LANES), load(d, 3 * LANES), load(d, 9 * LANES)
+            xx, yy, ss = load(d, 2 * LANES), load(d, 6 * LANES), load(d, 18 * LANES)
+            xy, xs, ys = load(d, 4 * LANES), load(d, 10 * LANES), load(d, 12 * LANES)
+            cxx, cyy, css = yy * ss - ys * ys, xx * ss - xs * xs, xx * yy - xy * xy
+            cxy, cxs, cys = xs * ys - xy * ss, xy * ys - xs * yy, xy * xs - xx * ys
+            inverse = 1 / (xx * cxx + xy * cxy + xs * cxs)
+            x -= (cxx * gx + cxy * gy + cxs * gs) * inverse
+            y -= (cxy * gx + cyy * gy + cys * gs) * inverse
+            s -= (cxs * gx + cys * gy + css * gs) * inverse
+        near = (abs(x) < _FARTHEST) & (abs(y) < _FARTHEST) & (abs(s) < _FARTHEST)
+        rounded = (xx + yy) * (xx + yy) * edge < css * ((edge + 1) * (edge + 1))
+        store(fits, first, x)
+        store(fits, count + first, y)
+        store(fits, 2 * count + first, s)
+        store(fits, 3 * count + first, select(near & rounded, abs(load(d, 0)), 0))

@@ -1,0 +1,97 @@
+"""One grey value a pixel, on a scale that does not depend on type, exposure or offset."""
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.buffers import scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import item, load
+from tiepoint.compute.vector import LANES, lane_numbers, max_lanes, min_lanes, select, splat, vmax, vmin
+from tiepoint.core.image import Image
+
+DARKEST, BRIGHTEST = -0.5, 1.5  # isolated outliers are clipped here
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+_BAND_PIXELS = 1 << 16
+
+
+def intensity(image: Image) -> tuple[np.ndarray, np.ndarray | None]:
+    """The image as (H, W) float32 that spans 0 to 1, and a mask of the pixels with data if some have none.
+
+    The span is that of the 2×2 blocks, so hot and dead pixels do not set it, while small bright objects
+    on a dark ground, which a percentile would clip, do. Transparent and non-finite pixels have no data.
+    """
+    width, height = image.size
+    flat = np.empty(width * height + LANES, np.float32)  # the last vector of a row may hang over
+    grey = flat[: width * height].reshape(height, width)
+    flat[grey.size :] = 0
+    rows = max(_BAND_PIXELS // width, 1)
+    bands = threads.spans(height, rows)
+    gaps = threads.run(lambda band: _read(image.pixels[slice(*band)], grey[slice(*band)]), bands)
+    valid = ~np.isnan(grey) if any(gaps) else None
+
+    bands = threads.spans(height, 4 * rows)
+    ranges = np.array(threads.run(lambda band: _block_range(flat, width, height, *band), bands))
+    low, high = ranges[:, 0].min(), ranges[:, 1].max()
+    if not low < high:  # nothing but single pixels
+        known = grey if valid is None else grey[valid]
+        low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
+    gain = 1 / (high - low) if high > low else 0.0
+    if valid is not None:
+        grey[~valid] = grey[valid].mean(dtype=np.float64) if valid.any() else 0
+    threads.run(lambda band: _stretch(grey[slice(*band)].reshape(-1), low, gain), bands)
+    return grey, valid
+
+
+def _read(pixels: np.ndarray, grey: np.ndarray) -> bool:
+    """Fills `grey`, with NaN for no data, and says whether there is any."""
+    channels = pixels.shape[2] if pixels.ndim == 3 else 1
+    with np.errstate(over="ignore"):
+        if channels < 3:
+            grey[:] = pixels[..., 0] if pixels.ndim == 3 else pixels
+        else:
+            colours = scratch("colours", (*grey.shape, 3), np.float32)
+            colours[:] = pixels[..., :3]
+            _luma(colours.reshape(-1), grey.reshape(-1))
+    if channels in (1, 3) and pixels.dtype.kind != "f":
+        return False
+    missing = ~np.isfinite(grey)
+    if channels in (2, 4):
+        missing |= ~(pixels[..., -1] > 0)
+    grey[missing] = np.nan
+    return bool(missing.any())
+
+
+@kernel
+def _luma(colours: np.ndarray, grey: np.ndarray) -> None:
+    # Differences from green keep a grey image that is stored as RGB exactly grey.
+    for i in range(len(grey)):
+        red, green, blue = item(colours, 3 * i), item(colours, 3 * i + 1), item(colours, 3 * i + 2)
+        grey[i] = green + np.float32(LUMA[0]) * (red - green) + np.float32(LUMA[2]) * (blue - green)
+
+
+@kernel
+def _block_range(grey: np.ndarray, width: int, height: int, top: int, bottom: int) -> tuple[float, float]:
+    """The lowest maximum and the highest minimum of the 2×2 blocks that start in these rows."""
+    low, high = splat(np.inf), splat(-np.inf)
+    for y in range(top, min(bottom, height - 1)):
+        for x in range(0, width - 1, LANES):
+            at = y * width + x
+            a, b, c, d = (
+                load(grey, at),
+                load(grey, at + 1),
+                load(grey, at + width),
+                load(grey, at + width + 1),
+            )
+            total = a + b + c + d
+            whole = (total == total) & (lane_numbers() < width - 1 - x)
+            low = select(whole, vmin(vmax(vmax(a, b), vmax(c, d)), low), low)
+            high = select(whole, vmax(vmin(vmin(a, b), vmin(c, d)), high), high)
+    return min_lanes(low), max_lanes(high)
+
+
+@kernel
+def _stretch(grey: np.ndarray, low: float, gain: float) -> None:
+    for i in range(len(grey)):
+        value = np.float32((grey[i] - low) * gain)
+        value = value if value > DARKEST else np.float32(DARKEST)
+        grey[i] = value if value < BRIGHTEST else np.float32(BRIGHTEST)

@@ -1,0 +1,178 @@
+"""The Gaussian scale space, computed tile by tile.
+
+A detector sees each tile while its levels are still in the processor's cache. Only the levels that the
+patch sampler reads outlive the tile. Tiles overlap by the blur's reach, so the joins leave no trace.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.buffers import round_up, scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import item, load, store
+from tiepoint.compute.vector import LANES
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows
+from tiepoint.imaging.intensity import intensity
+from tiepoint.imaging.octaves import Octave, octaves
+from tiepoint.imaging.pyramid import Pyramid, pack_row
+
+Result = TypeVar("Result")
+
+MAX_PIXELS = 400_000_000  # the sampler addresses the pyramid with 32 bits
+MARGIN = 1  # every level of a tile is valid this far outside it
+_TILE_WIDTH, _TILE_HEIGHT = 512, 192
+
+
+@dataclass(frozen=True)
+class Tile:
+    """All levels of one rectangle of an octave.
+
+    Attributes:
+        x, y, width, height: the rectangle, in the octave's pixels.
+        levels: (count, rows, stride) float32 scratch, which a detector may overwrite.
+        inset: the rectangle starts at this row and column of a level; a multiple of the vector length.
+    """
+
+    octave: Octave
+    x: int
+    y: int
+    width: int
+    height: int
+    levels: np.ndarray
+    inset: int
+
+
+class ScaleSpace:
+    """An image made ready for detectors and descriptors.
+
+    Attributes:
+        grey: (H, W) float32 intensity.
+        valid: which pixels hold data, or `None` if all do.
+        size, orientation: those of the image.
+    """
+
+    def __init__(self, image: Image) -> None:
+        self.size, self.orientation = image.size, image.orientation
+        width, height = self.size
+        if max(width, LANES) * height > MAX_PIXELS:
+            raise TiepointError(f"the image is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
+        self.grey, self.valid = intensity(image)
+        self._pyramid: Pyramid | None = None
+
+    @property
+    def pyramid(self) -> Pyramid:
+        """The levels that patches are cut from. Free after a sweep."""
+        if self._pyramid is None:
+            self.sweep(lambda tile: None)
+        assert self._pyramid is not None
+        return self._pyramid
+
+    def sweep(self, visit: Callable[[Tile], Result]) -> list[Result]:
+        """Computes every tile, on all threads, and returns what `visit` makes of each, in a fixed order."""
+        plan = octaves(*self.size)
+        pyramid, source, results = Pyramid(plan), self.grey, []
+        for octave in plan:
+            seed = np.empty(((octave.height + 1) // 2, (octave.width + 1) // 2), np.float32)
+            work = partial(_visit_tile, visit, octave, source, seed, pyramid.words, pyramid.places(octave))
+            rows, columns = _cuts(octave.height, _TILE_HEIGHT), _cuts(octave.width, _TILE_WIDTH)
+            results += threads.run(work, [(x, y, x1 - x, y1 - y) for y, y1 in rows for x, x1 in columns])
+            source = seed
+        self._pyramid = pyramid
+        return results
+
+
+def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
+    """Nearly equal pieces that start on whole vectors."""
+    pieces = -(-length // longest)
+    return threads.spans(length, round_up(-(-length // pieces), 16))
+
+
+def _visit_tile(
+    visit: Callable[[Tile], Result],
+    octave: Octave,
+    source: np.ndarray,
+    seed: np.ndarray,
+    words: np.ndarray,
+    places: np.ndarray,
+    box: tuple[int, int, int, int],
+) -> Result:
+    taps, radii = octave.taps
+    reach = int(radii.sum()) + MARGIN
+    inset = round_up(reach + LANES // 2, LANES)
+    stride = (
+        2 * inset + round_up(box[2], LANES)
+    ) | LANES  # an odd count of vectors spreads rows over the cache
+    planes = scratch("levels", (octave.count + 1, 2 * inset + box[3] + ROWS_AT_ONCE, stride), np.float32)
+    _blur_tile(source, box, reach, inset, taps, radii, planes, scratch("lines", (5, stride), np.float32))
+    _keep_tile(planes, box, inset, places, words, octave.seed, seed)
+    return visit(Tile(octave, *box, planes[1:], inset))
+
+
+@kernel(inline=True)
+def _mirror(index: int, length: int) -> int:
+    period = max(2 * length - 2, 1)
+    index = abs(index)
+    if index >= period:
+        index %= period
+    return index if index < length else period - index
+
+
+@kernel
+def _blur_tile(
+    source: np.ndarray,
+    box: tuple[int, int, int, int],
+    reach: int,
+    inset: int,
+    taps: np.ndarray,
+    radii: np.ndarray,
+    planes: np.ndarray,
+    lines: np.ndarray,
+) -> None:
+    """Copies the tile and its surround to the first plane, then blurs each plane into the next."""
+    (left, top, width, height), (rows, columns), stride = box, source.shape, planes.shape[2]
+    for y in range(-reach, height + reach):
+        row, line = _mirror(top + y, rows), planes[0, inset + y]
+        x = -reach
+        while x < width + reach:
+            if 0 <= left + x <= columns - LANES:
+                store(line, inset + x, load(source, row * columns + left + x))
+                x += LANES
+            else:
+                line[inset + x] = source[row, _mirror(left + x, columns)]
+                x += 1
+    plane = planes.shape[1] * stride
+    for level in range(len(radii)):
+        reach -= radii[level]
+        start, stop = inset - reach, inset + width + reach
+        for y in range(inset - reach, inset + height + reach, ROWS_AT_ONCE):
+            at = level * plane + y * stride
+            blur_rows(planes, at, at + plane, stride, start, stop, taps[level], radii[level], lines)
+
+
+@kernel
+def _keep_tile(
+    planes: np.ndarray,
+    box: tuple[int, int, int, int],
+    inset: int,
+    places: np.ndarray,
+    words: np.ndarray,
+    seed_level: int,
+    seed: np.ndarray,
+) -> None:
+    """Hands the tile's share to the pyramid and to the next octave."""
+    (left, top, width, height), (_, rows, stride) = box, planes.shape
+    for k in range(len(places)):
+        for y in range(height):
+            row = ((places[k, 0] + 1) * rows + inset + y) * stride + inset
+            pack_row(planes, row, row + stride, width, words, places[k, 1] + (top + y) * places[k, 2] + left)
+    for y in range(0, height, 2):
+        row, line = ((seed_level + 1) * rows + inset + y) * stride + inset, seed[(top + y) // 2, left // 2 :]
+        for x in range((width + 1) // 2):
+            line[x] = item(planes, row + 2 * x)

@@ -1,0 +1,65 @@
+"""Every method by name. Listing them imports none of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A method.
+
+    Attributes:
+        summary: what it is and when to choose it.
+        home: its options class, as "module:Class" under `tiepoint`.
+        preset: the options that this name stands for.
+        extra: the extra that it needs, or "".
+    """
+
+    summary: str
+    home: str
+    preset: dict[str, Any] = field(default_factory=dict)
+    extra: str = ""
+
+    def __call__(self, **options: Any) -> Any:
+        """Its options object, which can stand wherever its name does."""
+        module, _, name = self.home.partition(":")
+        return getattr(import_module(f"tiepoint.{module}"), name)(**self.preset | options)
+
+
+DETECTORS = {
+    "dog": Entry("Difference-of-Gaussian blobs: SIFT's detector", "detectors.dog:Dog"),
+}
+REFINERS = {
+    "orientation": Entry("Dominant gradient directions; the default", "detectors.orientation:Orientation"),
+}
+DESCRIPTORS = {
+    "tienet": Entry("Small learned descriptor in 8-bit integers; the default", "descriptors.tienet:Tienet"),
+    "sift": Entry("Gradient histograms, comparable with OpenCV's", "descriptors.sift:Sift"),
+    "rootsift": Entry("SIFT under Hellinger's distance: better at no cost", "descriptors.sift:RootSift"),
+}
+MATCHERS = {
+    "nearest": Entry("Exact nearest neighbours with ratio and mutual tests", "matchers.nearest:Nearest"),
+}
+FILTERS: dict[str, Entry] = {}
+SHORTHANDS = {"sift": "dog+sift", "rootsift": "dog+rootsift"}
+
+
+@dataclass(frozen=True, repr=False)
+class Catalogue:
+    """Mappings from name to `Entry`, one for each role."""
+
+    detectors: Mapping[str, Entry]
+    refiners: Mapping[str, Entry]
+    descriptors: Mapping[str, Entry]
+    matchers: Mapping[str, Entry]
+    filters: Mapping[str, Entry]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{role.name}: {', '.join(getattr(self, role.name))}" for role in fields(self))
+
+
+def methods() -> Catalogue:
+    """The catalogue of methods."""
+    return Catalogue(*map(dict, (DETECTORS, REFINERS, DESCRIPTORS, MATCHERS, FILTERS)))

@@ -1,0 +1,98 @@
+"""From an image to keypoints and features."""
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.core.features import Features
+from tiepoint.core.image import ImageLike
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.selection import allowed, ranking
+from tiepoint.formats.images import as_image
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline import roles
+from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+
+SPREAD = 0.0
+
+
+def detect(
+    image: ImageLike,
+    method: MethodLike = "dog",
+    *,
+    max_features: int = 8000,
+    mask: ImageLike | None = None,
+    spread: float = SPREAD,
+) -> Keypoints:
+    """The best keypoints of an image, best first.
+
+    Args:
+        method: a detector, with any refiners after it.
+        max_features: exactly this many are returned if the image has them, second orientations included.
+        mask: the image's size; keypoints lie only where it is not zero.
+        spread: from 0, the strongest wherever they are, to 1, as even over the image as it allows.
+    """
+    chain = resolve_method(method)
+    return select_keypoints(ScaleSpace(as_image(image)), chain, max_features, mask, spread)
+
+
+def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tienet") -> Features:
+    """One descriptor for each of the keypoints, in their order."""
+    descriptor = resolve_method(method).descriptor
+    if not isinstance(keypoints, Keypoints):
+        raise TiepointError(
+            f"keypoints must be Keypoints, not {type(keypoints).__name__}; see Keypoints.from_points"
+        )
+    return describe_keypoints(ScaleSpace(as_image(image)), keypoints, descriptor)
+
+
+def extract(
+    image: ImageLike,
+    method: MethodLike = "dog+tienet",
+    *,
+    max_features: int = 8000,
+    mask: ImageLike | None = None,
+    spread: float = SPREAD,
+    device: str = "cpu",
+) -> Features:
+    """`detect` and `describe` in one, sharing their scale space."""
+    chain = resolve_method(method)
+    check_name("device", device, ["cpu"])
+    space = ScaleSpace(as_image(image))
+    return describe_keypoints(
+        space, select_keypoints(space, chain, max_features, mask, spread), chain.descriptor
+    )
+
+
+def select_keypoints(
+    space: ScaleSpace, method: Method, count: int, mask: ImageLike | None, spread: float = SPREAD
+) -> Keypoints:
+    """Detects, ranks, and refines only as many as the budget needs."""
+    check_count("max_features", count)
+    check_range("spread", spread, 0, 1)
+    region = None if mask is None else read_mask(mask, space.size)
+    candidates = allowed(method.detector.detect(space), region, space.valid)
+    order = ranking(candidates, space.size, count, spread)
+    parts = [candidates[:0]]
+    while len(order) and (missing := count - sum(map(len, parts))) > 0:
+        part, order = candidates[order[:missing]], order[missing:]
+        for refiner in method.refiners:
+            part = refiner.refine(space, part)
+        parts.append(part)
+    return Keypoints.join(parts)[:count]
+
+
+def describe_keypoints(space: ScaleSpace, keypoints: Keypoints, descriptor: roles.Descriptor) -> Features:
+    """Descriptors, with all that matching and exporting need to know about them."""
+    rows = descriptor.describe(space, keypoints)
+    return Features(
+        keypoints, rows, descriptor.metric, descriptor.name, descriptor.ratio, space.size, space.orientation
+    )
+
+
+def read_mask(mask: ImageLike, size: tuple[int, int]) -> np.ndarray:
+    """(H, W) bool: where a mask is neither black nor transparent."""
+    image = as_image(mask)
+    if image.size != size:
+        raise TiepointError("the mask is {} × {}, but its image is {} × {}".format(*image.size, *size))
+    on = np.atleast_3d(image.pixels > 0)
+    return on[..., :-1].any(2) & on[..., -1] if on.shape[2] in (2, 4) else on.any(2)

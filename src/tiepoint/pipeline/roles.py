@@ -1,0 +1,74 @@
+"""What each kind of method must offer. A method is a frozen dataclass of its options."""
+
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from tiepoint.core.features import Features
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+from tiepoint.imaging.scale_space import ScaleSpace
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Finds all candidates; masks, ranking and the budget come after it.
+
+    Unless it is `upright` or a refiner orients them, its frames then turn to their dominant gradients.
+    """
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def upright(self) -> bool: ...
+    def detect(self, space: ScaleSpace) -> Keypoints: ...
+
+
+@runtime_checkable
+class Refiner(Protocol):
+    """Changes frames. It keeps their order, and may drop or repeat keypoints."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def orients(self) -> bool: ...
+    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints: ...
+
+
+@runtime_checkable
+class Descriptor(Protocol):
+    """Gives one row for each keypoint. `ratio` is its tuned limit for the ratio test."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def metric(self) -> str: ...
+    @property
+    def ratio(self) -> float: ...
+    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray: ...
+
+
+@runtime_checkable
+class Matcher(Protocol):
+    """Pairs two sets of features. `images` is `None` when the caller has only features."""
+
+    @property
+    def name(self) -> str: ...
+    def match(
+        self,
+        a: Features,
+        b: Features,
+        *,
+        ratio: float,
+        mutual: bool,
+        images: tuple[ScaleSpace, ScaleSpace] | None,
+    ) -> Matches: ...
+
+
+@runtime_checkable
+class Filter(Protocol):
+    """Says which matches deserve to reach the estimator, as an (M,) mask."""
+
+    @property
+    def name(self) -> str: ...
+    def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray: ...
