@@ -25,7 +25,10 @@ class Image(Value):
     name: str = ""
 
     def __post_init__(self) -> None:
-        pixels = np.asarray(self.pixels)
+        try:
+            pixels = np.asarray(self.pixels)
+        except ValueError as error:
+            raise TiepointError("an image's rows must all have one length") from error
         if pixels.dtype.kind not in "buif":
             raise TiepointError(f"an image must be a path or an array of real numbers, not {pixels.dtype}")
         if pixels.ndim not in (2, 3) or (pixels.ndim == 3 and not 1 <= pixels.shape[2] <= 4):

@@ -1,0 +1,184 @@
+import io
+import struct
+import zlib
+
+import cv2
+import imagecodecs
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+import tifffile
+
+import tiepoint as tp
+from tiepoint.formats.images import as_image
+
+SUFFIXES = ["jpg", "png", "tif", "webp", "bmp", "ppm"]
+
+
+def noise(*shape, top=256, dtype=np.uint8):
+    return np.random.default_rng(0).integers(0, top, shape).astype(dtype)
+
+
+def assert_reads(path, expected):
+    np.testing.assert_array_equal(tp.read_image(path).pixels, expected, strict=True)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_agrees_with_pillow(tmp_path, suffix, channels):
+    path = tmp_path / f"a.{suffix}"
+    PIL.Image.fromarray(noise(41, 63, *channels)).save(path)
+    assert_reads(path, np.asarray(PIL.Image.open(path)))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_is_upright_as_a_viewer_shows_it(tmp_path, suffix, orientation):
+    stored = np.zeros((40, 60, 3), np.uint8)
+    stored[8:16, 8:24] = 255
+    picture, path = PIL.Image.fromarray(stored), tmp_path / f"a.{suffix}"
+    picture.getexif()[274] = orientation
+    picture.save(path, exif=picture.getexif(), **({"lossless": True} if suffix == "webp" else {}))
+    image = tp.read_image(path)
+    assert image.orientation == orientation
+    assert image.size == ((40, 60) if orientation >= 5 else (60, 40))
+    np.testing.assert_array_equal(image.pixels > 127, np.asarray(PIL.ImageOps.exif_transpose(picture)) > 127)
+
+
+@pytest.mark.parametrize(
+    "exif", [b"Exif\0\0junk", b"Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\x09\0\0\0\0\0\0\0"]
+)
+def test_meaningless_exif_leaves_the_pixels_as_stored(tmp_path, exif):
+    PIL.Image.fromarray(noise(40, 60)).save(tmp_path / "a.jpg", exif=exif)
+    image = tp.read_image(tmp_path / "a.jpg")
+    assert (image.size, image.orientation) == ((60, 40), 1)
+
+
+@pytest.mark.parametrize("channels", [(), (2,), (3,), (4,)])
+def test_png_keeps_sixteen_bits(tmp_path, channels):
+    pixels = noise(9, 7, *channels, top=4096, dtype=np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
+    assert_reads(tmp_path / "a.png", pixels)
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("channels", [(), (3,), (4,)])
+@pytest.mark.parametrize(
+    "layout", [{"byteorder": ">"}, {"bigtiff": True, "tile": (16, 16), "compression": "zlib"}]
+)
+def test_tiff_keeps_its_type(tmp_path, dtype, channels, layout):
+    pixels = noise(20, 37, *channels, top=4096, dtype=dtype)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb" if channels else "minisblack", **layout)
+    assert_reads(tmp_path / "a.tif", pixels)
+
+
+def test_tiff_layouts(tmp_path):
+    path, pixels = tmp_path / "a.tif", noise(5, 9, 3)
+    tifffile.imwrite(path, pixels.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+    assert_reads(path, pixels)
+    tifffile.imwrite(path, pixels, photometric="minisblack")
+    assert_reads(path, pixels[0])
+    tifffile.imwrite(path, pixels[..., 0], photometric="miniswhite")
+    assert_reads(path, 255 - pixels[..., 0])
+    tifffile.imwrite(path, np.full((16, 16, 3), (200, 90, 20), np.uint8), compression="jpeg")
+    np.testing.assert_allclose(tp.read_image(path).pixels[8, 8], (200, 90, 20), atol=2)
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_pnm_keeps_sixteen_bits(tmp_path, binary, channels):
+    pixels, path = noise(9, 7, *channels, top=4096, dtype=np.uint16), tmp_path / "a.pnm"
+    cv2.imwrite(path, pixels[..., ::-1] if channels else pixels, [cv2.IMWRITE_PXM_BINARY, binary])
+    assert_reads(path, pixels)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "shown"),
+    [
+        *[("1", suffix, "L") for suffix in ("png", "tif", "bmp", "pbm")],
+        *[("P", suffix, "RGB") for suffix in ("png", "bmp")],
+        *[("CMYK", suffix, "RGB") for suffix in ("jpg", "tif")],
+        *[(mode, suffix, mode) for mode in ("LA", "RGBA") for suffix in ("png", "tif")],
+        ("RGBA", "webp", "RGBA"),
+    ],
+)
+def test_colour_modes(tmp_path, mode, suffix, shown):
+    path = tmp_path / f"a.{suffix}"
+    PIL.Image.fromarray(noise(16, 24, 4)).convert("RGBA" if "A" in mode else "RGB").convert(mode).save(path)
+    assert_reads(path, np.asarray(PIL.Image.open(path).convert(shown)))
+
+
+def test_palettes(tmp_path):
+    picture = PIL.Image.fromarray(noise(16, 24, 3)).convert("P")
+    picture.save(tmp_path / "a.tif")
+    np.testing.assert_array_equal(tp.read_image(tmp_path / "a.tif").pixels >> 8, picture.convert("RGB"))
+    picture.save(tmp_path / "a.png", transparency=picture.getpixel((0, 0)))
+    np.testing.assert_array_equal(tp.read_image(tmp_path / "a.png").pixels[0, :2, 3], [0, 255])
+
+
+def test_any_name(tmp_path):
+    path = tmp_path / "Öl 图" / "é.JPG"
+    path.parent.mkdir()
+    PIL.Image.fromarray(noise(5, 6)).save(path, "PNG")
+    assert_reads(path, noise(5, 6))
+    assert tp.read_image(path).name == str(path)
+
+
+def refusal(path):
+    with pytest.raises(tp.TiepointError) as caught:
+        tp.read_image(path)
+    assert path.name in str(caught.value)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def test_unreadable_files_name_the_cause(tmp_path):
+    (tmp_path / "empty.jpg").touch()
+    (tmp_path / "text.jpg").write_text("<html>")
+    tifffile.imwrite(tmp_path / "bands.tif", noise(8, 8, 7), photometric="minisblack", planarconfig="contig")
+    assert "no such file" in refusal(tmp_path / "é.jpg")
+    assert "is a directory" in refusal(tmp_path)
+    assert "is empty" in refusal(tmp_path / "empty.jpg")
+    assert "none of JPEG" in refusal(tmp_path / "text.jpg")
+    assert "four bands" in refusal(tmp_path / "bands.tif")
+
+
+@pytest.mark.parametrize("name", [*SUFFIXES, "deep.png", "deep.tif", "deep.ppm"])
+@pytest.mark.parametrize("share", [0.002, 0.5, 0.95])
+def test_truncated_files_are_refused(tmp_path, name, share):
+    path = tmp_path / f"a.{name}"
+    cv2.imwrite(path, noise(90, 120, 3, dtype=np.uint16 if "deep" in name else np.uint8))
+    whole = path.read_bytes()
+    path.write_bytes(whole[: int(share * len(whole))])
+    assert "truncated" in refusal(path)
+
+
+def test_a_thumbnail_does_not_hide_truncation(tmp_path):
+    thumbnail, whole = io.BytesIO(), io.BytesIO()
+    PIL.Image.fromarray(noise(8, 8)).save(thumbnail, "JPEG")
+    PIL.Image.fromarray(noise(90, 120)).save(whole, "JPEG", comment=thumbnail.getvalue())
+    (tmp_path / "a.jpg").write_bytes(whole.getvalue()[:-500])
+    assert "truncated" in refusal(tmp_path / "a.jpg")
+
+
+def test_bombs_are_refused_by_their_header(tmp_path):
+    png = bytearray(imagecodecs.png_encode(noise(4, 4)))
+    png[16:24] = struct.pack(">II", 90_000, 80_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    tifffile.imwrite(tmp_path / "a.tif", noise(4, 5))
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages.first.tags["ImageWidth"].overwrite(90_000)
+        tiff.pages.first.tags["ImageLength"].overwrite(80_000)
+    for name in ("a.png", "a.tif"):
+        assert "90000 × 80000 pixels are over the limit of 1,000,000,000" in refusal(tmp_path / name)
+
+
+def test_as_image():
+    image = as_image(noise(4, 5))
+    assert image.size == (5, 4)
+    assert as_image(image) is image
+    for wrong in (None, noise(5), noise(4, 5, 7), noise(0, 5), [[1, 2], [3]]):
+        with pytest.raises(tp.TiepointError):
+            as_image(wrong)
