@@ -1,0 +1,87 @@
+"""Exact nearest neighbours, with the ratio test and the mutual test together.
+
+Lowe, "Distinctive image features from scale-invariant keypoints", IJCV 2004: a match is kept if it is
+clearly nearer than the second nearest neighbour. Mishkin, Matas and Perdoch, "MODS: fast and robust method
+for two-view matching", CVIU 2015: that rival should be the first geometrically inconsistent neighbour
+(FGINN), since one place that is detected twice is no ambiguity.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_range
+from tiepoint.core.features import Features
+from tiepoint.core.matches import Matches
+from tiepoint.matchers.search.neighbours import Search
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nearest:
+    """Exact nearest neighbours, with the ratio and mutual tests.
+
+    Attributes:
+        separation: the ratio test's rival is the nearest descriptor whose keypoint lies at least this many
+            pixels from the nearest one's. With 0 it is simply the second nearest.
+    """
+
+    name: ClassVar[str] = "nearest"
+    separation: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_range("separation", self.separation, 0)
+
+    def match(
+        self, a: Features, b: Features, *, ratio: float, mutual: bool, images: object = None
+    ) -> Matches:
+        """Pairs each feature of a with its nearest in b, in the order of a. Ties go to the lowest index.
+
+        Args:
+            ratio: a pair is kept if its distance is less than this times its rival's; 1 is no test.
+                A lone candidate has no rival, and passes.
+            mutual: each must be the other's nearest, and the ratio test applies both ways.
+            images: not used by this matcher.
+
+        Returns:
+            Matches whose score is one minus the ratio; with `mutual`, the worse of the two.
+        """
+        check_range("ratio", ratio, 0, 1, above=True)
+        if a.metric != b.metric:
+            raise TiepointError(f"cannot match descriptors of different metrics: {a.metric} and {b.metric}")
+        search = Search(a.descriptors, b.descriptors, a.metric)
+        forward, backward = search.two_nearest()
+        rows = np.flatnonzero(forward.indices[:, 0] >= 0)
+        if mutual:
+            rows = rows[backward.indices[forward.indices[rows, 0], 0] == rows]
+        pairs = np.stack([rows, forward.indices[rows, 0]], axis=1)
+
+        # For each side and pair: the ratio to the second neighbour, and whether that one is a true rival.
+        sides = [(forward, b.keypoints.xy), (backward, a.keypoints.xy)][: 2 if mutual else 1]
+        distances = forward.distances[rows, 0]
+        ratios = np.stack(
+            [_ratios(distances, near.distances[pairs[:, k], 1]) for k, (near, _) in enumerate(sides)]
+        )
+        limit = ratio if ratio < 1 else np.inf
+        if self.separation:
+            unsettled = np.stack(
+                [self._too_close(xy, near.indices[pairs[:, k]]) for k, (near, xy) in enumerate(sides)]
+            )
+            for side, (_, xy) in enumerate(sides):
+                # Search again only for pairs that no settled ratio has ruled out.
+                again = np.flatnonzero(unsettled[side] & (unsettled | (ratios < limit)).all(axis=0))
+                centres = xy[pairs[again, 1 - side]]
+                rivals = search.nearest_apart(side, pairs[again, side], centres, xy, self.separation)
+                ratios[side, again], unsettled[side] = _ratios(distances[again], rivals), False
+        worst = ratios.max(axis=0)
+        kept = worst < limit
+        return Matches(pairs[kept], 1 - worst[kept])
+
+    def _too_close(self, xy: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        gaps = xy[neighbours[:, 0]] - xy[neighbours[:, 1]]
+        return (neighbours[:, 1] >= 0) & (np.hypot(gaps[:, 0], gaps[:, 1]) < self.separation)
+
+
+def _ratios(distances: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """Two perfect matches are as ambiguous as any other tie."""
+    return np.divide(distances, rivals, out=np.ones(len(rivals)), where=rivals > 0)

@@ -1,0 +1,106 @@
+"""The two nearest neighbours of every descriptor, in both directions, from one pass over the distances."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.buffers import aligned, round_up, scratch
+from tiepoint.compute.vector import LANES
+from tiepoint.matchers.search.encodings import Encoded, encode, panels_of, transposed_panels_of
+from tiepoint.matchers.search.kernels import UNSEEN
+
+_ROWS_PER_SCAN = 256
+_ROWS_PER_RESCAN = 128
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """For each of N descriptors, the nearest and the second nearest of the other set.
+
+    Attributes:
+        indices: (N, 2) int64; -1 where there is no such neighbour. Of equally near ones, the lowest.
+        distances: (N, 2) float64, Euclidean or in bits; infinite where there is no such neighbour.
+    """
+
+    indices: np.ndarray
+    distances: np.ndarray
+
+
+class Search:
+    """Two sets of descriptors, ready to be compared. Memory grows with their sum, never their product."""
+
+    def __init__(self, a: np.ndarray, b: np.ndarray, metric: str = "l2") -> None:
+        self._encoding = encode(a, b, metric)
+        self._sets = self._encoding.a, self._encoding.b
+        self._panels = [panels_of(side.targets) for side in self._sets]
+
+    def two_nearest(self) -> tuple[Neighbours, Neighbours]:
+        """The neighbours of each row of a in b, and of each row of b in a."""
+        a, b = self._sets
+        found = [np.empty((side.count, 2, 2), np.int32) for side in self._sets]
+        by_target = self._scan(found[0])
+
+        def resolve(span: tuple[int, int]) -> None:
+            self._resolve(1, span[0], by_target[slice(*span)], found[1])
+
+        threads.run(resolve, threads.spans(b.count, max(-(-b.count // threads.thread_count()), 1024)))
+        return self._neighbours(found[0], b), self._neighbours(found[1], a)
+
+    def nearest_apart(
+        self, side: int, rows: np.ndarray, centres: np.ndarray, places: np.ndarray, radius: float
+    ) -> np.ndarray:
+        """The distance from `rows` of one side (0 for a) to the nearest of the other side, among those
+        whose `places` (N, 2) are at least `radius` from the row's point in `centres` (len(rows), 2)."""
+        own, other = self._sets[side], self._sets[1 - side]
+        padded = np.zeros((len(other.targets), 2), np.float32)
+        padded[: other.count] = places
+        targets = self._panels[1 - side], other.target_offsets, panels_of(padded)
+        least = np.empty(len(rows), np.int32)
+
+        def rescan(span: tuple[int, int]) -> None:
+            start, stop = span
+            picks = np.arange(start, start + round_up(stop - start, 4)).clip(max=stop - 1)
+            queries = own.queries[rows[picks]], own.query_offsets[rows[picks]], centres[picks]
+            lanes = np.full((len(picks), LANES), UNSEEN, np.int32)
+            self._encoding.kernels.scan_apart(*queries, *targets, float(radius), lanes)
+            least[start:stop] = lanes[: stop - start].min(axis=1)
+
+        threads.run(rescan, threads.spans(len(rows), _ROWS_PER_RESCAN))
+        return self._encoding.distances(least)
+
+    def _scan(self, found: np.ndarray) -> np.ndarray:
+        """Fills in the neighbours of a's rows, and returns b's rankings with one slot for each thread."""
+        a, b = self._sets
+        panels = transposed_panels_of(b.targets)
+        offsets = transposed_panels_of(b.target_offsets[:, None])
+        # At least two groups, even if one is padding. Each thread takes its spans in rising order.
+        spans = threads.spans(max(round_up(a.count, LANES), 2 * LANES), _ROWS_PER_SCAN)
+        count = min(threads.thread_count(), len(spans))
+        waiting = deque([*spans, *[None] * count])
+        rankings = aligned((count, len(panels), 4, LANES), np.int32)
+
+        def work(by_target: np.ndarray) -> None:
+            by_target.fill(UNSEEN)
+            for start, stop in iter(waiting.popleft, None):
+                by_query = scratch("search rankings", (stop - start, 4, LANES), np.int32)
+                by_query.fill(UNSEEN)
+                queries = a.queries[start:stop], a.query_offsets[start:stop]
+                self._encoding.kernels.scan(*queries, start // LANES, panels, offsets, by_query, by_target)
+                self._resolve(0, start, by_query, found)
+
+        threads.run(work, list(rankings))
+        in_order = rankings.reshape(count, -1, LANES, 4, LANES).transpose(1, 4, 2, 3, 0)
+        return np.ascontiguousarray(in_order).reshape(-1, 4, count)
+
+    def _resolve(self, side: int, start: int, rankings: np.ndarray, found: np.ndarray) -> None:
+        own, other, rows = self._sets[side], self._sets[1 - side], slice(start, start + len(rankings))
+        queries = own.queries[rows], own.query_offsets[rows]
+        targets = self._panels[1 - side], other.target_offsets
+        self._encoding.kernels.resolve(*queries, *targets, rankings, found[rows])
+
+    def _neighbours(self, found: np.ndarray, other: Encoded) -> Neighbours:
+        totals, indices = found[:, 0].copy(), found[:, 1].astype(np.int64)
+        indices[indices >= other.count] = -1
+        return Neighbours(indices, self._encoding.distances(totals))
