@@ -5,7 +5,6 @@ window. The histogram is clipped at 0.2 of its length and stored as min(255, 512
 RootSIFT takes the square root of the histogram's shares, so that L2 distance is Hellinger's.
 """
 
-import os
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,7 +18,7 @@ from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 
 SIDE = 22  # 20 gradients over five cells, and a rim for the differences
-GRID = Grid.square(SIDE, 0.75 * SIDE / 2, blur=float(os.environ.get("SB", 0.8)))
+GRID = Grid.square(SIDE, 0.75 * SIDE / 2, blur=0.55)  # sharper than Lowe's 1σ, which matches better
 CLIP = 0.2
 
 _cells = (np.arange(SIDE) - (SIDE - 1) / 2)[:, None] / 4

@@ -30,8 +30,8 @@ class Dog:
     """
 
     name: ClassVar[str] = "dog"
-    contrast: float = 0.005
-    edge: float = 10.0
+    contrast: float = 0.003
+    edge: float = 15.0
     upright: bool = False
 
     def __post_init__(self) -> None:
@@ -41,7 +41,9 @@ class Dog:
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every extremum, with a round, upright frame."""
         found = np.concatenate(space.sweep(self._search))
-        return Keypoints.from_points(found[:, :2], scales=found[:, 2], scores=found[:, 3])
+        scales, responses = found[:, 2], found[:, 3]
+        # Of two blobs with one response, the larger is the likelier to be found again.
+        return Keypoints.from_points(found[:, :2], scales=scales, scores=responses * np.sqrt(scales))
 
     def _search(self, tile: Tile) -> np.ndarray:
         _subtract_levels(tile.levels, tile.inset, tile.width, tile.height)

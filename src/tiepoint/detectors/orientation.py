@@ -4,7 +4,6 @@ Lowe bins the directions and smooths the histogram. The same smoothed density is
 Fourier series, which has no bins to bias it and needs neither an arctangent nor scattered writes.
 """
 
-import os
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -18,15 +17,15 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 
-SIDE = 15
-WINDOW = float(os.environ.get("OW", 1.5))  # σ of the Gaussian weight, in keypoint σ
-GRID = Grid.square(SIDE, 3.5 * WINDOW, blur=float(os.environ.get("OB", 1.0)))
-HARMONICS = 12
-SMOOTHING = float(os.environ.get("OS", 0.2))  # σ of the density's kernel, in radians
+SIDE = 13
+WINDOW = 1.75  # σ of the Gaussian weight, in keypoint σ
+GRID = Grid.square(SIDE, 3.25 * WINDOW, blur=1.0)
+HARMONICS = 8  # the smoothing leaves 2% of the last one
+SMOOTHING = 0.35  # σ of the density's kernel, in radians
 DIRECTIONS = 36  # at which the density is searched for peaks
 
 _radii = np.hypot(*GRID.points.T) / WINDOW
-WEIGHTS = np.where(_radii < 3, np.exp(-0.5 * _radii**2), 0).astype(np.float32)
+WEIGHTS = np.where(_radii < 2.9, np.exp(-0.5 * _radii**2), 0).astype(np.float32)
 _orders = np.arange(1, HARMONICS + 1)
 _waves = np.exp(2j * np.pi * np.outer(np.arange(-1, DIRECTIONS + 1) / DIRECTIONS, _orders))
 # (DIRECTIONS + 2, 2 · HARMONICS): the density from the series, with one direction repeated at each end.

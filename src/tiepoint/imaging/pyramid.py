@@ -33,7 +33,7 @@ class Pyramid:
             (octave, level)
             for octave in octaves
             for level in range(octave.count if octave is octaves[-1] else octave.seed)
-            if (octave.first + level) % 2 == 0
+            if (octave.first + level) % 2 == 1
         ]
         self._places: dict[Octave, list[tuple[int, int, int]]] = {octave: [] for octave in octaves}
         rows, offset, sharper = [], 0, 0.0

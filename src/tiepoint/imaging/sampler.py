@@ -28,7 +28,7 @@ from tiepoint.compute.vector import (
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.pyramid import ALIGNMENT, Pyramid, interpolate, to_intensity
 
-_CHUNK_BYTES = 1 << 19  # of patches, which then stay in the second-level cache
+_CHUNK_BYTES = 1 << 18  # of patches, which then stay in the second-level cache
 _MOST_TAPS = 8.0
 _RUN = 16  # samples whose addresses are all known before the first is fetched
 
@@ -74,7 +74,7 @@ def map_patches(
     results = np.empty((len(keypoints), width), dtype)
     if not len(keypoints):
         return results
-    order = _cache_order(keypoints)
+    order = cache_order(keypoints)
     frames = to_blocks(np.hstack([keypoints.xy, keypoints.frames.reshape(-1, 4)]).take(order, axis=0))
     starts = np.cumsum([0, *(len(grid.points) for grid in grids)]).tolist()
 
@@ -101,7 +101,7 @@ def from_blocks(blocks: np.ndarray, count: int) -> np.ndarray:
     return blocks.transpose(0, 2, 1).reshape(-1, blocks.shape[1])[:count]
 
 
-def _cache_order(keypoints: Keypoints) -> np.ndarray:
+def cache_order(keypoints: Keypoints) -> np.ndarray:
     """An order in which successive patches overlap in memory: by scale, then by square of the image."""
     octave = keypoints.scales.view(np.int32) >> 23  # the float's exponent
     cells = np.clip(keypoints.xy / 128, 0, 127).astype(np.int32)
