@@ -1,9 +1,9 @@
 """Descriptors as the 32-bit words and offsets that the search kernels add up.
 
-| Descriptors | A word holds | A step adds |
+| Descriptors | A word holds | The steps add up |
 |---|---|---|
-| bytes up to 127 | four bytes | q · (126 - 2t), which fits a signed byte; the offsets complete the square |
-| other bytes | two 16-bit numbers | q · (126 - 2t), likewise |
+| bytes up to 127 | four bytes | -q · t, and terms that the offsets cancel as they complete the square |
+| other bytes | two 16-bit numbers | the same |
 | real numbers | one float32 | (q - t)², which cannot cancel as a difference of norms does |
 | bit strings | 32 bits | the number of differing bits |
 
@@ -16,26 +16,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiepoint.compute import threads
 from tiepoint.compute.buffers import aligned, round_up
-from tiepoint.compute.kernel import kernel
-from tiepoint.compute.vector import LANES, Vector, as_floats, as_ints, count_ones, dot2, dot4
+from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import METRICS
-from tiepoint.matchers.search.kernels import BLOCK, Kernels, kernels_for
+from tiepoint.matchers.search import steps
+from tiepoint.matchers.search.kernels import BLOCK, Kernels, Step, kernels_for
 
 # The offset of padding, and more than any true distance. As a float it is 2.
 FAR = 2**30
-_SHIFT = 126
+# Flipping bits negates a query: a byte q becomes 127 - q in even words and -1 - q in odd ones.
+_BYTE_FLIPS = np.array([0x7F7F7F7F, -1], np.int32)
+_SHORT_FLIPS = np.array([-1, -1], np.int32)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """One set of descriptors, padded to whole blocks, in both of its roles."""
+    """One set of descriptors, padded to whole blocks, as rows of queries and as panels of targets."""
 
     count: int
     queries: np.ndarray
     query_offsets: np.ndarray
-    targets: np.ndarray
+    panels: np.ndarray
     target_offsets: np.ndarray
 
 
@@ -58,11 +61,11 @@ def encode(a: np.ndarray, b: np.ndarray, metric: str) -> Encoding:
     _check(a, b, metric)
     if metric == "hamming":
         first, second = (_plain(np.packbits(x, axis=1) if x.dtype == bool else x, np.uint8) for x in (a, b))
-        return Encoding(first, second, kernels_for(_bit_step), lambda totals: totals)
+        return Encoding(first, second, kernels_for(steps.bits, 1), lambda totals: totals)
     if a.dtype == np.uint8 and a.shape[1] * 255**2 < FAR:
-        small = max(a.max(initial=0), b.max(initial=0)) < 128
-        kind, step = (np.int8, _byte_step) if small else (np.int16, _short_step)
-        return Encoding(_integers(a, kind), _integers(b, kind), kernels_for(step), np.sqrt)
+        if max(a.max(initial=0), b.max(initial=0)) < 128:
+            return _integers(a, b, np.uint8, steps.small_bytes, _BYTE_FLIPS)
+        return _integers(a, b, np.int16, steps.shorts, _SHORT_FLIPS)
     return _floats(a, b)
 
 
@@ -71,10 +74,10 @@ def panels_of(rows: np.ndarray) -> np.ndarray:
     return _copy(rows.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1))
 
 
-def transposed_panels_of(rows: np.ndarray) -> np.ndarray:
-    """Likewise, with `LANES` consecutive rows in one lane of consecutive panels."""
-    words = rows.shape[1]
-    return _copy(rows.reshape(-1, LANES, LANES * words).transpose(0, 2, 1)).reshape(-1, words, LANES)
+def transposed(panels: np.ndarray) -> np.ndarray:
+    """Panels rearranged so that each one's descriptors lie in one lane of `LANES` consecutive panels."""
+    blocks = panels.reshape(len(panels) // LANES, LANES, -1, LANES)
+    return _copy(blocks.transpose(0, 3, 2, 1)).reshape(panels.shape)
 
 
 def _copy(array: np.ndarray) -> np.ndarray:
@@ -101,27 +104,28 @@ def _check(a: np.ndarray, b: np.ndarray, metric: str) -> None:
         raise TiepointError(f"cannot match descriptors of different types: {a.dtype} and {b.dtype}")
 
 
-def _padded(values: np.ndarray, kind: type) -> tuple[np.ndarray, np.ndarray]:
-    """Whole blocks of whole words, and offsets that keep the padding far from everything."""
+def _plain(values: np.ndarray, kind: type) -> Encoded:
+    """Whole blocks of whole pairs of words, with offsets that keep the padding far from everything."""
     count, width = values.shape
-    rows, columns = round_up(count or 1, BLOCK), round_up(width or 1, 4 // np.dtype(kind).itemsize)
+    rows, columns = round_up(count or 1, BLOCK), round_up(width or 1, 8 // np.dtype(kind).itemsize)
     padded: np.ndarray = np.zeros((rows, columns), kind)
     padded[:count, :width] = values
-    offsets = np.zeros(rows, np.int32)
+    words, offsets = padded.view(np.int32), np.zeros(rows, np.int32)
     offsets[count:] = FAR
-    return padded, offsets
+    return Encoded(count, words, offsets, panels_of(words), offsets.copy())
 
 
-def _plain(values: np.ndarray, kind: type) -> Encoded:
-    padded, offsets = _padded(values, kind)
-    return Encoded(len(values), padded.view(np.int32), offsets, padded.view(np.int32), offsets)
+def _integers(a: np.ndarray, b: np.ndarray, kind: type, step: Step, flips: np.ndarray) -> Encoding:
+    kernels = kernels_for(step, 2)
 
+    def prepare(values: np.ndarray) -> Encoded:
+        side = _plain(values, kind)
+        kernels.complete_squares(side.panels, flips, side.query_offsets, side.target_offsets)
+        side.queries.view(np.int64)[...] ^= flips.view(np.int64)
+        return side
 
-def _integers(values: np.ndarray, kind: type) -> Encoded:
-    queries, query_offsets = _padded(values, kind)
-    targets, target_offsets = np.empty_like(queries), query_offsets.copy()
-    _complete_squares(queries, query_offsets, targets, target_offsets)
-    return Encoded(len(values), queries.view(np.int32), query_offsets, targets.view(np.int32), target_offsets)
+    first, second = threads.run(prepare, [a, b])
+    return Encoding(first, second, kernels, np.sqrt)
 
 
 def _floats(a: np.ndarray, b: np.ndarray) -> Encoding:
@@ -139,40 +143,4 @@ def _floats(a: np.ndarray, b: np.ndarray) -> Encoding:
     def decode(totals: np.ndarray) -> np.ndarray:
         return np.ldexp(np.sqrt(totals.view(np.float32), dtype=np.float64), power)
 
-    return Encoding(first, second, kernels_for(_float_step), decode)
-
-
-@kernel
-def _complete_squares(
-    queries: np.ndarray, query_offsets: np.ndarray, targets: np.ndarray, target_offsets: np.ndarray
-) -> None:
-    """(q - t)² = q (q - 126) + t² + q (126 - 2t)"""
-    for row in range(len(queries)):
-        total = squares = np.int32(0)
-        for column in range(queries.shape[1]):
-            value = queries[row, column]
-            total, squares = np.int32(total + value), np.int32(squares + value * value)
-            targets[row, column] = _SHIFT - 2 * value
-        query_offsets[row] += squares - _SHIFT * total
-        target_offsets[row] += squares
-
-
-@kernel(inline=True)
-def _byte_step(total: Vector, query: Vector, target: Vector) -> Vector:
-    return dot4(total, query, target)
-
-
-@kernel(inline=True)
-def _short_step(total: Vector, query: Vector, target: Vector) -> Vector:
-    return dot2(total, query, target)
-
-
-@kernel(inline=True)
-def _float_step(total: Vector, query: Vector, target: Vector) -> Vector:
-    difference = as_floats(query) - as_floats(target)
-    return as_ints(as_floats(total) + difference * difference)
-
-
-@kernel(inline=True)
-def _bit_step(total: Vector, query: Vector, target: Vector) -> Vector:
-    return total + count_ones(query ^ target)
+    return Encoding(first, second, kernels_for(steps.floats, 1), decode)

@@ -1,6 +1,6 @@
 """Brute-force search as a matrix product that keeps only minima.
 
-A distance is an int32: a query's offset, plus a target's offset, plus one `step` for each of their words.
+A distance is an int32: a query's offset, plus a target's offset, plus one `step` for every two words.
 Tracking two neighbours for every distance would cost a third as much as the products, and skipping most
 of it by a threshold mispredicts too often. So `scan` has no branch on the data. It takes the minimum over
 each *group* of `LANES` consecutive descriptors and ranks only groups. The two nearest neighbours lie in the
@@ -18,6 +18,7 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
+from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import (
     LANES,
     Vector,
@@ -36,9 +37,10 @@ UNSEEN = 2**31 - 1
 _RANKING = 4 * LANES
 # A tile of queries by panels stays in registers, of which wide vectors have twice as many.
 _ROWS, _PANELS = 4, LANES // 4
-_TILE, _STRIP = _ROWS * _PANELS * LANES, _PANELS * LANES
+_CELLS = _ROWS * _PANELS
+_TILE, _STRIP = _CELLS * LANES, _PANELS * LANES
 
-Step = Callable[[Vector, Vector, Vector], Vector]
+Step = Callable[[Vector, Vector, Vector, Vector, Vector], Vector]
 
 
 class Kernels(NamedTuple):
@@ -47,6 +49,7 @@ class Kernels(NamedTuple):
     scan: Callable[..., None]
     resolve: Callable[..., None]
     scan_apart: Callable[..., None]
+    complete_squares: Callable[..., None]
 
 
 @kernel(inline=True)
@@ -61,9 +64,50 @@ def _rank(rankings: np.ndarray, at: int, distance: Vector, group: Vector) -> Non
     store(rankings, at + 3 * LANES, select(wins, first_group, select(distance < second, group, second_group)))
 
 
+@kernel(inline=True)
+def _keep_minima(n: int, tile: np.ndarray, row: int, of_query: np.ndarray, of_target: np.ndarray) -> None:
+    distance, i, j = load(tile, n * LANES), (row + n // _PANELS) * LANES, n % _PANELS * LANES
+    store(of_query, i, vmin(load(of_query, i), distance))
+    store(of_target, j, vmin(load(of_target, j), distance))
+
+
+@kernel(inline=True)
+def _keep_apart(
+    n: int,
+    tile: np.ndarray,
+    row: int,
+    panel: int,
+    centres: np.ndarray,
+    places: np.ndarray,
+    radius: float,
+    least: np.ndarray,
+) -> None:
+    i, j = row + n // _PANELS, panel + n % _PANELS
+    dx = load(places, 2 * j * LANES) - item(centres, 2 * i)
+    dy = load(places, (2 * j + 1) * LANES) - item(centres, 2 * i + 1)
+    distance = select(dx * dx + dy * dy < radius * radius, UNSEEN, load(tile, n * LANES))
+    store(least, i * LANES, vmin(load(least, i * LANES), distance))
+
+
 @functools.cache
-def kernels_for(step: Step) -> Kernels:
-    """The kernels whose distances add up `step(total, query word, target words)`."""
+def kernels_for(step: Step, weight: int) -> Kernels:
+    """The kernels for distances that hold `weight` times the sum of `step(total, q0, q1, t0, t1)`."""
+
+    @kernel(inline=True)
+    def advance(
+        total: Vector, queries: np.ndarray, row: int, panels: np.ndarray, panel: int, word: int
+    ) -> Vector:
+        words = queries.shape[1]
+        i, j = row * words + word, (panel * words + word) * LANES
+        q0, q1 = splat(item(queries, i)), splat(item(queries, i + 1))
+        return step(total, q0, q1, load(panels, j), load(panels, j + LANES))
+
+    @kernel(inline=True)
+    def advance_cell(
+        n: int, tile: np.ndarray, queries: np.ndarray, row: int, panels: np.ndarray, panel: int, word: int
+    ) -> None:
+        total = load(tile, n * LANES)
+        store(tile, n * LANES, advance(total, queries, row + n // _PANELS, panels, panel + n % _PANELS, word))
 
     @kernel(inline=True)
     def measure(
@@ -75,15 +119,13 @@ def kernels_for(step: Step) -> Kernels:
         panel: int,
         tile: np.ndarray,
     ) -> None:
-        words = queries.shape[1]
-        for n in range(_ROWS * _PANELS):
-            r, p = n // _PANELS, n % _PANELS
-            store(tile, n * LANES, load(offsets, (panel + p) * LANES) + item(query_offsets, row + r))
-        for word in range(words):
-            for n in range(_ROWS * _PANELS):
-                query = splat(item(queries, (row + n // _PANELS) * words + word))
-                target = load(panels, ((panel + n % _PANELS) * words + word) * LANES)
-                store(tile, n * LANES, step(load(tile, n * LANES), query, target))
+        for n in range(_CELLS):
+            store(tile, n * LANES, splat(0))
+        for word in range(0, queries.shape[1], 2):
+            unrolled(_CELLS, advance_cell, (tile, queries, row, panels, panel, word))
+        for n in range(_CELLS):
+            total = weight * load(tile, n * LANES) + load(offsets, (panel + n % _PANELS) * LANES)
+            store(tile, n * LANES, total + item(query_offsets, row + n // _PANELS))
 
     @kernel
     def scan(
@@ -109,11 +151,7 @@ def kernels_for(step: Step) -> Kernels:
                         store(of_target, p * LANES, splat(UNSEEN))
                     for row in range(0, LANES, _ROWS):
                         measure(queries, query_offsets, start + row, panels, offsets, panel, tile)
-                        for n in range(_ROWS * _PANELS):
-                            distance = load(tile, n * LANES)
-                            i, j = (row + n // _PANELS) * LANES, n % _PANELS * LANES
-                            store(of_query, i, vmin(load(of_query, i), distance))
-                            store(of_target, j, vmin(load(of_target, j), distance))
+                        unrolled(_CELLS, _keep_minima, (tile, row, of_query, of_target))
                     group = splat(first_group + start // LANES)
                     for p in range(_PANELS):
                         _rank(by_target, (panel + p) * _RANKING, load(of_target, p * LANES), group)
@@ -130,19 +168,21 @@ def kernels_for(step: Step) -> Kernels:
         found: np.ndarray,
     ) -> None:
         """From rankings (N, 4, K), fills `found` (N, 2, 2) with two distances, then their targets."""
-        words, slots = queries.shape[1], 2 * rankings.shape[2]
+        slots = 2 * rankings.shape[2]
         for row in range(len(found)):
             first = second = UNSEEN << 32
             for at in range(2 * row * slots, (2 * row + 1) * slots):
                 key = np.int64(item(rankings, at)) << 32 | item(rankings, at + slots)
                 first, second = min(first, key), min(second, max(first, key))
             low, high = min(first & UNSEEN, second & UNSEEN), max(first & UNSEEN, second & UNSEEN)
-            x = load(offsets, low * LANES) + item(query_offsets, row)
-            y = load(offsets, high * LANES) + item(query_offsets, row)
-            for word in range(words):
-                query = splat(item(queries, row * words + word))
-                x = step(x, query, load(panels, (low * words + word) * LANES))
-                y = step(y, query, load(panels, (high * words + word) * LANES))
+            x = y = splat(0)
+            for word in range(0, queries.shape[1], 2):
+                x, y = (
+                    advance(x, queries, row, panels, low, word),
+                    advance(y, queries, row, panels, high, word),
+                )
+            x = weight * x + load(offsets, low * LANES) + item(query_offsets, row)
+            y = weight * y + load(offsets, high * LANES) + item(query_offsets, row)
             for place in range(2):
                 least = min_lanes(vmin(x, y))
                 lane = lowest_bit(bits(x == least) | bits(y == least) << LANES)
@@ -167,11 +207,29 @@ def kernels_for(step: Step) -> Kernels:
         for panel in range(0, len(panels), _PANELS):
             for row in range(0, len(queries), _ROWS):
                 measure(queries, query_offsets, row, panels, offsets, panel, tile)
-                for n in range(_ROWS * _PANELS):
-                    i, j = row + n // _PANELS, panel + n % _PANELS
-                    dx = load(places, 2 * j * LANES) - item(centres, 2 * i)
-                    dy = load(places, (2 * j + 1) * LANES) - item(centres, 2 * i + 1)
-                    distance = select(dx * dx + dy * dy < radius * radius, UNSEEN, load(tile, n * LANES))
-                    store(least, i * LANES, vmin(load(least, i * LANES), distance))
+                unrolled(_CELLS, _keep_apart, (tile, row, panel, centres, places, radius, least))
 
-    return Kernels(scan, resolve, scan_apart)
+    @kernel
+    def complete_squares(
+        panels: np.ndarray, flips: np.ndarray, query_offsets: np.ndarray, offsets: np.ndarray
+    ) -> None:
+        """Adds the offsets that make squared distances of a sum of steps S(q, t) = f(q) + g(t) - q · t.
+
+        A query's words are a descriptor's, exclusive-or `flips`. S(x, x), S(x, 0), S(0, x) and S(0, 0)
+        together give |x|², f(x) and g(x), whatever the step.
+        """
+        zero, q0, q1, words = splat(0), splat(flips[0]), splat(flips[1]), panels.shape[1]
+        for panel in range(len(panels)):
+            both = as_query = as_target = neither = zero
+            for at in range(panel * words * LANES, (panel + 1) * words * LANES, 2 * LANES):
+                x0, x1 = load(panels, at), load(panels, at + LANES)
+                both, as_query = (
+                    step(both, x0 ^ q0, x1 ^ q1, x0, x1),
+                    step(as_query, x0 ^ q0, x1 ^ q1, zero, zero),
+                )
+                as_target, neither = step(as_target, q0, q1, x0, x1), step(neither, q0, q1, zero, zero)
+            lean, at = as_target - as_query + neither, panel * LANES
+            store(query_offsets, at, load(query_offsets, at) - both + lean)
+            store(offsets, at, load(offsets, at) - both - lean)
+
+    return Kernels(scan, resolve, scan_apart, complete_squares)

@@ -8,7 +8,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import aligned, round_up, scratch
 from tiepoint.compute.vector import LANES
-from tiepoint.matchers.search.encodings import Encoded, encode, panels_of, transposed_panels_of
+from tiepoint.matchers.search.encodings import Encoded, encode, panels_of, transposed
 from tiepoint.matchers.search.kernels import UNSEEN
 
 _ROWS_PER_SCAN = 256
@@ -34,7 +34,6 @@ class Search:
     def __init__(self, a: np.ndarray, b: np.ndarray, metric: str = "l2") -> None:
         self._encoding = encode(a, b, metric)
         self._sets = self._encoding.a, self._encoding.b
-        self._panels = [panels_of(side.targets) for side in self._sets]
 
     def two_nearest(self) -> tuple[Neighbours, Neighbours]:
         """The neighbours of each row of a in b, and of each row of b in a."""
@@ -54,9 +53,9 @@ class Search:
         """The distance from `rows` of one side (0 for a) to the nearest of the other side, among those
         whose `places` (N, 2) are at least `radius` from the row's point in `centres` (len(rows), 2)."""
         own, other = self._sets[side], self._sets[1 - side]
-        padded = np.zeros((len(other.targets), 2), np.float32)
+        padded = np.zeros((len(other.queries), 2), np.float32)
         padded[: other.count] = places
-        targets = self._panels[1 - side], other.target_offsets, panels_of(padded)
+        targets = other.panels, other.target_offsets, panels_of(padded)
         least = np.empty(len(rows), np.int32)
 
         def rescan(span: tuple[int, int]) -> None:
@@ -73,8 +72,7 @@ class Search:
     def _scan(self, found: np.ndarray) -> np.ndarray:
         """Fills in the neighbours of a's rows, and returns b's rankings with one slot for each thread."""
         a, b = self._sets
-        panels = transposed_panels_of(b.targets)
-        offsets = transposed_panels_of(b.target_offsets[:, None])
+        panels, offsets = transposed(b.panels), transposed(b.target_offsets.reshape(-1, LANES))
         # At least two groups, even if one is padding. Each thread takes its spans in rising order.
         spans = threads.spans(max(round_up(a.count, LANES), 2 * LANES), _ROWS_PER_SCAN)
         count = min(threads.thread_count(), len(spans))
@@ -97,7 +95,7 @@ class Search:
     def _resolve(self, side: int, start: int, rankings: np.ndarray, found: np.ndarray) -> None:
         own, other, rows = self._sets[side], self._sets[1 - side], slice(start, start + len(rankings))
         queries = own.queries[rows], own.query_offsets[rows]
-        targets = self._panels[1 - side], other.target_offsets
+        targets = other.panels, other.target_offsets
         self._encoding.kernels.resolve(*queries, *targets, rankings, found[rows])
 
     def _neighbours(self, found: np.ndarray, other: Encoded) -> Neighbours:

@@ -1,0 +1,26 @@
+"""A loop that is always unrolled.
+
+A small `local` array lives in registers only if every index into it is a constant, and LLVM unrolls a loop
+only while its body is under a size that differs between targets.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+@intrinsic(prefer_literal=True)
+def unrolled(typing: Any, count: Any, body: Any, arguments: Any) -> Any:
+    """Calls the inline kernel `body(n, *arguments)` for each n below the constant `count`."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    signature = body.get_call_type(typing, (types.intp, *map(types.unliteral, arguments)), {})
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        call, values = context.get_function(body, signature), cgutils.unpack_tuple(builder, args[2])
+        for n in range(count.literal_value):
+            call(builder, [context.get_constant(types.intp, n), *values])
+
+    return types.none(count, body, arguments), emit
