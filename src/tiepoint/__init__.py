@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tiepoint.detectors.dog import Dog as Dog
     from tiepoint.detectors.orientation import Orientation as Orientation
     from tiepoint.formats.images import read_image as read_image
+    from tiepoint.geometry.estimate import estimate as estimate
     from tiepoint.pipeline.catalogue import methods as methods
     from tiepoint.pipeline.extract import describe as describe
     from tiepoint.pipeline.extract import detect as detect
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "describe": "pipeline.extract",
     "detect": "pipeline.extract",
+    "estimate": "geometry.estimate",
     "extract": "pipeline.extract",
     "match": "pipeline.match",
     "match_descriptors": "pipeline.matching",

@@ -1,0 +1,85 @@
+"""The one robust loop: draw samples, solve them, score the models, and refine the promising ones.
+
+Fischler and Bolles, "Random sample consensus", 1981; Matas and Chum, "Randomized RANSAC with sequential
+probability ratio test", 2005. The loop works on batches that double in size, so that the kernels do the
+work and Python only decides.
+"""
+
+import math
+
+import numpy as np
+
+from tiepoint.geometry.correspondences import Correspondences
+from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.refinement import REACH, Fit, assess, optimise
+from tiepoint.geometry.sampling import Sampler
+from tiepoint.geometry.scoring import BLOCK, VOTE
+
+_MISS_CHANCE = 1e-4
+_FIRST_BATCH, _LARGEST_BATCH = 64, 2048
+# Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
+_ODDS = 100.0
+# A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
+_RIVAL = 0.8
+
+
+def search(
+    model: Model,
+    matches: Correspondences,
+    threshold: float,
+    rng: np.random.Generator,
+    *,
+    least_share: float = 0.0,
+    plain: bool = False,
+) -> Fit | None:
+    """The best fit found, if any sample gave a model.
+
+    Args:
+        least_share: a model with a smaller share of inliers is of no use, so sampling can stop sooner.
+        plain: the 1981 algorithm, which counts inliers and refines nothing.
+    """
+    if len(matches) < model.size:
+        return None
+    limit = budget = min(samples_needed(model, least_share), 8 * math.comb(len(matches), model.size))
+    sampler = Sampler(matches, model.size, budget // 2 + 1, rng)
+    cutoff, votes = threshold if plain else REACH * threshold, matches.table[VOTE].sum()
+    best, record, good_share, bad_share = None, 0.0, least_share, 0.01
+    while sampler.drawn < limit:
+        count = min(
+            max(sampler.drawn, _FIRST_BATCH), _LARGEST_BATCH, max(limit - sampler.drawn, _FIRST_BATCH)
+        )
+        matrices = model.solve(sampler.draw(count))
+        if not len(matrices):
+            continue
+        scores, supports = results = np.empty((2, len(matrices)))
+        pace, grace = (0.0, 0.0) if plain else _wald_test(good_share, bad_share)
+        bad_share = model.measure.score(matrices, matches.blocks, cutoff, pace, grace, results) or bad_share
+        merits = supports if plain else scores
+        top = merits.argmax()
+        if merits[top] <= (record if plain else _RIVAL * record):
+            continue
+        matrix = matrices[top].reshape(3, -1)
+        if plain:
+            best = assess(model, matrix, matches, threshold)
+        else:
+            fit = optimise(model, model.project(matrix), matches, threshold, supports[top])
+            best = fit if best is None or fit.score > best.score else best
+        record = max(record, merits[top])
+        good_share = max(good_share, _RIVAL * scores[top] / votes)
+        limit = min(budget, samples_needed(model, matches.table[VOTE] @ best.inliers / votes))
+    return best
+
+
+def samples_needed(model: Model, share: float) -> int:
+    """Enough to draw a sample of inliers almost surely, or else the model's whole budget."""
+    clean = min(share**model.size, 0.5)
+    return min(math.ceil(math.log(_MISS_CHANCE) / math.log1p(-max(clean, 1e-12))), model.budget)
+
+
+def _wald_test(good: float, bad: float) -> tuple[float, float]:
+    """The test between two shares of inliers, as the `pace` and `grace` that the scoring kernels take."""
+    bad = min(bad, 0.3)
+    good = min(max(good, 2 * bad), 0.9)
+    for_outlier, for_inlier = math.log((1 - bad) / (1 - good)), math.log(good / bad)
+    pace = for_outlier / (for_outlier + for_inlier)
+    return pace, math.log(_ODDS) / (for_outlier + for_inlier) - pace * BLOCK

@@ -1,0 +1,163 @@
+"""Putative matches in the form that every model is fitted in.
+
+Hartley, "In defense of the eight-point algorithm", 1997: the points are centred and scaled. Both images share
+one scale, the unit of all errors and thresholds inside this package, so that errors stay distances.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.compute.buffers import aligned, round_up
+from tiepoint.compute.kernel import kernel
+from tiepoint.geometry.scoring import BLOCK, VOTE, Measure, U, V, X, Z
+
+# Default tolerances are stated for an image with this diagonal, and grow with larger ones.
+_USUAL_DIAGONAL = 1600.0
+_LEAST_TOLERANCE = 0.7
+# Points that fill an image have a median distance from their centre of its diagonal over this.
+_DIAGONALS_PER_RADIUS = 3.6
+_FARTHEST = 1e6
+
+
+@dataclass(frozen=True)
+class Correspondences:
+    """Matches in random order, so that any prefix is a fair sample.
+
+    Attributes:
+        table: (6, N), with the rows that `scoring` names. Matches that share a point share one vote.
+        source: (N,) the caller's row of each.
+        weights: (N,) inverse variances, around 1.
+        quality: (N,) higher for matches that are likelier to be right; or `None`.
+        centres: the origin on each side, in the caller's coordinates.
+        unit: pixels in one unit.
+        extents: for each side, the diagonal of an image that its points would fill.
+        pixel: the length that default tolerances count in: a pixel of an image of the usual size.
+    """
+
+    table: np.ndarray
+    source: np.ndarray
+    weights: np.ndarray
+    quality: np.ndarray | None
+    centres: tuple[np.ndarray, np.ndarray]
+    unit: float
+    extents: tuple[float, float]
+    pixel: float
+
+    def __len__(self) -> int:
+        return self.table.shape[1]
+
+    def subset(self, mask: np.ndarray) -> "Correspondences":
+        """The chosen matches, in the same coordinates."""
+        rows = np.flatnonzero(mask)
+        quality = None if self.quality is None else self.quality[rows]
+        table = self.table.take(rows, axis=1)
+        return replace(
+            self, table=table, source=self.source[rows], weights=self.weights[rows], quality=quality
+        )
+
+    @functools.cached_property
+    def blocks(self) -> np.ndarray:
+        """The table as the scoring kernels read it."""
+        blocks = aligned((len(self.table), round_up(len(self), BLOCK)), np.float32)
+        blocks[:, : len(self)] = self.table
+        blocks[:VOTE, len(self) :], blocks[VOTE, len(self) :] = np.nan, 0
+        return blocks
+
+    def from_pixels(self, side: int) -> np.ndarray:
+        """The 3×3 matrix from pixels of image a (0) or b (1) to these coordinates."""
+        x, y = self.centres[side]
+        return np.array([[1, 0, -x], [0, 1, -y], [0, 0, self.unit]]) / self.unit
+
+    def to_pixels(self, side: int) -> np.ndarray:
+        """The inverse of `from_pixels`."""
+        x, y = self.centres[side]
+        return np.array([[self.unit, 0, x], [0, self.unit, y], [0, 0, 1]])
+
+
+def prepare(
+    points_a: np.ndarray,
+    points_b: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    threshold: float | None,
+    sizes: np.ndarray | None = None,
+    quality: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> Correspondences:
+    """Takes at least one match, in pixels. `points_a` may be (N, 3), in space. NaN points fit no model."""
+    count = len(points_a)
+    source = rng.permutation(count)
+    table = np.zeros((VOTE + 1, count))
+    a, b = table[X : X + points_a.shape[1]], table[U : V + 1]
+    a[:], b[:] = points_a.take(source, axis=0).T, points_b.take(source, axis=0).T
+    (centre_a, radius_a), (centre_b, radius_b) = centre_and_radius(a), centre_and_radius(b)
+    unit = math.sqrt(radius_a * radius_b)
+    a -= centre_a[:, None]
+    b -= centre_b[:, None]
+    table *= 1 / unit
+    # NaN goes far away too, where it is just another outlier.
+    np.fmin(np.fmax(table, -_FARTHEST, out=table), _FARTHEST, out=table)
+    extents = _DIAGONALS_PER_RADIUS * radius_a, _DIAGONALS_PER_RADIUS * radius_b
+    diagonal = max(extents) if sizes is None else float(np.hypot(*sizes.T).max())
+    pixel = max(diagonal / _USUAL_DIAGONAL, _LEAST_TOLERANCE) / unit
+    if threshold is not None:
+        pixel = min(pixel, threshold / unit)  # the caller's coordinates need not be pixels at all
+    table[VOTE] = 1
+    slots = np.empty((2, 4 << count.bit_length()), np.int32)
+    for row in (X, U):
+        _share_votes(table[row], table[row + 1], 4 / pixel, slots, np.empty(count, np.int64), table[VOTE])
+    return Correspondences(
+        table=table,
+        source=source,
+        weights=np.ones(count) if weights is None else weights[source] / np.median(weights[weights > 0]),
+        quality=None if quality is None else quality[source],
+        centres=(centre_a, centre_b),
+        unit=unit,
+        extents=(extents[0] / unit, extents[1] / unit),
+        pixel=pixel,
+    )
+
+
+def centre_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The median of (D, N) points in random order, and their median distance from it, from a sample."""
+    sample = np.fmin(np.fmax(points[:, :255], -1e100), 1e100)
+    middle = sample.shape[1] // 2
+    centre = np.sort(sample)[:, middle]
+    squares = np.sort(np.square(sample - centre[:, None]).sum(0))
+    return centre, math.sqrt(squares[middle] or squares[-1] or 1.0)
+
+
+def squared_errors(measure: Measure, matrix: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """(N,) squared errors of a table of matches. Those that no distance describes are NaN or infinite."""
+    out = np.empty(table.shape[1])
+    measure.squared_errors(matrix.ravel(), table, out)
+    return out
+
+
+def homogeneous(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points of both images in a table of matches, or in samples of it, with a third row of ones."""
+    a, b = table[X : Z + 1].copy(), table[U : VOTE + 1].copy()
+    a[2] = b[2] = 1
+    return a, b
+
+
+@kernel
+def _share_votes(
+    x: np.ndarray, y: np.ndarray, density: float, slots: np.ndarray, homes: np.ndarray, votes: np.ndarray
+) -> None:
+    """Lowers each vote to one over the number of points in its cell, counted in an open hash table."""
+    last = slots.shape[1] - 1
+    for slot in range(last + 1):
+        slots[1, slot] = 0
+    for i in range(len(x)):
+        mixed = (int(x[i] * density + 1e9) * 0x9E3779B1 + int(y[i] * density + 1e9)) * 0x2545F4914F6CDD1D
+        key, slot = (mixed >> 8) & 0x7FFFFFFF, (mixed >> 39) & last
+        while slots[1, slot] and slots[0, slot] != key:
+            slot = (slot + 1) & last
+        slots[0, slot], homes[i] = key, slot
+        slots[1, slot] += 1
+    for i in range(len(x)):
+        votes[i] = min(votes[i], 1 / slots[1, homes[i]])

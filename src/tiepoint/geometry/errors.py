@@ -1,0 +1,57 @@
+"""How far pairs of points are from a `Geometry`, in pixels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.core.camera import Camera, as_cameras
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.geometry import PLANAR_MODELS, Geometry
+from tiepoint.core.values import checked_array
+from tiepoint.geometry.correspondences import squared_errors
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, U, V, X, Y
+
+
+def pixel_matrix(found: Geometry, cameras: Any = None) -> np.ndarray:
+    """The 3×3 H or F between undistorted pixels. An essential matrix needs its cameras.
+
+    H is signed so that the inliers get a positive third coordinate.
+    """
+    if found.matrix is None:
+        raise TiepointError(f"there is no geometry: {found.reason}")
+    if found.model in PLANAR_MODELS:
+        centre = found.points_a.mean(0) if len(found.points_a) else np.zeros(2)
+        return found.matrix * (1 if found.matrix[2] @ (*centre, 1) > 0 else -1)
+    if found.model == "fundamental":
+        return found.matrix.copy()
+    if (pair := as_cameras(cameras)) is None:
+        raise TiepointError("an essential matrix needs its cameras to be applied to pixels")
+    return np.linalg.inv(pair[1].matrix).T @ found.matrix @ np.linalg.inv(pair[0].matrix)
+
+
+def pixel_errors(
+    found: Geometry, points_a: ArrayLike, points_b: ArrayLike, *, cameras: Any = None
+) -> np.ndarray:
+    """(N,) errors as `found.threshold` limits them: the distance in image b, or Sampson's distance."""
+    a, b = undistorted(*checked_pairs(points_a, points_b), as_cameras(cameras))
+    table = np.zeros((VOTE, len(a)))
+    table[X : Y + 1], table[U : V + 1] = a.T, b.T
+    measure = TRANSFER if found.model in PLANAR_MODELS else SAMPSON
+    return np.fmin(np.sqrt(squared_errors(measure, pixel_matrix(found, cameras), table)), np.inf)
+
+
+def checked_pairs(points_a: ArrayLike, points_b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Two finite (N, 2) float64 arrays of one length."""
+    a = checked_array("points_a", points_a, (None, 2), np.float64)
+    b = checked_array("points_b", points_b, (None, 2), np.float64)
+    if len(a) != len(b):
+        raise TiepointError(f"points_a has {len(a)} points but points_b has {len(b)}")
+    return a, b
+
+
+def undistorted(
+    a: np.ndarray, b: np.ndarray, cameras: tuple[Camera, Camera] | None
+) -> tuple[np.ndarray, ...]:
+    """The points as ideal pinhole cameras would show them."""
+    return (a, b) if cameras is None else (cameras[0].undistort(a), cameras[1].undistort(b))

@@ -1,0 +1,234 @@
+"""From putative matches to a verdict on two views."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.core.camera import as_cameras
+from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.core.geometry import EPIPOLAR_MODELS, MODELS, PLANAR_MODELS, Geometry
+from tiepoint.core.values import checked_array
+from tiepoint.geometry import chance
+from tiepoint.geometry.algebra import unit
+from tiepoint.geometry.consensus import search
+from tiepoint.geometry.correspondences import Correspondences, prepare
+from tiepoint.geometry.errors import checked_pairs, pixel_matrix, undistorted
+from tiepoint.geometry.models.affine import AFFINE, SIMILARITY, TRANSLATION
+from tiepoint.geometry.models.calibrated import Rig
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.refinement import Fit, assess, measure_noise, optimise, polish, search_threshold
+from tiepoint.geometry.scene import Scene, classify, find_scene, scene_of_plane
+
+ESTIMATORS = ("magsac", "ransac", "dlt")
+_UNCALIBRATED = {model.name: model for model in (TRANSLATION, SIMILARITY, AFFINE, HOMOGRAPHY, FUNDAMENTAL)}
+
+
+def estimate(
+    points_a: ArrayLike,
+    points_b: ArrayLike,
+    *,
+    model: str = "auto",
+    cameras: Any = None,
+    threshold: float | None = None,
+    scores: ArrayLike | None = None,
+    sizes: ArrayLike | None = None,
+    seed: int = 0,
+    estimator: str = "magsac",
+    tries: int = 1,
+) -> Geometry:
+    """The geometry that putative matches prove, or the reason why they prove none.
+
+    Args:
+        points_a, points_b: (N, 2) pixels; row i of one matches row i of the other.
+        model: "translation", "similarity", "affine", "homography", "fundamental" or "essential". "auto" is a
+            homography when one explains the matches, else essential with cameras and fundamental without.
+        cameras: two 3×3 intrinsic matrices or `Camera` objects. They add the pose to the result. With
+            lens distortion, the matrix and the errors refer to undistorted pixels.
+        threshold: an inlier's largest error in pixels. `None` follows the noise and the image size.
+        scores: (N,), higher for matches that are likelier to be right. The best are tried first.
+        sizes: ((width, height), (width, height)) of the images. Without it, the points' spread stands in.
+        seed: the same input and seed give the same result.
+        estimator: "magsac" is the full method. For comparison, "ransac" is plain RANSAC with one linear
+            refit, and "dlt" is one linear fit to all the matches.
+        tries: how many sets of matches have been tried for these two images, this one included. Each
+            gives chance another opportunity, so more evidence is asked for.
+    """
+    check_name("model", model, ("auto", *MODELS))
+    check_name("estimator", estimator, ESTIMATORS)
+    check_count("tries", tries)
+    problem = _Problem.checked(points_a, points_b, model, cameras, threshold, sizes, seed, scores=scores)
+    if isinstance(problem, Geometry):
+        return problem
+    matches, wanted = problem.matches, problem.model(model)
+    with np.errstate(all="ignore"):  # degenerate samples give NaN models, which score nothing
+        if estimator != "magsac":
+            fit, scene = _plain(problem, model, estimator)
+        elif model in PLANAR_MODELS:
+            fit = search(wanted, matches, search_threshold(wanted, matches, problem.threshold), problem.rng)
+            fit, scene = fit and polish(fit, matches, problem.threshold), None
+        else:
+            scene = find_scene(wanted, matches, problem.threshold, problem.rig, problem.rng)
+            fit = scene.epipolar
+        # Where a plane explains the matches, it is the plane that has to beat chance.
+        witness = fit
+        if scene and scene.kind != "general" and scene.plane and estimator == "magsac":
+            witness = polish(scene.plane, matches, problem.threshold if model == "auto" else None)
+            fit = witness if model == "auto" else fit
+        evidence, reason = (
+            chance.verdict(witness, matches, tries) if witness else (0.0, "no sample gave a model")
+        )
+        if fit is None or reason:
+            reason = chance.hopeless(matches, problem.least - 1) or reason
+            return replace(Geometry.none(reason, len(matches)), significance=max(evidence, 0.0))
+        return problem.result(fit, scene, evidence)
+
+
+def refit(
+    found: Geometry,
+    points_a: ArrayLike,
+    points_b: ArrayLike,
+    *,
+    cameras: Any = None,
+    threshold: float | None = None,
+    sizes: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Geometry:
+    """An accepted geometry, fitted again to other matches of the same images, without a new search.
+
+    Matches that the geometry itself guided prove nothing, so the result keeps `found.significance`. It is
+    false if too few of the new matches agree. `weights` are (N,) inverse variances, on any scale.
+    """
+    matrix, name = pixel_matrix(found, cameras), str(found.model)
+    problem = _Problem.checked(points_a, points_b, name, cameras, threshold, sizes, 0, weights=weights)
+    if isinstance(problem, Geometry):
+        return problem
+    matches, model = problem.matches, problem.model(name)
+    into_b = matches.from_pixels(1) if name in PLANAR_MODELS else matches.to_pixels(1).T
+    matrix = model.project(into_b @ matrix @ matches.to_pixels(0))
+    with np.errstate(all="ignore"):
+        start = problem.threshold or max(
+            search_threshold(model, matches, None), (found.threshold or 0) / matches.unit
+        )
+        fit = polish(optimise(model, matrix, matches, start, 0), matches, problem.threshold)
+        if np.count_nonzero(fit.inliers) <= model.size:
+            return Geometry.none(f"too few of the new matches fit the {name} model", len(matches))
+        scene = classify(fit, matches, problem.rig, problem.rng) if name in EPIPOLAR_MODELS else None
+        return problem.result(fit, scene, found.significance)
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """Checked input. `threshold` is in the coordinates of `matches`; `least` matches are needed."""
+
+    points: tuple[np.ndarray, np.ndarray]
+    matches: Correspondences
+    rig: Rig | None
+    threshold: float | None
+    least: int
+    rng: np.random.Generator
+
+    @classmethod
+    def checked(
+        cls,
+        points_a: ArrayLike,
+        points_b: ArrayLike,
+        model: str,
+        cameras: Any,
+        threshold: float | None,
+        sizes: Any,
+        seed: int,
+        *,
+        scores: Any = None,
+        weights: Any = None,
+    ) -> "_Problem | Geometry":
+        """The problem, or the refusal if it has too few matches."""
+        (a, b), cameras = checked_pairs(points_a, points_b), as_cameras(cameras)
+        check_count("seed", seed, 0)
+        if model == "essential" and cameras is None:
+            raise TiepointError(
+                "an essential matrix needs cameras; without them, ask for a fundamental matrix"
+            )
+        if threshold is not None:
+            check_range("threshold", threshold, 0, above=True)
+        if sizes is not None and (sizes := checked_array("sizes", sizes, (2, 2), np.float64)).min() <= 0:
+            raise TiepointError("sizes must be ((width, height), (width, height)), all above 0")
+        if scores is not None:
+            scores = checked_array("scores", scores, (len(a),), np.float64)
+        if weights is not None:
+            weights = checked_array("weights", weights, (len(a),), np.float64)
+            if len(a) and (weights.min() < 0 or not weights.any()):
+                raise TiepointError("weights must be at least 0, and not all 0")
+        least = 1 + (5 if model == "essential" else _UNCALIBRATED.get(model, HOMOGRAPHY).size)
+        if len(a) < least:
+            return Geometry.none(f"too few matches: {len(a)}, where at least {least} are needed", len(a))
+        rng = np.random.default_rng(seed)
+        ideal_a, ideal_b = undistorted(a, b, cameras)
+        matches = prepare(
+            ideal_a, ideal_b, rng, threshold=threshold, sizes=sizes, quality=scores, weights=weights
+        )
+        rig = Rig(cameras, matches) if cameras else None
+        return cls((a, b), matches, rig, threshold and threshold / matches.unit, least, rng)
+
+    def model(self, name: str) -> Model:
+        """The model of this name; for "auto", the epipolar one."""
+        if self.rig and name in ("auto", "essential"):
+            return self.rig.essential
+        return _UNCALIBRATED.get(name, FUNDAMENTAL)
+
+    def result(self, fit: Fit, scene: Scene | None, evidence: float) -> Geometry:
+        """A fit in the caller's terms."""
+        matches, name, agree = self.matches, fit.model.name, fit.inliers
+        scene = scene or scene_of_plane(fit, matches, self.rig, self.rng)
+        if name in PLANAR_MODELS:
+            matrix = matches.to_pixels(1) @ fit.matrix @ matches.from_pixels(0)
+            matrix = matrix / matrix[2, 2] if abs(matrix[2, 2]) > 1e-12 * abs(matrix).max() else unit(matrix)
+            if name == "translation":
+                matrix[:2, :2] = np.eye(2)  # exactly, whatever the change of coordinates rounded
+        elif self.rig and name == "essential":
+            matrix = self.rig.essential_matrix(fit.matrix, scene.rotation, scene.translation)
+        else:
+            matrix = unit(matches.from_pixels(1).T @ fit.matrix @ matches.from_pixels(0))
+        inliers = np.empty(len(matches), bool)
+        inliers[matches.source] = agree
+        return Geometry(
+            model=name,
+            matrix=matrix,
+            points_a=self.points[0].compress(inliers, axis=0),
+            points_b=self.points[1].compress(inliers, axis=0),
+            inliers=inliers,
+            scene=scene.kind,
+            rotation=scene.rotation,
+            translation=scene.translation,
+            rms=math.sqrt(fit.squared.compress(agree).mean()) * matches.unit,
+            threshold=fit.threshold * matches.unit,
+            significance=float(evidence),
+        )
+
+
+def _plain(problem: _Problem, name: str, estimator: str) -> tuple[Fit | None, Scene | None]:
+    """The textbook methods: no local optimisation, no polish, and no recovery from a plane."""
+    matches, model = problem.matches, problem.model(name)
+    threshold, table = search_threshold(model, matches, problem.threshold), matches.table
+    sampled = None
+    if estimator == "ransac":
+        if (sampled := search(model, matches, threshold, problem.rng, plain=True)) is None:
+            return _plain(problem, "homography", estimator) if name == "auto" else (None, None)
+        table = table.compress(sampled.inliers, axis=1)
+    assert model.fit
+    fit = assess(model, model.fit(table), matches, threshold)
+    if sampled and sampled.score > fit.score:  # a linear fit fails on a plane, or on a few
+        fit = sampled
+    if name in PLANAR_MODELS:
+        return fit, None
+    fit = replace(fit, noise=measure_noise(fit, matches, threshold)[0])
+    scene = classify(fit, matches, problem.rig, problem.rng)
+    return (
+        _plain(problem, "homography", estimator)
+        if name == "auto" and scene.kind != "general"
+        else (fit, scene)
+    )

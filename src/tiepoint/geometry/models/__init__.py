@@ -1,0 +1,1 @@
+"""What the robust loop can fit: one file for each family of models."""

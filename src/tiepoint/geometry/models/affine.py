@@ -1,0 +1,40 @@
+"""Translation, similarity and affine maps: linear families, each the span of a few matrices."""
+
+import numpy as np
+
+from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.scoring import TRANSFER, VOTE, U, V, X, Y
+
+_ENTRIES = np.eye(9)
+
+
+def _linear_family(name: str, basis: np.ndarray, budget: int) -> Model:
+    """The identity plus any combination of the rows of `basis`."""
+    identity, top_rows = np.eye(3).ravel(), basis[:, :6].reshape(-1, 2, 3)
+
+    def solve(samples: np.ndarray) -> np.ndarray:
+        """Least squares, so a sample may be of any size."""
+        a, b = samples[..., X : Y + 1], samples[..., U : V + 1]
+        effects = a @ top_rows[..., :2].reshape(-1, 2).T + top_rows[..., 2].ravel()
+        design = effects.reshape(*a.shape[:2], -1, 2).swapaxes(1, 2).reshape(len(a), len(basis), -1)
+        # The ridge turns a degenerate sample into one more bad model instead of an error.
+        normal = design @ design.swapaxes(1, 2)
+        normal += np.eye(len(basis)) * 1e-14 * normal.trace(axis1=1, axis2=2)[:, None, None]
+        return identity + np.linalg.solve(normal, design @ (b - a).reshape(len(a), -1, 1))[..., 0] @ basis
+
+    return Model(
+        name=name,
+        size=len(basis) // 2,
+        budget=budget,
+        measure=TRANSFER,
+        solve=solve,
+        fit=lambda table: solve(table[:VOTE].T[None]).reshape(3, 3),
+        tangents=lambda _matrix: basis,
+    )
+
+
+TRANSLATION = _linear_family("translation", _ENTRIES[[2, 5]], 2_000)
+SIMILARITY = _linear_family(
+    "similarity", np.array([_ENTRIES[0] + _ENTRIES[4], _ENTRIES[3] - _ENTRIES[1], *_ENTRIES[[2, 5]]]), 10_000
+)
+AFFINE = _linear_family("affine", _ENTRIES[:6], 20_000)

@@ -1,0 +1,179 @@
+"""Epipolar geometry together with the kind of scene that it describes.
+
+Chum, Werner and Matas, "Two-view geometry estimation unaffected by a dominant plane" (DEGENSAC), 2005.
+A plane fits a whole family of epipolar geometries, so one that holds most inliers proves none of them. The
+paper tests each sample for a plane; here the plane is sought once, among the winner's inliers.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.geometry.algebra import skew
+from tiepoint.geometry.chance import significance
+from tiepoint.geometry.consensus import samples_needed, search
+from tiepoint.geometry.correspondences import Correspondences
+from tiepoint.geometry.models.calibrated import Rig
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.models.parallax import plane_and_parallax
+from tiepoint.geometry.refinement import Fit, assess, optimise, polish, search_threshold
+from tiepoint.geometry.scoring import U, V, X, Y
+
+# A plane with this share of the epipolar inliers may have misled the search.
+_DOMINANT = 0.5
+# Real walls have some relief, and real lenses some distortion: this share of inliers may miss a plane,
+# and the rest may be this many pixels off.
+_STRAYS = 0.05
+_RELIEF = 3.0
+# Parallax beyond this many pixels, and beyond the noise, is taken for a translation.
+_LEAST_PARALLAX = 1.0
+_NOISE_IN_SIGMAS = 4.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a set of matches shows.
+
+    Attributes:
+        kind: "general", "planar" or "rotation".
+        epipolar: the polished epipolar geometry. Unless the scene is general, it is one of many that fit.
+        plane: the homography with the most support, where one was found.
+    """
+
+    kind: str
+    epipolar: Fit | None
+    plane: Fit | None
+    rotation: np.ndarray | None = None
+    translation: np.ndarray | None = None
+
+
+def find_scene(
+    model: Model, matches: Correspondences, threshold: float | None, rig: Rig | None, rng: np.random.Generator
+) -> Scene:
+    """Searches for an epipolar model, and for a plane that could stand in for it or hide a better one."""
+    start = search_threshold(model, matches, threshold)
+    epipolar = search(model, matches, start, rng)
+    plane = _plane_within(epipolar, matches, rng) if epipolar else None
+    if epipolar is None or _is_doubtful(epipolar, matches):
+        # Four inliers are drawn, and proved, far more easily than five or seven.
+        other = search(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
+        plane = _best(plane, other)
+    if plane and (epipolar is None or plane.inliers.sum() >= _DOMINANT * epipolar.inliers.sum()):
+        epipolar = _best(epipolar, *_through_plane(model, plane, matches, start, rig, rng))
+    if epipolar is None:
+        return Scene("planar", None, plane)
+    return classify(polish(epipolar, matches, threshold), matches, rig, rng, plane)
+
+
+def classify(
+    epipolar: Fit,
+    matches: Correspondences,
+    rig: Rig | None,
+    rng: np.random.Generator,
+    plane: Fit | None = None,
+) -> Scene:
+    """The scene behind a polished epipolar fit, with the pose if there are cameras."""
+    if not epipolar.inliers.any():
+        return Scene("general", epipolar, plane)
+    plane = plane or _plane_within(epipolar, matches, rng)
+    noise = _NOISE_IN_SIGMAS * _transfer_noise(epipolar, matches)
+    flat = False
+    if plane and plane.inliers.sum() >= _DOMINANT / 2 * epipolar.inliers.sum():
+        tolerance = max(noise, _RELIEF * matches.pixel)
+        plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance, plane.inliers.sum())
+        flat = _explains(plane, epipolar, matches)
+    scene = Scene("planar" if flat else "general", epipolar, plane)
+    if rig is None:
+        return scene
+    if plane and flat:
+        tolerance, spin = max(noise, _LEAST_PARALLAX * matches.pixel), rig.rotation
+        turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold, plane.inliers.sum())
+        turn = polish(turn, matches, tolerance)
+        if turn.inliers.sum() > _DOMINANT * plane.inliers.sum() and _explains(turn, epipolar, matches):
+            return replace(scene, kind="rotation", rotation=rig.rotation_of(turn.matrix))
+    if epipolar.model is not rig.essential:
+        start = search_threshold(rig.essential, matches, None)
+        guesses = [
+            rig.essential.project(epipolar.matrix),
+            *(rig.essentials_of(plane.matrix) if plane else []),
+        ]
+        epipolar = polish(
+            _best_essential(guesses, matches, max(start, epipolar.threshold), rig), matches, None
+        )
+    inliers = matches.subset(epipolar.inliers)
+    rotation, translation, _ = rig.pose(epipolar.matrix, inliers.table, epipolar.threshold)
+    return replace(scene, rotation=rotation, translation=translation)
+
+
+def scene_of_plane(plane: Fit, matches: Correspondences, rig: Rig | None, rng: np.random.Generator) -> Scene:
+    """The scene behind a planar transform that is to be returned whatever else the matches show."""
+    if rig is None:
+        return Scene("planar", None, plane)
+    start = max(search_threshold(rig.essential, matches, None), plane.threshold / 2)
+    epipolar = polish(_best_essential(rig.essentials_of(plane.matrix), matches, start, rig), matches, None)
+    scene = classify(epipolar, matches, rig, rng, plane)
+    return replace(scene, kind="planar") if scene.kind == "general" else scene
+
+
+def _best(*fits: Fit | None) -> Fit | None:
+    return max(filter(None, fits), key=lambda fit: fit.score, default=None)
+
+
+def _best_essential(guesses: list[np.ndarray], matches: Correspondences, threshold: float, rig: Rig) -> Fit:
+    fits = (optimise(rig.essential, guess, matches, threshold, 0) for guess in guesses)
+    return max(fits, key=lambda fit: fit.score)
+
+
+def _plane_threshold(epipolar_threshold: float, matches: Correspondences) -> float:
+    return max(2 * epipolar_threshold, _RELIEF * matches.pixel)
+
+
+def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit | None:
+    threshold = _plane_threshold(epipolar.threshold, matches)
+    plane = search(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * _DOMINANT)
+    return plane and assess(HOMOGRAPHY, plane.matrix, matches, threshold)
+
+
+def _is_doubtful(fit: Fit, matches: Correspondences) -> bool:
+    """Whether the search ran out of samples, or ended with few more inliers than any sample has."""
+    count = np.count_nonzero(fit.inliers)
+    return count < 4 * fit.model.size or samples_needed(fit.model, count / len(matches)) == fit.model.budget
+
+
+def _through_plane(
+    model: Model,
+    plane: Fit,
+    matches: Correspondences,
+    threshold: float,
+    rig: Rig | None,
+    rng: np.random.Generator,
+) -> list[Fit]:
+    """Epipolar models that agree with a plane, and with as many other matches as they can."""
+    parallax = search(plane_and_parallax(plane.matrix), matches.subset(~plane.inliers), threshold, rng)
+    guesses = [parallax.matrix] if parallax else []
+    if rig:
+        guesses += rig.essentials_of(plane.matrix)
+    guesses = guesses or [skew(np.array([1.0, 0, 0])) @ plane.matrix]
+    return [optimise(model, model.project(guess), matches, threshold, 0) for guess in guesses]
+
+
+def _transfer_noise(epipolar: Fit, matches: Correspondences) -> float:
+    """The noise of both images, as image b shows it."""
+    spread = matches.table.compress(epipolar.inliers, axis=1).var(axis=1)
+    zoom_squared = (spread[U] + spread[V]) / max(spread[X] + spread[Y], 1e-12)
+    return epipolar.noise * math.sqrt(1 + min(zoom_squared, 25))
+
+
+def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
+    """Whether the epipolar inliers that a planar model misses are few, or such as chance would give."""
+    missed = ~planar.inliers
+    strays, total = int((missed & epipolar.inliers).sum()), int(epipolar.inliers.sum())
+    if strays <= _STRAYS * total:
+        return True
+    if strays > _DOMINANT * total:
+        return False
+    # A match that only just misses the plane is near its epipolar line whichever way that line runs.
+    ease = np.fmin(epipolar.threshold / np.sqrt(planar.squared[missed]), 1).mean()
+    return significance(epipolar, matches, among=missed, free=2, ease=ease) < 1
