@@ -11,14 +11,13 @@ _CLEARANCE = 3.0  # in σ: nearer than this to missing data, its outline makes k
 _COMPASS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
 
-def allowed(keypoints: Keypoints, mask: np.ndarray | None, valid: np.ndarray | None) -> Keypoints:
-    """The keypoints whose centre is in `mask` and whose neighbourhood is in `valid`."""
-    if mask is not None:
-        keypoints = keypoints[_look_up(mask, keypoints.xy)]
+def allowed(keypoints: Keypoints, mask: np.ndarray | None, valid: np.ndarray | None) -> np.ndarray:
+    """(N,) bool: whether each keypoint has its centre in `mask` and its neighbourhood in `valid`."""
+    inside = np.ones(len(keypoints), bool) if mask is None else _look_up(mask, keypoints.xy)
     if valid is not None:
         around = keypoints.xy[:, None] + _CLEARANCE * _COMPASS @ keypoints.frames.transpose(0, 2, 1)
-        keypoints = keypoints[_look_up(valid, around).all(1)]
-    return keypoints
+        inside &= _look_up(valid, around).all(1)
+    return inside
 
 
 def ranking(keypoints: Keypoints, size: tuple[int, int], count: int, spread: float) -> np.ndarray:

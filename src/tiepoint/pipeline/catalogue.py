@@ -38,11 +38,14 @@ DESCRIPTORS = {
     "tienet": Entry("Small learned descriptor in 8-bit integers; the default", "descriptors.tienet:Tienet"),
     "sift": Entry("Gradient histograms, comparable with OpenCV's", "descriptors.sift:Sift"),
     "rootsift": Entry("SIFT under Hellinger's distance: better at no cost", "descriptors.sift:RootSift"),
+    "patch": Entry("The normalised raw patch: a baseline", "descriptors.patch:Patch"),
 }
 MATCHERS = {
     "nearest": Entry("Exact nearest neighbours with ratio and mutual tests", "matchers.nearest:Nearest"),
 }
-FILTERS: dict[str, Entry] = {}
+FILTERS = {
+    "affine": Entry("Keeps matches whose neighbours move alike; the default", "matchers.affine_filter:AffineFilter"),
+}
 SHORTHANDS = {"sift": "dog+sift", "rootsift": "dog+rootsift"}
 
 

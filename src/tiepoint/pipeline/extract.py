@@ -1,5 +1,7 @@
 """From an image to keypoints and features."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
@@ -66,11 +68,24 @@ def extract(
 def select_keypoints(
     space: ScaleSpace, method: Method, count: int, mask: ImageLike | None, spread: float = SPREAD
 ) -> Keypoints:
-    """Detects, ranks, and refines only as many as the budget needs."""
+    """The best keypoints within a mask."""
     check_count("max_features", count)
     check_range("spread", spread, 0, 1)
     region = None if mask is None else read_mask(mask, space.size)
-    candidates = allowed(method.detector.detect(space), region, space.valid)
+    return choose_keypoints(space, method, count, lambda found: allowed(found, region, space.valid), spread)
+
+
+def choose_keypoints(
+    space: ScaleSpace,
+    method: Method,
+    count: int,
+    usable: Callable[[Keypoints], np.ndarray],
+    spread: float = SPREAD,
+) -> Keypoints:
+    """Detects, ranks the usable candidates, and refines only as many as the budget needs."""
+    candidates = method.detector.detect(space)
+    if not (kept := usable(candidates)).all():
+        candidates = candidates[kept]
     order = ranking(candidates, space.size, count, spread)
     parts = [candidates[:0]]
     while len(order) and (missing := count - sum(map(len, parts))) > 0:

@@ -1,0 +1,53 @@
+"""Simulated oblique views (Morel and Yu, "ASIFT", 2009).
+
+A tilt t shrinks the image t times along one direction, as a plane looks from acos(1/t) off its normal.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.sampler import Grid, sample
+from tiepoint.imaging.scale_space import ScaleSpace
+
+_CELL = 32  # the view is sampled as patches of this side
+_GRID = Grid.square(_CELL, _CELL / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Tilted:
+    """A simulated view, whose pixel p shows the image at `linear @ p + origin`."""
+
+    pixels: np.ndarray
+    linear: np.ndarray
+    origin: np.ndarray
+
+    def to_image(self, keypoints: Keypoints) -> Keypoints:
+        """The view's keypoints as affine frames of the image."""
+        return Keypoints(
+            keypoints.xy @ self.linear.T + self.origin, self.linear @ keypoints.frames, keypoints.scores
+        )
+
+
+def tilt(space: ScaleSpace, factor: float, direction: float, zoom: float) -> Tilted:
+    """The image scaled by `zoom`, and shrunk `factor` times more along `direction` (radians)."""
+    along = np.array([math.cos(direction), math.sin(direction)])
+    squeeze = zoom * (np.eye(2) - (1 - 1 / factor) * np.outer(along, along))
+    corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (np.array(space.size) - 1)
+    # Any turn of the view is as good. Its box is smallest with one side of the image along an axis.
+    turns = [np.array([(x, y), (-y, x)]) / math.hypot(x, y) for x, y in squeeze]
+    forward = min(
+        (turn @ squeeze for turn in turns), key=lambda matrix: np.ptp(corners @ matrix.T, axis=0).prod()
+    )
+    outline, linear = corners @ forward.T, np.linalg.inv(forward)
+    origin = linear @ outline.min(0)
+    width, height = np.ptp(outline, axis=0).astype(int) + 1
+    rows, columns = -(-height // _CELL), -(-width // _CELL)
+    centres = np.indices((rows, columns)).reshape(2, -1)[::-1].T * _CELL + (_CELL - 1) / 2
+    cells = Keypoints(
+        centres @ linear.T + origin, np.broadcast_to(linear, (len(centres), 2, 2)), np.ones(len(centres))
+    )
+    patches = sample(space.pyramid, cells, [_GRID]).reshape(rows, columns, _CELL, _CELL)
+    return Tilted(patches.swapaxes(1, 2).reshape(rows * _CELL, -1)[:height, :width], linear, origin)

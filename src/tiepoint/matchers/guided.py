@@ -1,0 +1,118 @@
+"""Guided matching: a second search, once verified matches say where to look.
+
+A keypoint's partner must lie where the nearest verified match sends it, agree with that match's local map,
+and obey the model. So few candidates remain that a resemblance too weak for the ratio test is enough.
+These matches come from the model, and so must never be counted as evidence for it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tiepoint.compute.buffers import round_up
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import load
+from tiepoint.compute.vector import LANES, bits, lane_numbers, lowest_bit, min_lanes, select, splat
+from tiepoint.core.features import Features
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+from tiepoint.matchers.affine_filter import local_maps
+import os
+
+E = lambda k, d: type(d)(os.environ.get(k, d))
+
+_SLACK, _DRIFT = (
+    3.0,
+    E("GD", 0.25),
+)  # the search radius: pixels, plus this share of the way from the verified match
+_WIDEST = E("GW", 40.0)  # pixels
+_FRAME_TOLERANCE = 0.5
+_CANDIDATES = 16  # for each keypoint on average; a limit on memory that real scenes stay far under
+_RESEMBLANCE = E("GR", 0.8)  # of the typical distance between unrelated descriptors
+
+
+def guided_matches(
+    a: Features,
+    b: Features,
+    free: tuple[np.ndarray, np.ndarray],
+    anchors: tuple[Keypoints, Keypoints],
+    obeys: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Matches:
+    """One-to-one matches among the rows `free` of each side.
+
+    Args:
+        anchors: the verified matches, as their keypoints in a and in b.
+        obeys: which of the pairs of (K, 2) positions the model allows.
+    """
+    rows_a, rows_b = free[0], free[1][np.argsort(b.keypoints.xy[free[1], 0], kind="stable")]
+    if not (len(rows_a) and len(rows_b) and len(anchors[0])):
+        return Matches(np.empty((0, 2), int), np.empty(0))
+    sources, targets = a.keypoints[rows_a], b.keypoints[rows_b]
+    nearest = np.empty(len(sources), np.int64)
+    _nearest_points(_columns(anchors[0].xy), sources.xy.copy(), nearest)
+    maps = local_maps(*anchors)[nearest]
+    way = np.einsum("nij,nj->ni", maps, sources.xy - anchors[0].xy[nearest])
+    radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way.T), _WIDEST)
+    wanted = np.column_stack([anchors[1].xy[nearest] + way, (maps @ sources.frames).reshape(-1, 4), radii])
+    windows = np.searchsorted(targets.xy[:, 0], wanted[:, :1] + radii[:, None] * np.float32([-1, 1]))
+    pairs = np.empty((_CANDIDATES * len(sources), 2), np.int64)
+    table = _columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
+    pairs = pairs[: _search(table, wanted.astype(np.float32, order="C"), windows, pairs)]
+    i, j = pairs[obeys(sources.xy[pairs[:, 0]], targets.xy[pairs[:, 1]])].T
+    i, j = rows_a[i], rows_b[j]
+
+    strangers = np.linspace(0, 1, 64, endpoint=False)
+    typical = np.median(
+        _distances(a, b, (strangers * len(a)).astype(int), (strangers[::-1] * len(b)).astype(int))
+    )
+    distances = _distances(a, b, i, j) / max(typical, 1e-30)
+    best = np.argsort(distances, kind="stable")[: np.count_nonzero(distances < _RESEMBLANCE)]
+    for side in (i, j):
+        best = best[np.sort(np.unique(side[best], return_index=True)[1])]
+    return Matches(np.stack([i[best], j[best]], 1), np.zeros(len(best)))
+
+
+def _distances(a: Features, b: Features, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    x, y = a.descriptors.take(i, axis=0), b.descriptors.take(j, axis=0)
+    if a.metric == "hamming":
+        return np.sqrt(np.bitwise_count(x ^ y).sum(1))
+    difference = np.subtract(x, y, dtype=np.float32)
+    return np.sqrt(np.einsum("nd,nd->n", difference, difference))
+
+
+def _columns(rows: np.ndarray) -> np.ndarray:
+    table = np.full((rows.shape[1], round_up(len(rows), LANES)), np.nan, np.float32)
+    table[:, : len(rows)] = rows.T
+    return table
+
+
+@kernel
+def _nearest_points(table: np.ndarray, points: np.ndarray, nearest: np.ndarray) -> None:
+    n = table.shape[1]
+    for i in range(len(points)):
+        best, where = splat(np.inf), splat(0)
+        for j in range(0, n, LANES):
+            dx, dy = load(table, j) - points[i, 0], load(table, n + j) - points[i, 1]
+            closer = dx * dx + dy * dy < best
+            best, where = select(closer, dx * dx + dy * dy, best), select(closer, lane_numbers() + j, where)
+        nearest[i] = min_lanes(select(best == min_lanes(best), where, n))
+
+
+@kernel
+def _search(table: np.ndarray, wanted: np.ndarray, windows: np.ndarray, pairs: np.ndarray) -> int:
+    """Lists the columns of `table` whose position and frame are near those of each row of `wanted`."""
+    n, count = table.shape[1], 0
+    for i in range(len(wanted)):
+        size = wanted[i, 2] ** 2 + wanted[i, 3] ** 2 + wanted[i, 4] ** 2 + wanted[i, 5] ** 2
+        for j in range(windows[i, 0] // LANES * LANES, windows[i, 1], LANES):
+            dx, dy = load(table, j) - wanted[i, 0], load(table, n + j) - wanted[i, 1]
+            misfit = splat(0.0)
+            for k in range(2, 6):
+                difference = load(table, k * n + j) - wanted[i, k]
+                misfit += difference * difference
+            hits = bits((dx * dx + dy * dy < wanted[i, 6] ** 2) & (misfit < _FRAME_TOLERANCE**2 * size))
+            while hits and count < len(pairs):
+                pairs[count, 0], pairs[count, 1] = i, j + lowest_bit(hits)
+                hits &= hits - 1
+                count += 1
+    return count

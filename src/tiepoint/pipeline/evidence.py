@@ -1,0 +1,48 @@
+"""The putative matches of a pair, pooled over all attempts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+
+_SAME_PLACE = 2.0  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Matches, and the keypoints that they refer to."""
+
+    a: Keypoints
+    b: Keypoints
+    matches: Matches
+
+    @property
+    def pairs(self) -> tuple[Keypoints, Keypoints]:
+        """The two keypoints of each match."""
+        return self.a[self.matches.indices[:, 0]], self.b[self.matches.indices[:, 1]]
+
+    def only(self, rows: np.ndarray) -> "Evidence":
+        """Some of the matches."""
+        return Evidence(self.a, self.b, self.matches[rows])
+
+    def with_matches(self, more: Matches) -> "Evidence":
+        """With more matches between the same keypoints."""
+        indices = np.concatenate([self.matches.indices, more.indices])
+        return Evidence(self.a, self.b, Matches(indices, np.concatenate([self.matches.scores, more.scores])))
+
+    def joined(self, other: "Evidence") -> "Evidence":
+        """With the matches of another attempt. Its matched keypoints come after these."""
+        a, b = other.pairs
+        indices = np.arange(len(a))[:, None] + (len(self.a), len(self.b))
+        wider = Evidence(Keypoints.join([self.a, a]), Keypoints.join([self.b, b]), self.matches)
+        return wider.with_matches(Matches(indices, other.matches.scores))
+
+    def distinct(self) -> "Evidence":
+        """Of matches that join the same two places, as second orientations and tilts give, the best one."""
+        rows = np.argsort(-self.matches.scores, kind="stable")
+        i, j = self.matches.indices[rows].T
+        cells = np.hstack([self.a.xy[i], self.b.xy[j]]) / _SAME_PLACE
+        keys = cells.astype(np.int64).astype(np.uint16).view(np.uint64)[:, 0]
+        return self.only(np.sort(rows[np.unique(keys, return_index=True)[1]]))

@@ -1,0 +1,93 @@
+"""One side of a pair: its image, and the further features that a hard pair may ask of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.features import Features
+from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.selection import allowed
+from tiepoint.formats.images import as_image
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.tilts import tilt
+from tiepoint.pipeline import roles
+from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, select_keypoints
+from tiepoint.pipeline.method import Method
+import os
+
+E = lambda k, d: type(d)(os.environ.get(k, d))
+
+_TILTED_PIXELS = E("TP", 600_000)  # larger images are reduced to this before they are tilted
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An image with its plain features."""
+
+    space: ScaleSpace
+    mask: np.ndarray | None
+    method: Method
+    budget: int
+    features: Features
+
+    @classmethod
+    def of(cls, image: ImageLike, mask: ImageLike | None, method: Method, budget: int) -> "View":
+        """Reads an image and extracts its features."""
+        space = ScaleSpace(as_image(image))
+        region = None if mask is None else read_mask(mask, space.size)
+        keypoints = select_keypoints(space, method, budget, region)
+        return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
+
+    def strongest(self, share: float) -> Features:
+        """The best features, up to a share of the budget."""
+        return self.features[: math.ceil(share * self.budget)]
+
+    def redescribed(self, descriptor: roles.Descriptor, share: float) -> Features:
+        """The best keypoints under another descriptor."""
+        return describe_keypoints(self.space, self.strongest(share).keypoints, descriptor)
+
+    def inverted(self, share: float) -> Features:
+        """The best features of the negative image."""
+        keypoints = self.strongest(share).keypoints
+        if not self.method.detector.upright:  # every gradient points the other way
+            keypoints = replace(keypoints, frames=-keypoints.frames)
+        return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
+
+    def tilted(self, factor: float, directions: int, share: float) -> Features:
+        """Features of simulated views in evenly spaced directions, with their frames in this image."""
+        zoom = min(math.sqrt(_TILTED_PIXELS / self.space.grey.size), 1)
+        count = math.ceil(share * self.budget / directions)
+        angles = [math.pi * k / directions for k in range(directions)]
+        return join_features(threads.run(lambda angle: self._tilted(factor, angle, zoom, count), angles))
+
+    def _tilted(self, factor: float, direction: float, zoom: float, count: int) -> Features:
+        view = tilt(self.space, factor, direction, zoom)
+        space = ScaleSpace(Image(view.pixels))
+
+        def usable(keypoints: Keypoints) -> np.ndarray:
+            back = view.to_image(keypoints)
+            inside = ((back.xy >= 0) & (back.xy <= np.subtract(self.space.size, 1))).all(1)
+            return inside & allowed(back, self.mask, self.space.valid)
+
+        keypoints = choose_keypoints(space, self.method, count, usable)
+        features = describe_keypoints(space, keypoints, self.method.descriptor)
+        return replace(features, keypoints=view.to_image(keypoints), size=self.space.size)
+
+
+def join_features(parts: Sequence[Features]) -> Features:
+    """All of `parts`, which share a descriptor and an image."""
+    keypoints = Keypoints.join([part.keypoints for part in parts])
+    return replace(
+        parts[0], keypoints=keypoints, descriptors=np.concatenate([part.descriptors for part in parts])
+    )
+
+
+def masked(features: Features, mask: ImageLike | None) -> Features:
+    """The features within a mask."""
+    if mask is None:
+        return features
+    return features[allowed(features.keypoints, read_mask(mask, features.size or as_image(mask).size), None)]
