@@ -22,14 +22,19 @@ if TYPE_CHECKING:
     from tiepoint.descriptors.tienet import Tienet as Tienet
     from tiepoint.detectors.dog import Dog as Dog
     from tiepoint.detectors.orientation import Orientation as Orientation
+    from tiepoint.formats.archive import load as load
     from tiepoint.formats.images import read_image as read_image
     from tiepoint.geometry.estimate import estimate as estimate
+    from tiepoint.matchers.nearest import Nearest as Nearest
     from tiepoint.pipeline.catalogue import methods as methods
     from tiepoint.pipeline.extract import describe as describe
     from tiepoint.pipeline.extract import detect as detect
     from tiepoint.pipeline.extract import extract as extract
     from tiepoint.pipeline.match import match as match
     from tiepoint.pipeline.matching import match_descriptors as match_descriptors
+    from tiepoint.report.keypoints import draw_keypoints as draw_keypoints
+    from tiepoint.report.matches import draw_matches as draw_matches
+    from tiepoint.report.saving import save as save
 
 _HOMES = {
     "describe": "pipeline.extract",
@@ -52,6 +57,11 @@ _HOMES = {
     "Matches": "core.matches",
     "TiepointError": "core.errors",
     "read_image": "formats.images",
+    "load": "formats.archive",
+    "save": "report.saving",
+    "draw_matches": "report.matches",
+    "draw_keypoints": "report.keypoints",
+    "Nearest": "matchers.nearest",
     "set_threads": "compute.threads",
 }
 __all__ = list(_HOMES)

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -28,16 +28,44 @@ def reading(path: PathLike, kind: str) -> Iterator[io.BufferedReader]:
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all."""
-    try:
-        with replacing(Path(path)) as file:
-            yield file
-    except OSError as error:
-        raise TiepointError(f"cannot write {quoted(path)}: {_cause(error)}") from error
+    with _blaming(path), replacing(Path(path)) as file:
+        yield file
+
+
+def suffix_of(path: PathLike) -> str:
+    """The extension, in lower case."""
+    return Path(path).suffix.lower()
+
+
+def check_output(path: PathLike, suffixes: Collection[str], inputs: Iterable[object] = ()) -> None:
+    """Refuses a path that could not be written, or that is one of the `inputs` under any name."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TiepointError(f"the output must be a path, not {type(path).__name__}")
+    target, sources = Path(path), [Path(x) for x in inputs if isinstance(x, (str, os.PathLike))]
+    with _blaming(path):
+        if target.is_dir():
+            raise TiepointError("it is a folder")
+        if suffix_of(path) not in suffixes:
+            raise TiepointError(f"its extension must be one of {', '.join(suffixes)}")
+        if not target.parent.is_dir():
+            raise TiepointError(f"there is no folder {quoted(target.parent)}")
+        if not os.access(target.parent, os.W_OK):
+            raise TiepointError("its folder is read-only")
+        if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
+            raise TiepointError("it is an input")
 
 
 def quoted(path: object) -> str:
     """A path as messages show it."""
     return repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
+
+
+@contextlib.contextmanager
+def _blaming(output: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, TiepointError) as error:
+        raise TiepointError(f"cannot write {quoted(output)}: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Reading image files, upright and at their own depth."""
+"""Reading image files, upright and at their own depth, and writing pictures."""
 
 import io
 import os
@@ -9,9 +9,10 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.access import PathLike, reading, suffix_of, writing
 
 MAX_PIXELS = 1_000_000_000
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 _SIGNATURES = {
     "JPEG": (b"\xff\xd8\xff",),
@@ -49,6 +50,23 @@ def as_image(image: ImageLike) -> Image:
     if isinstance(image, Image):
         return image
     return read_image(image) if isinstance(image, (str, os.PathLike)) else Image(image)
+
+
+def write_picture(pixels: np.ndarray, path: PathLike) -> None:
+    """Writes 8-bit RGB as PNG or JPEG."""
+    import imagecodecs
+
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise TiepointError(f"a picture must be (H, W, 3) uint8, not {pixels.shape} {pixels.dtype}")
+    pixels = np.ascontiguousarray(pixels)
+    if suffix_of(path) == ".png":
+        # On photographs, run lengths compress as well as zlib's search does, in a fraction of the time.
+        png = imagecodecs.PNG
+        data = imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
+    else:
+        data = imagecodecs.jpeg8_encode(pixels, level=92, subsampling="444")
+    with writing(path) as file:
+        file.write(data)
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

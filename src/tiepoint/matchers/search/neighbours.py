@@ -11,7 +11,7 @@ from tiepoint.compute.vector import LANES
 from tiepoint.matchers.search.encodings import Encoded, encode, panels_of, transposed
 from tiepoint.matchers.search.kernels import UNSEEN
 
-_ROWS_PER_SCAN = 256
+_ROWS_PER_SCAN = 512
 _ROWS_PER_RESCAN = 128
 
 

@@ -1,0 +1,42 @@
+"""Results in words, for captions and the terminal."""
+
+import numpy as np
+
+from tiepoint.core.geometry import Geometry
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 inlier" and "2,048 inliers"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def verdict(geometry: Geometry) -> str:
+    """The model and its error, or why there is none, in one line."""
+    if not geometry:
+        return f"No geometry: {geometry.reason}"
+    name = {"fundamental": "fundamental matrix", "essential": "essential matrix", "affine": "affine map"}
+    scene = "pure rotation" if geometry.scene == "rotation" else f"{geometry.scene} scene"
+    model = str(geometry.model)
+    return f"{name.get(model, model).capitalize()}, {scene}, rms {geometry.rms:.2f} px"
+
+
+def summary(geometry: Geometry) -> str:
+    """The verdict, its support and its numbers, in a few lines."""
+    rows = {}
+    if geometry.matrix is not None:
+        support = f"{len(geometry.points_a):,} of {counted(len(geometry.inliers), 'match', 'matches')}"
+        rows["tie points"] = support + (f", within {geometry.threshold:.2g} px" if geometry.threshold else "")
+        rows["matrix"] = _table(geometry.matrix, "13.6g")
+    if geometry.rotation is not None:
+        angle = np.degrees(np.arccos(np.clip((np.trace(geometry.rotation) - 1) / 2, -1, 1)))
+        rows["rotation"] = f"{_table(geometry.rotation, '13.6f')}   ({angle:.2f} degrees)"
+    if geometry.translation is not None:
+        rows["translation"] = _table(geometry.translation.reshape(1, 3), "13.6f")
+    if geometry.tried:
+        rows["tried"] = ", ".join(geometry.tried)
+    lines = [f"  {label:13}" + text.replace("\n", "\n" + " " * 15) for label, text in rows.items()]
+    return "\n".join([verdict(geometry), *lines])
+
+
+def _table(matrix: np.ndarray, style: str) -> str:
+    return "\n".join(" ".join(format(value, style) for value in row) for row in matrix)
