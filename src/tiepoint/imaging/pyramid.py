@@ -1,23 +1,25 @@
 """The blurred copies of an image that patches are cut from."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
-from tiepoint.compute.vector import LANES, Vector, to_float, to_int
+from tiepoint.compute.vector import LANES, Vector, even_lanes, to_float, to_int
 from tiepoint.imaging.intensity import BRIGHTEST, DARKEST
 from tiepoint.imaging.octaves import CAMERA_BLUR, Octave
 
 SOURCE = -1  # the level before an octave's first: the unblurred image
 ALIGNMENT = 256  # levels start on multiples of this many words, so float32 holds their offsets exactly
+_SMOOTH = 1.5  # a level with more blur than this, in its own pixels, loses nothing at half the size
 _UNITS = 32766 / (BRIGHTEST - DARKEST)
 
 
 class Pyramid:
-    """The image and every second Gaussian level, each at the finest resolution that computes it.
+    """The image and every second Gaussian level, each no larger than its blur needs.
 
     A 32-bit word holds a pixel and the one below it in 15 bits each, so that one 64-bit load
     fetches all four neighbours of a sample.
@@ -29,38 +31,49 @@ class Pyramid:
     """
 
     def __init__(self, octaves: list[Octave]) -> None:
-        kept = [(octaves[0], SOURCE)] + [
-            (octave, level)
-            for octave in octaves
-            for level in range(octave.count if octave is octaves[-1] else octave.seed)
-            if (octave.first + level) % 2 == 1
-        ]
-        self._places: dict[Octave, list[tuple[int, int, int]]] = {octave: [] for octave in octaves}
+        self._places: dict[Octave, list[tuple[int, ...]]] = {octave: [] for octave in octaves}
         rows, offset, sharper = [], 0, 0.0
-        for octave, level in kept:
-            blur = CAMERA_BLUR if level == SOURCE else float(octave.sigma(level))
-            stride = round_up(octave.width + 1, LANES) | LANES
-            least = math.sqrt(sharper * blur)
-            rows.append(
-                (least, 1 / octave.step, octave.width - 1, octave.height - 1, stride, offset / ALIGNMENT)
-            )
-            self._places[octave].append((level, offset, stride))
-            offset, sharper = round_up(offset + stride * octave.height, ALIGNMENT), blur
+        for octave, level, blur, skip in kept_levels(octaves):
+            width, height = -(-octave.width // skip), -(-octave.height // skip)
+            stride = round_up(width + 1, LANES) | LANES
+            least, scale = math.sqrt(sharper * blur), 1 / (octave.step * skip)
+            rows.append((least, scale, width - 1, height - 1, stride, offset / ALIGNMENT))
+            self._places[octave].append((level, skip, offset, stride))
+            offset, sharper = round_up(offset + stride * height, ALIGNMENT), blur
         self.table = np.array(rows, np.float32)
         self.words = aligned(offset, np.int32)
 
     def places(self, octave: Octave) -> np.ndarray:
-        """(K, 3): the level, offset and stride of each level that is kept from an octave."""
-        return np.array(self._places[octave], np.int64).reshape(-1, 3)
+        """(K, 4): the level, skip, offset and stride of each level that is kept from an octave."""
+        return np.array(self._places[octave], np.int64).reshape(-1, 4)
+
+
+def kept_levels(octaves: list[Octave]) -> Iterator[tuple[Octave, int, float, int]]:
+    """The octave, level, blur in pixels of the image, and skip of each; a skip of 2 keeps every second pixel."""
+    yield octaves[0], SOURCE, CAMERA_BLUR, 1
+    for octave in octaves:
+        for level in range(octave.count - 1 if octave is octaves[-1] else octave.seed):
+            if (octave.first + level) % 2:
+                blur = float(octave.sigma(level))
+                yield octave, level, blur, 2 if blur > _SMOOTH * octave.step else 1
 
 
 @kernel(inline=True)
-def pack_row(planes: np.ndarray, row: int, below: int, width: int, words: np.ndarray, target: int) -> None:
+def pack_row(
+    planes: np.ndarray, row: int, stride: int, width: int, skip: int, words: np.ndarray, target: int
+) -> None:
     """Stores a row of a level, together with the row below it."""
     shift = 0.5 - DARKEST * _UNITS
-    for x in range(0, width, LANES):
-        upper, lower = load(planes, row + x) * _UNITS + shift, load(planes, below + x) * _UNITS + shift
-        store(words, target + x, to_int(upper) | (to_int(lower) << 16))
+    for at in range(row, row + width, skip * LANES):
+        below = at + skip * stride
+        upper, lower = load(planes, at), load(planes, below)
+        if skip == 2:
+            upper, lower = (
+                even_lanes(upper, load(planes, at + LANES)),
+                even_lanes(lower, load(planes, below + LANES)),
+            )
+        store(words, target, to_int(upper * _UNITS + shift) | (to_int(lower * _UNITS + shift) << 16))
+        target += LANES
 
 
 @kernel(inline=True)

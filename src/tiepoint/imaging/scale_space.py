@@ -89,9 +89,9 @@ class ScaleSpace:
 
 
 def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
-    """Nearly equal pieces that start on whole vectors."""
+    """Nearly equal pieces that start on whole vectors, also at half the size."""
     pieces = -(-length // longest)
-    return threads.spans(length, round_up(-(-length // pieces), 16))
+    return threads.spans(length, round_up(-(-length // pieces), 32))
 
 
 def _visit_tile(
@@ -169,9 +169,12 @@ def _keep_tile(
     """Hands the tile's share to the pyramid and to the next octave."""
     (left, top, width, height), (_, rows, stride) = box, planes.shape
     for k in range(len(places)):
-        for y in range(height):
-            row = ((places[k, 0] + 1) * rows + inset + y) * stride + inset
-            pack_row(planes, row, row + stride, width, words, places[k, 1] + (top + y) * places[k, 2] + left)
+        level, skip, offset, pitch = places[k, 0], places[k, 1], places[k, 2], places[k, 3]
+        for y in range(0, height, skip):
+            row = ((level + 1) * rows + inset + y) * stride + inset
+            pack_row(
+                planes, row, stride, width, skip, words, offset + (top + y) // skip * pitch + left // skip
+            )
     for y in range(0, height, 2):
         row, line = ((seed_level + 1) * rows + inset + y) * stride + inset, seed[(top + y) // 2, left // 2 :]
         for x in range((width + 1) // 2):

@@ -31,10 +31,16 @@ class Tilted:
         )
 
 
-def tilt(space: ScaleSpace, factor: float, direction: float, zoom: float) -> Tilted:
-    """The image scaled by `zoom`, and shrunk `factor` times more along `direction` (radians)."""
-    along = np.array([math.cos(direction), math.sin(direction)])
-    squeeze = zoom * (np.eye(2) - (1 - 1 / factor) * np.outer(along, along))
+def tilts(factor: float, directions: int) -> list[np.ndarray]:
+    """The symmetric 2×2 maps that shrink `factor` times along evenly spaced directions."""
+    angles = np.pi * np.arange(directions) / directions
+    return [
+        np.eye(2) - (1 - 1 / factor) * np.outer(axis, axis) for axis in np.c_[np.cos(angles), np.sin(angles)]
+    ]
+
+
+def simulate(space: ScaleSpace, squeeze: np.ndarray) -> Tilted:
+    """The image under a symmetric 2×2 map, without aliasing."""
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (np.array(space.size) - 1)
     # Any turn of the view is as good. Its box is smallest with one side of the image along an axis.
     turns = [np.array([(x, y), (-y, x)]) / math.hypot(x, y) for x, y in squeeze]

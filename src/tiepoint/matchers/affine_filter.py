@@ -35,8 +35,8 @@ class AffineFilter:
     """
 
     name: ClassVar[str] = "affine"
-    witnesses: int = 3
-    radius: float = 0.07
+    witnesses: int = 4
+    radius: float = 0.2
     tolerance: float = 0.35
     trusted: float = 0.2
 

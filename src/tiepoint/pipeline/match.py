@@ -85,13 +85,22 @@ def match(
 
     verifier = Verifier(first, second, images, chosen, model, cameras, threshold, seed)
     evidence, tried = search(first, second), [first.descriptor or "features"]
-    best = verifier.judge(evidence, 1)
-    further = attempts(*views) if images and effort != "fast" and len(first) and len(second) else iter(())
-    while effort == "max" or not (best.geometry and best.geometry.significance >= _SURE):
+    best = verdict = verifier.judge(evidence, 1)
+    further = (
+        attempts(*views, lambda: (verdict.evidence.pairs[0], verdict.refined.keypoints))
+        if images and effort != "fast" and len(first) and len(second)
+        else iter(())
+    )
+    while effort == "max" or not (
+        best.geometry
+        and best.geometry.significance >= _SURE
+        and best.geometry.inliers.mean() > E("SHARE", 0.4)
+    ):
         if (attempt := next(further, None)) is None:
             break
         tried.append(attempt[0])
-        evidence = evidence.joined(search(*attempt[1:]))
+        for features in attempt[1]:
+            evidence = evidence.joined(search(*features))
         verdict = verifier.judge(evidence, len(tried))
         best = max(best, verdict, key=lambda v: (bool(v.geometry), v.geometry.significance))
     return (verifier.complete(best) if best.geometry else best).result(tried)

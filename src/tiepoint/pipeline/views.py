@@ -13,7 +13,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed
 from tiepoint.formats.images import as_image
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.imaging.tilts import tilt
+from tiepoint.imaging.tilts import simulate
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, select_keypoints
 from tiepoint.pipeline.method import Method
@@ -50,6 +50,13 @@ class View:
         """The best keypoints under another descriptor."""
         return describe_keypoints(self.space, self.strongest(share).keypoints, descriptor)
 
+    def upright(self, share: float) -> Features:
+        """The best keypoints, unturned. A change of light upsets orientations sooner than positions."""
+        found = self.strongest(share).keypoints
+        found = found[np.sort(np.unique(found.xy.view(np.int64), return_index=True)[1])]
+        keypoints = Keypoints.from_points(found.xy, scales=found.scales * E("US", 1.0), scores=found.scores)
+        return describe_keypoints(self.space, keypoints, self.method.descriptor)
+
     def inverted(self, share: float) -> Features:
         """The best features of the negative image."""
         keypoints = self.strongest(share).keypoints
@@ -57,15 +64,17 @@ class View:
             keypoints = replace(keypoints, frames=-keypoints.frames)
         return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
 
-    def tilted(self, factor: float, directions: int, share: float) -> Features:
-        """Features of simulated views in evenly spaced directions, with their frames in this image."""
-        zoom = min(math.sqrt(_TILTED_PIXELS / self.space.grey.size), 1)
-        count = math.ceil(share * self.budget / directions)
-        angles = [math.pi * k / directions for k in range(directions)]
-        return join_features(threads.run(lambda angle: self._tilted(factor, angle, zoom, count), angles))
+    def tilted(self, squeezes: Sequence[np.ndarray], share: float) -> Features:
+        """Features of a simulated view for each symmetric 2×2 map, with their frames in this image."""
+        count = math.ceil(share * self.budget / len(squeezes))
+        return join_features(threads.run(lambda squeeze: self._tilted(squeeze, count), squeezes))
 
-    def _tilted(self, factor: float, direction: float, zoom: float, count: int) -> Features:
-        view = tilt(self.space, factor, direction, zoom)
+    def _tilted(self, squeeze: np.ndarray, count: int) -> Features:
+        view = simulate(
+            self.space,
+            squeeze
+            * min(math.sqrt(_TILTED_PIXELS / self.space.grey.size / np.linalg.norm(squeeze, 2) ** 2), 1),
+        )
         space = ScaleSpace(Image(view.pixels))
 
         def usable(keypoints: Keypoints) -> np.ndarray:
