@@ -109,6 +109,14 @@ def test_colour_modes(tmp_path, mode, suffix, shown):
     assert_reads(path, np.asarray(PIL.Image.open(path).convert(shown)))
 
 
+@pytest.mark.parametrize("options", [{"progressive": True}, {"keep_rgb": True}, {"restart_marker_rows": 1}])
+def test_jpeg_variants(tmp_path, options):
+    PIL.Image.fromarray(noise(41, 63, 3)).save(tmp_path / "a.jpg", **options)
+    with (tmp_path / "a.jpg").open("ab") as file:
+        file.write(b"what a phone appends")
+    assert_reads(tmp_path / "a.jpg", np.asarray(PIL.Image.open(tmp_path / "a.jpg")))
+
+
 def test_palettes(tmp_path):
     picture = PIL.Image.fromarray(noise(16, 24, 3)).convert("P")
     picture.save(tmp_path / "a.tif")
@@ -137,6 +145,8 @@ def test_unreadable_files_name_the_cause(tmp_path):
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "text.jpg").write_text("<html>")
     tifffile.imwrite(tmp_path / "bands.tif", noise(8, 8, 7), photometric="minisblack", planarconfig="contig")
+    tifffile.imwrite(tmp_path / "raw.dng", noise(8, 8, 3), subfiletype=1)
+    assert "only a preview" in refusal(tmp_path / "raw.dng")
     assert "no such file" in refusal(tmp_path / "é.jpg")
     assert "is a directory" in refusal(tmp_path)
     assert "is empty" in refusal(tmp_path / "empty.jpg")
@@ -145,7 +155,7 @@ def test_unreadable_files_name_the_cause(tmp_path):
 
 
 @pytest.mark.parametrize("name", [*SUFFIXES, "deep.png", "deep.tif", "deep.ppm"])
-@pytest.mark.parametrize("share", [0.002, 0.5, 0.95])
+@pytest.mark.parametrize("share", [0.003, 0.5, 0.95])
 def test_truncated_files_are_refused(tmp_path, name, share):
     path = tmp_path / f"a.{name}"
     cv2.imwrite(path, noise(90, 120, 3, dtype=np.uint16 if "deep" in name else np.uint8))

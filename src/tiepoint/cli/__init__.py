@@ -5,6 +5,7 @@ A subcommand imports the library only when it runs, so that help appears at once
 
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -45,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status. Any failure is one line on standard error."""
     for decoder in ("tifffile", "imagecodecs"):  # their warnings would precede our one line
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     try:
         return typer.main.get_command(app).main(arguments, "tiepoint", standalone_mode=False) or 0
     except TiepointError as error:

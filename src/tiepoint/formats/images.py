@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from importlib import import_module
 from typing import Any, BinaryIO
 
@@ -15,12 +16,12 @@ MAX_PIXELS = 1_000_000_000
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 _SIGNATURES = {
-    "JPEG": (b"\xff\xd8\xff",),
-    "PNG": (b"\x89PNG",),
-    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    "WebP": (b"RIFF",),
-    "BMP": (b"BM",),
-    "PNM": (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6", b"Pf"),
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WebP": rb"(?s)RIFF....WEBP",
+    "BMP": rb"BM",
+    "PNM": rb"P[1-6f]\s",
 }
 _PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
 _ORIENTATION_TAG = 274
@@ -35,8 +36,8 @@ def read_image(path: PathLike) -> Image:
     RGB, one-bit images 0 and 255, and transparency is the last channel.
     """
     with reading(path, "image") as file:
-        start = file.peek(4)
-        kind = next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
+        start = file.peek(12)
+        kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
         if kind is None:
             raise TiepointError(f"it is none of {', '.join(_SIGNATURES)}")
         pixels, orientation = _decode_tiff(file) if kind == "TIFF" else _decode(file.read(), kind)
@@ -130,6 +131,10 @@ def _decode_tiff(file: BinaryIO) -> tuple[np.ndarray, Any]:
         if not tiff.pages:
             raise TiepointError("the file is truncated")
         page = tiff.pages.first
+        if page.is_reduced:
+            raise TiepointError(
+                "its first page is only a preview, as in a camera's raw file; convert it first"
+            )
         _check_size(page.imagewidth, page.imagelength)
         _check_size(page.tilewidth, page.tilelength)
         colours = tifffile.PHOTOMETRIC(page.photometric).name

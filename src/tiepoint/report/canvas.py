@@ -57,7 +57,7 @@ class Canvas:
         # A huge image is thinned first, to no less than four pixels for each one shown.
         step = max(int(0.25 / panel.zoom.max()), 1)
         picture = PIL.Image.fromarray(_eight_bits(np.atleast_3d(image.pixels)[::step, ::step]))
-        box = (0, 0, *(length / step for length in panel.size))
+        box = 0, 0, panel.size[0] / step, panel.size[1] / step
         picture = picture.resize(panel.shown, PIL.Image.Resampling.BICUBIC, box, reducing_gap=2)
         area[...] = np.atleast_3d(np.asarray(picture.point(lambda value: round(value * brightness))))
 
@@ -94,21 +94,25 @@ class Canvas:
 
 def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     """Grey or RGB bytes. Other depths are stretched, and transparent or NaN pixels turn grey."""
-    has_alpha = pixels.shape[2] in (2, 4)
-    colour = pixels[..., : pixels.shape[2] - has_alpha]
-    shown = pixels[..., -1:] > 0 if has_alpha else None
-    if colour.dtype != np.uint8:
-        finite = np.isfinite(colour).all(axis=2, keepdims=True)
-        shown = finite if shown is None else shown & finite
-        sample = colour[shown[..., 0]].ravel()
-        sample = sample[:: len(sample) // 500_000 * 3 + 1].astype(np.float64)
-        low, high = (
-            np.percentile(sample, (_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT)) if len(sample) else (0, 0)
-        )
-        colour = np.stack([((band - low) * (255 / (high - low or 1))).clip(0, 255) for band in colour.T]).T
-    if shown is not None:
-        colour = np.where(shown, colour, _NO_DATA).astype(np.uint8)
-    return np.ascontiguousarray(colour[..., 0] if colour.shape[2] == 1 else colour)
+    bands = 3 if pixels.shape[2] >= 3 else 1
+    if pixels.dtype != np.uint8 or pixels.shape[2] > bands:
+        step = math.isqrt(pixels.size // 500_000) + 1
+        sample = pixels[::step, ::step]
+        values = sample[_visible(sample, bands)][:, :bands].astype(np.float64)
+        low, high = 0.0, 255.0
+        if pixels.dtype != np.uint8 and values.size:
+            low, high = np.percentile(values, (_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT))
+
+        def convert(strip: np.ndarray) -> np.ndarray:
+            levels = ((strip[..., :bands].astype(np.float64) - low) * (255 / (high - low or 1))).clip(0, 255)
+            return np.where(_visible(strip, bands)[..., None], levels, _NO_DATA).astype(np.uint8)
+
+        pixels = np.concatenate([convert(pixels[top : top + 32]) for top in range(0, len(pixels), 32)])
+    return pixels[..., 0] if bands == 1 else pixels
+
+
+def _visible(pixels: np.ndarray, bands: int) -> np.ndarray:
+    return np.isfinite(pixels).all(axis=2) & (pixels[..., bands:] > 0).all(axis=2)
 
 
 @kernel

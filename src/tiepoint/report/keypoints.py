@@ -8,7 +8,7 @@ from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.report import marks
 from tiepoint.report.backdrop import backdrop
-from tiepoint.report.canvas import Canvas, Panel
+from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted
 
 _LONGEST_SIDES = 1200, 2000
@@ -37,6 +37,7 @@ def draw_keypoints(image: ImageLike | Features, keypoints: Keypoints | Features)
     corners = int(np.clip(4 * np.sqrt(np.abs(frames).max(initial=0)), 16, 64))
     shapes, unit = marks.ellipses(panel.place(keypoints.xy), frames, corners), longest / 1400
     width = unit * np.clip(7 / max(len(keypoints), 1) ** 0.27, 0.6, 2)
+    canvas.stroke(shapes, INK, 2 * width, 0.35)
     canvas.stroke(shapes, marks.ramp(1 - marks.ranks(keypoints.scores)), width)
 
     legend = f"Frames of radius {_RADIUS} sigma, from yellow (strongest) to blue"

@@ -11,7 +11,7 @@ from tiepoint.report.backdrop import backdrop
 from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted, verdict
 
-_WIDTHS = 1400, 2400
+_WIDTHS = 1800, 2400
 _TALLEST = 1600
 _MOST_LINES = 48
 
@@ -24,17 +24,17 @@ def draw_matches(a: ImageLike | Features, b: ImageLike | Features, geometry: Geo
     """
     if not isinstance(geometry, Geometry):
         raise TiepointError(f"geometry must be a Geometry, not {type(geometry).__name__}")
-    images, sizes = zip(backdrop(a), backdrop(b), strict=True)
-    left, right = _side_by_side(*sizes)
-    canvas = Canvas([left, right], _WIDTHS[0])
-    canvas.show(left, images[0], 0.8)
-    canvas.show(right, images[1], 0.8)
+    (image_a, size_a), (image_b, size_b) = backdrop(a), backdrop(b)
+    left, right = _side_by_side(size_a, size_b)
+    canvas = Canvas([left, right], _WIDTHS[0] // 2)
+    canvas.show(left, image_a, 0.8)
+    canvas.show(right, image_b, 0.8)
 
     p, q = left.place(geometry.points_a), right.place(geometry.points_b)
     colours = marks.ramp(marks.ranks(p[:, 0]))
-    unit = canvas.pixels.shape[1] / 1400
+    unit = max(canvas.pixels.shape) / 1400
     # Marks shrink as they crowd, so that they never hide the photographs.
-    dot = unit * np.clip(32 / max(len(geometry.inliers), 1) ** 0.3, 2.2, 7)
+    dot = unit * np.clip(32 / max(len(geometry.inliers), 1) ** 0.3, 2.2, 9)
     outliers = _outliers(geometry, left, right)
     canvas.outlined(
         marks.crosses(outliers, 0.45 * dot + 0.5 * unit), marks.RED, max(0.22 * dot, 1.1), 0.3 * unit
@@ -43,8 +43,9 @@ def draw_matches(a: ImageLike | Features, b: ImageLike | Features, geometry: Geo
         canvas.outlined(marks.dots(points), colours, dot, 0.5 * unit)
     joined = marks.spread_out(p, _MOST_LINES)
     lines = np.stack([p[joined], q[joined]], axis=1)
-    canvas.stroke(lines, INK, 1.9 * unit, 0.25)
-    canvas.stroke(lines, colours[joined], 0.9 * unit, 0.85)
+    line = max(0.9 * unit, 0.17 * dot)
+    canvas.stroke(lines, INK, line + unit, 0.3)
+    canvas.stroke(lines, colours[joined], line, 0.9)
     for points in (p, q):
         canvas.outlined(marks.dots(points[joined]), colours[joined], max(dot, 5.5 * unit), unit)
 

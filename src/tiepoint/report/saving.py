@@ -1,6 +1,7 @@
 """Saving a result in the format that a file's extension names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def save(
         raise TiepointError(
             f"only Features, a Geometry or a picture can be saved, not {type(result).__name__}"
         )
-    sources = list(images) if isinstance(images, (tuple, list)) else [images]
+    sources: list[Any] = list(images) if isinstance(images, (tuple, list)) else [images]
     files = [source.name if isinstance(source, Image) else source for source in sources]
     check_output(path, PICTURE_SUFFIXES if isinstance(result, np.ndarray) else SUFFIXES, files)
     if isinstance(result, np.ndarray):

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pytest
+
+import tiepoint as tp
+from tiepoint.formats.cameras import parse_camera
+
+K = [[1379.74, 0, 760.095], [0, 1382.08, 503.155], [0, 0, 1]]
+LENS = [-0.1, 0.02, 0, 0.001]
+ROWS = "1379.74 0 760.095\n0 1382.08 503.155\n0 0 1\n"
+
+
+def from_file(tmp_path, text):
+    (tmp_path / "camera.txt").write_bytes(text.encode())
+    return parse_camera(str(tmp_path / "camera.txt"), "photos/a.jpg")
+
+
+def test_numbers():
+    camera = parse_camera("1379.74, 1382.08,760.095,503.155,-0.1,0.02,0,1e-3")
+    assert (camera.matrix.tolist(), camera.distortion.tolist()) == (K, LENS)
+    for text, cause in {
+        "1000,500,400": "fx,fy,cx,cy",
+        "1,1,0,0,0.1": "coefficients",
+        "nan,1,0,0": "NaN",
+    }.items():
+        with pytest.raises(tp.TiepointError, match=cause):
+            parse_camera(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS,
+        "\ufeff# left\r\n" + ROWS.replace(" ", ";").replace("\n", "\r\n"),
+        ROWS.replace(" ", ", "),
+        str(np.array(K)),
+        json.dumps({"K": K, "size": [1536, 1024]}),
+        json.dumps({"b.jpg": {"K": np.eye(3).tolist()}, "a.jpg": {"K": K}}),
+    ],
+)
+def test_files(tmp_path, text):
+    assert from_file(tmp_path, text).matrix.tolist() == K
+
+
+def test_json_with_a_lens(tmp_path):
+    assert from_file(tmp_path, json.dumps({"K": K, "distortion": LENS})).distortion.tolist() == LENS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ROWS.replace(".", ","), "nine numbers"),
+        (ROWS + "0.1 0.2", "nine numbers"),
+        (str(np.array(K).T), "intrinsic matrix must be"),
+        (json.dumps({"b.jpg": {"K": K}}), 'no "K".*a.jpg'),
+        (json.dumps({"K": K, "dist_coeffs": LENS}), "dist_coeffs"),
+        ('{"K": [', "damaged"),
+    ],
+)
+def test_doubtful_files_are_refused(tmp_path, text, cause):
+    with pytest.raises(tp.TiepointError, match=f"camera.txt.*{cause}"):
+        from_file(tmp_path, text)
