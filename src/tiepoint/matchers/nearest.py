@@ -14,7 +14,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matchers.search.neighbours import Neighbours, Search
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,30 +56,31 @@ class Nearest:
             rows = rows[backward.indices[forward.indices[rows, 0], 0] == rows]
         pairs = np.stack([rows, forward.indices[rows, 0]], axis=1)
 
-        # For each side and pair: the ratio to the second neighbour, and whether that one is a true rival.
-        sides = [(forward, b.keypoints.xy), (backward, a.keypoints.xy)][: 2 if mutual else 1]
-        distances = forward.distances[rows, 0]
-        ratios = np.stack(
-            [_ratios(distances, near.distances[pairs[:, k], 1]) for k, (near, _) in enumerate(sides)]
-        )
         limit = ratio if ratio < 1 else np.inf
-        if self.separation:
-            unsettled = np.stack(
-                [self._too_close(xy, near.indices[pairs[:, k]]) for k, (near, xy) in enumerate(sides)]
-            )
-            for side, (_, xy) in enumerate(sides):
-                # Search again only for pairs that no settled ratio has ruled out.
-                again = np.flatnonzero(unsettled[side] & (unsettled | (ratios < limit)).all(axis=0))
-                centres = xy[pairs[again, 1 - side]]
-                rivals = search.nearest_apart(side, pairs[again, side], centres, xy, self.separation)
-                ratios[side, again], unsettled[side] = _ratios(distances[again], rivals), False
-        worst = ratios.max(axis=0)
+        sides = [(forward, b.keypoints.xy), (backward, a.keypoints.xy)]
+        worst = self._worst_ratios(search, pairs, sides if mutual else sides[:1], limit)
         kept = worst < limit
         return Matches(pairs[kept], 1 - worst[kept])
 
-    def _too_close(self, xy: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-        gaps = xy[neighbours[:, 0]] - xy[neighbours[:, 1]]
-        return (neighbours[:, 1] >= 0) & (np.hypot(gaps[:, 0], gaps[:, 1]) < self.separation)
+    def _worst_ratios(
+        self, search: Search, pairs: np.ndarray, sides: list[tuple[Neighbours, np.ndarray]], limit: float
+    ) -> np.ndarray:
+        """Each pair's worse ratio, given each side's neighbours and their places. Exact below `limit`."""
+        worst, doubts = np.zeros(len(pairs)), []
+        for side, (neighbours, xy) in enumerate(sides):
+            first, second = neighbours.indices[pairs[:, side]].T
+            distances, seconds = neighbours.distances[pairs[:, side]].T
+            ratios = _ratios(distances, seconds)
+            # A second neighbour that lies too close is no rival. Its ratio only bounds the true one.
+            close = np.hypot(*(xy[first] - xy[second]).T) < self.separation
+            worst = np.maximum(worst, ratios * ~close)
+            doubts.append((ratios * close, distances, xy[first], xy))
+        for side, (bounds, distances, centres, xy) in enumerate(doubts):
+            again = np.flatnonzero((bounds > worst) & (worst < limit))
+            if len(again):
+                rivals = search.nearest_apart(side, pairs[again, side], centres[again], xy, self.separation)
+                worst[again] = np.maximum(worst[again], _ratios(distances[again], rivals))
+        return worst
 
 
 def _ratios(distances: np.ndarray, rivals: np.ndarray) -> np.ndarray:
