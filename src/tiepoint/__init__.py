@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tiepoint.formats.archive import load as load
     from tiepoint.formats.images import read_image as read_image
     from tiepoint.geometry.estimate import estimate as estimate
+    from tiepoint.imaging.warp import warp as warp
     from tiepoint.matchers.nearest import Nearest as Nearest
     from tiepoint.pipeline.catalogue import methods as methods
     from tiepoint.pipeline.extract import describe as describe
@@ -44,6 +45,7 @@ _HOMES = {
     "match": "pipeline.match",
     "match_descriptors": "pipeline.matching",
     "methods": "pipeline.catalogue",
+    "warp": "imaging.warp",
     "Dog": "detectors.dog",
     "Orientation": "detectors.orientation",
     "Tienet": "descriptors.tienet",

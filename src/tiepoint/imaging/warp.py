@@ -1,0 +1,109 @@
+"""Warping an image by a homography."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.compute.buffers import scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.image import ImageLike
+from tiepoint.core.values import checked_array
+from tiepoint.formats.images import MAX_PIXELS, as_image
+from tiepoint.imaging.remap import Pixels, Resampled
+
+MAX_BYTES = 8 << 30  # of a result that is held in memory
+
+
+def warp(
+    image: ImageLike,
+    matrix: ArrayLike,
+    shape: tuple[int, ...],
+    *,
+    fill: float = 0,
+    interpolation: str = "cubic",
+) -> np.ndarray:
+    """An image resampled onto another grid, in its own type and channels.
+
+    The interpolation is bicubic, and anti-aliased wherever the image shrinks. Whole-pixel moves are exact.
+
+    Args:
+        matrix: 3×3 or 2×3, from the image's pixels to the output's.
+        shape: the output's height and width. A third entry, as in `reference.shape`, is ignored.
+        fill: the value outside the image.
+        interpolation: "cubic", or "nearest" for labels.
+    """
+    size = checked_size(shape)
+    pixels = as_image(image).pixels
+    check_memory(size, pixels)
+    return warped(pixels, matrix, size, fill=fill, interpolation=interpolation)[:, :]
+
+
+def warped(pixels: Pixels, matrix: ArrayLike, size: tuple[int, int], **options: Any) -> Resampled:
+    """`warp`, computed only where the result is sliced. The options are those of `Resampled`."""
+    inverse = np.linalg.inv(checked_matrix(matrix))
+    # A homography's sign is free, but only one side of its horizon is seen: the side that the output's centre
+    # shows, or else that of the image's centre.
+    extent = np.array(pixels.shape[1::-1])
+    x, y, w = inverse @ [(size[1] - 1) / 2, (size[0] - 1) / 2, 1]
+    if not (w and 0 <= x / w < extent[0] and 0 <= y / w < extent[1]):
+        w = np.linalg.solve(inverse, [*(extent - 1) / 2, 1])[2]
+    inverse *= math.copysign(1, w)
+
+    def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        x, y = scratch("warp positions", (2, height, width), np.float64)
+        _project(inverse, top, left, x, y)
+        return x, y
+
+    return Resampled(pixels, mapping, size, **options)
+
+
+def checked_matrix(matrix: ArrayLike) -> np.ndarray:
+    """An invertible 3×3 matrix, from one of that shape or an affine 2×3 one."""
+    array = checked_array("the matrix", matrix, (None, 3), np.float64)
+    if len(array) not in (2, 3):
+        raise TiepointError(f"the matrix must be 3×3 or 2×3, not {len(array)}×3")
+    array = np.vstack([array, [0, 0, 1]])[:3]
+    # The determinant is compared with its own terms, so that neither scale nor a large shift matters.
+    left, right = np.roll(array[1], -1) * np.roll(array[2], -2), np.roll(array[1], -2) * np.roll(array[2], -1)
+    if abs(array[0] @ (left - right)) <= 1e-12 * abs(array[0]) @ (abs(left) + abs(right)):
+        raise TiepointError("the matrix is singular")
+    return array
+
+
+def checked_size(shape: Any) -> tuple[int, int]:
+    """An output's height and width, within the limit."""
+    if not isinstance(shape, (tuple, list, np.ndarray)) or len(shape) not in (2, 3):
+        raise TiepointError(f"the shape must be (height, width), not {shape!r}")
+    check_count("the height", shape[0])
+    check_count("the width", shape[1])
+    height, width = int(shape[0]), int(shape[1])
+    if height * width > MAX_PIXELS:
+        raise TiepointError(f"a canvas of {width:,} × {height:,} pixels is over the limit of {MAX_PIXELS:,}")
+    return height, width
+
+
+def check_memory(size: tuple[int, int], like: Pixels) -> None:
+    """Refuses to hold in memory a canvas of `size` with the type and channels of `like`, if it is too large."""
+    needed = math.prod((*size, *like.shape[2:])) * like.dtype.itemsize
+    if needed > MAX_BYTES:
+        raise TiepointError(
+            f"a canvas of {size[1]:,} × {size[0]:,} pixels needs {needed / 2**30:.1f} GiB, "
+            f"over the limit of {MAX_BYTES >> 30} GiB"
+        )
+
+
+@kernel
+def _project(h: np.ndarray, top: int, left: int, x: np.ndarray, y: np.ndarray) -> None:
+    xu, yu, wu = h[0, 0], h[1, 0], h[2, 0]
+    for row in range(len(x)):
+        v = top + row
+        x0, y0, w0 = h[0, 1] * v + h[0, 2], h[1, 1] * v + h[1, 2], h[2, 1] * v + h[2, 2]
+        xs, ys = x[row], y[row]
+        for column in range(len(xs)):
+            u = np.float64(np.int32(left + column))
+            w = wu * u + w0
+            scale = 1 / w if w > 0 else np.nan
+            xs[column], ys[column] = (xu * u + x0) * scale, (yu * u + y0) * scale

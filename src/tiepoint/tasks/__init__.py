@@ -1,0 +1,1 @@
+"""Whole jobs built on matching: aligning, rectifying and stitching images."""
