@@ -3,7 +3,7 @@
 | Descriptors | A word holds | The steps add up |
 |---|---|---|
 | bytes up to 127 | four bytes | -q · t, and terms that the offsets cancel as they complete the square |
-| other bytes | two 16-bit numbers | the same |
+| other bytes | four with VNNI, else two of 16 bits | the same |
 | real numbers | one float32 | (q - t)², which cannot cancel as a difference of norms does |
 | bit strings | 32 bits | the number of differing bits |
 
@@ -26,9 +26,8 @@ from tiepoint.matchers.search.kernels import BLOCK, Kernels, Step, kernels_for
 
 # The offset of padding, and more than any true distance. As a float it is 2.
 FAR = 2**30
-# Flipping bits negates a query: a byte q becomes 127 - q in even words and -1 - q in odd ones.
-_BYTE_FLIPS = np.array([0x7F7F7F7F, -1], np.int32)
-_SHORT_FLIPS = np.array([-1, -1], np.int32)
+# Flipping these bits of a word negates the numbers in it: q becomes 127 - q, or -1 - q.
+_LOW_SEVEN, _ALL = 0x7F7F7F7F, -1
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,10 @@ def encode(a: np.ndarray, b: np.ndarray, metric: str) -> Encoding:
         return Encoding(first, second, kernels_for(steps.bits, 1), lambda totals: totals)
     if a.dtype == np.uint8 and a.shape[1] * 255**2 < FAR:
         if max(a.max(initial=0), b.max(initial=0)) < 128:
-            return _integers(a, b, np.uint8, steps.small_bytes, _BYTE_FLIPS)
-        return _integers(a, b, np.int16, steps.shorts, _SHORT_FLIPS)
+            return _integers(a, b, np.uint8, steps.small_bytes, (_LOW_SEVEN, _ALL))
+        if steps.MULTIPLIES_WHOLE_BYTES:
+            return _integers(a, b, np.uint8, steps.whole_bytes, (_LOW_SEVEN, _LOW_SEVEN))
+        return _integers(a, b, np.int16, steps.shorts, (_ALL, _ALL))
     return _floats(a, b)
 
 
@@ -115,8 +116,9 @@ def _plain(values: np.ndarray, kind: type) -> Encoded:
     return Encoded(count, words, offsets, panels_of(words), offsets.copy())
 
 
-def _integers(a: np.ndarray, b: np.ndarray, kind: type, step: Step, flips: np.ndarray) -> Encoding:
-    kernels = kernels_for(step, 2)
+def _integers(a: np.ndarray, b: np.ndarray, kind: type, step: Step, masks: tuple[int, int]) -> Encoding:
+    """`masks` are the bits to flip in the even and the odd words of a query."""
+    kernels, flips = kernels_for(step, 2), np.array(masks, np.int32)
 
     def prepare(values: np.ndarray) -> Encoded:
         side = _plain(values, kind)

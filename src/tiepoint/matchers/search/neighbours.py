@@ -74,7 +74,8 @@ class Search:
         a, b = self._sets
         panels, offsets = transposed(b.panels), transposed(b.target_offsets.reshape(-1, LANES))
         # At least two groups, even if one is padding. Each thread takes its spans in rising order.
-        spans = threads.spans(max(round_up(a.count, LANES), 2 * LANES), _ROWS_PER_SCAN)
+        size = min(round_up(a.count // (2 * threads.thread_count()) + 1, 128), _ROWS_PER_SCAN)
+        spans = threads.spans(max(round_up(a.count, LANES), 2 * LANES), size)
         count = min(threads.thread_count(), len(spans))
         waiting = deque([*spans, *[None] * count])
         rankings = aligned((count, len(panels), 4, LANES), np.int32)

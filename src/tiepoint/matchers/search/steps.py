@@ -5,8 +5,10 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.target import FEATURES, TARGET
 from tiepoint.compute.vector import Vector, as_floats, as_ints, count_ones, dot2, dot4, splat
 
+# VNNI's product takes all eight bits of its unsigned factor, which `dot4` does not promise elsewhere.
+MULTIPLIES_WHOLE_BYTES = TARGET.name.endswith("vnni")
 # Only AMD has SSE4a, and only there do additions have ports of their own beside the multipliers.
-_ADDING_IS_CHEAPER = TARGET.name.endswith("vnni") and "sse4a" in FEATURES
+_ADDING_IS_CHEAPER = MULTIPLIES_WHOLE_BYTES and "sse4a" in FEATURES
 _COUNTS_WHOLE_WORDS = "avx512vpopcntdq" in FEATURES
 
 
@@ -15,9 +17,14 @@ def small_bytes(total: Vector, q0: Vector, q1: Vector, t0: Vector, t1: Vector) -
     """The bytes of `q1` are negative, and all others in 0..127."""
     if _ADDING_IS_CHEAPER:
         # Winograd's inner product (1968): (q0 + t1)(q1 + t0) holds both products, and two terms that
-        # depend on one side only. VNNI itself takes all eight bits of the first factor.
+        # depend on one side only.
         return dot4(total, q0 + t1, add_bytes(q1, t0))
     return dot8(total, t0, q0, t1, q1)
+
+
+@kernel(inline=True)
+def whole_bytes(total: Vector, q0: Vector, q1: Vector, t0: Vector, t1: Vector) -> Vector:
+    return dot4(dot4(total, t0, q0), t1, q1)
 
 
 @kernel(inline=True)
