@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import load, store
+from tiepoint.compute.vector import LANES, select, splat
 from tiepoint.geometry.scoring import U, V, X, Y
 
 # The cross-product matrices of the three axes: the directions in which a rotation can move.
 TURNS = np.array([np.cross(np.eye(3), axis) for axis in np.eye(3)])
+# A basis of the matrices with no trace: all the ways to change a matrix but its scale.
+TRACELESS = np.eye(9)[:8].reshape(8, 3, 3) - np.eye(9)[:8, [0, 4]].sum(1)[:, None, None] * np.diag([0, 0, 1])
 # Vectors with no special direction, to complete a basis with.
 _GENERIC = np.sin(np.arange(1.0, 82.0) ** 2).reshape(9, 9)
 
@@ -47,36 +51,57 @@ def dot(a: Any, b: Any) -> float:
 
 
 @kernel(inline=True)
-def triple(array: np.ndarray, row: int, first: int, step: int) -> Any:
-    """Three entries of a row: a row (step 1) or a column (step 3) of the 3×3 matrix that it holds."""
-    return array[row, first], array[row, first + step], array[row, first + 2 * step]
+def triple(array: np.ndarray, row: int, first: int) -> Any:
+    """Three entries of a row, as a tuple."""
+    return array[row, first], array[row, first + 1], array[row, first + 2]
+
+
+@kernel(inner=True)
+def _null_spaces(samples: np.ndarray, first: int, bases: np.ndarray) -> None:
+    """Matrices that fit a sample of m matches, in rows m to 8 of `bases`: (9, 9, LANES), a lane a sample.
+
+    Gram-Schmidt needs no pivots, so all lanes keep in step, and it favours no entry that a special motion
+    could make zero. float32 moves the points by far less than their noise.
+    """
+    size = samples.shape[1]
+    for lane in range(LANES):
+        sample = samples[min(first + lane, len(samples) - 1)]
+        for k in range(size):
+            bases[k, 6, lane], bases[k, 7, lane] = sample[k, X], sample[k, Y]
+            bases[k, 2, lane], bases[k, 5, lane] = sample[k, U], sample[k, V]
+    for k in range(9):
+        row = 9 * k * LANES
+        store(bases, row + 8 * LANES, splat(1.0))
+        for j in range(9):
+            product = load(bases, row + (j // 3 * 3 + 2) * LANES) * load(bases, row + (6 + j % 3) * LANES)
+            store(bases, row + j * LANES, product if k < size else splat(_GENERIC[k, j]))
+    for k in range(8):
+        row, scale = 9 * k * LANES, splat(0.0)
+        for i in range(k, 9):
+            other, shared = 9 * i * LANES, splat(0.0)
+            for j in range(0, 9 * LANES, LANES):
+                shared += load(bases, row + j) * load(bases, other + j)
+            if i == k:
+                scale = select(shared > 1e-11, 1 / shared, 0.0)  # a dependent row constrains nothing
+                continue
+            for j in range(0, 9 * LANES, LANES):
+                store(bases, other + j, load(bases, other + j) - shared * scale * load(bases, row + j))
 
 
 @kernel(inline=True)
-def epipolar_null_space(sample: np.ndarray, basis: np.ndarray) -> None:
-    """Fills the rows of a 9×9 array after the first `len(sample)` with matrices that fit the sample.
+def null_space_of(samples: np.ndarray, index: int, bases: np.ndarray, basis: np.ndarray) -> None:
+    """Writes the null space of one sample to the last rows of a 9×9 array. Call it on each sample in turn."""
+    lane = index % LANES
+    if lane == 0:
+        _null_spaces(samples, index, bases)
+    for i in range(samples.shape[1], 9):
+        for j in range(9):
+            basis[i, j] = bases[i, j, lane]
 
-    Gram-Schmidt needs no pivots, and so favours no entry that a special motion could make zero.
-    """
-    for i in range(9):
-        for j in range(9):
-            basis[i, j] = _GENERIC[i, j]
-    for k in range(len(sample)):
-        a, b = (sample[k, X], sample[k, Y], 1.0), (sample[k, U], sample[k, V], 1.0)
-        for i in range(3):
-            for j in range(3):
-                basis[k, 3 * i + j] = b[i] * a[j]
-    for k in range(8):
-        length = 0.0
-        for j in range(9):
-            length += basis[k, j] * basis[k, j]
-        scale = 1 / length if length > 1e-24 else 0.0  # a dependent row constrains nothing
-        for i in range(k + 1, 9):
-            shared = 0.0
-            for j in range(9):
-                shared += basis[k, j] * basis[i, j]
-            for j in range(9):
-                basis[i, j] -= shared * scale * basis[k, j]
+
+@kernel(inline=True)
+def _times(models: np.ndarray, k: int, a: Any) -> Any:
+    return dot(triple(models, k, 0), a), dot(triple(models, k, 3), a), dot(triple(models, k, 6), a)
 
 
 @kernel(inline=True)
@@ -86,21 +111,11 @@ def is_oriented(models: np.ndarray, k: int, sample: np.ndarray) -> bool:
     Chum, Werner and Matas, "Epipolar geometry estimation via RANSAC benefits from the oriented epipolar
     constraint", 2004.
     """
-    epipole = cross(triple(models, k, 0, 3), triple(models, k, 2, 3))
-    other = cross(triple(models, k, 1, 3), triple(models, k, 2, 3))
-    if dot(other, other) > dot(epipole, epipole):
-        epipole = other
-    other = cross(triple(models, k, 0, 3), triple(models, k, 1, 3))
-    if dot(other, other) > dot(epipole, epipole):
-        epipole = other
+    # The epipole of image b is on every epipolar line: here those of two points with no special place.
+    epipole = cross(_times(models, k, (0.31, -7.3, 1.0)), _times(models, k, (5.9, 0.73, 1.0)))
     ahead = 0
     for i in range(len(sample)):
-        a = sample[i, X], sample[i, Y], 1.0
-        line = (
-            dot(triple(models, k, 0, 1), a),
-            dot(triple(models, k, 3, 1), a),
-            dot(triple(models, k, 6, 1), a),
-        )
+        line = _times(models, k, (sample[i, X], sample[i, Y], 1.0))
         side = dot(line, cross(epipole, (sample[i, U], sample[i, V], 1.0)))
         ahead += int(side > 0) - int(side < 0)
     return abs(ahead) == len(sample)

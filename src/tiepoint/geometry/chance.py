@@ -17,7 +17,7 @@ from tiepoint.geometry.refinement import Fit
 from tiepoint.geometry.scoring import U, V, X
 
 # -log10 of the false alarms that a model may have. What is left of real matches' dependence needs a margin.
-LEAST_SIGNIFICANCE = 3.0
+LEAST_SIGNIFICANCE = 1.5
 _GRID = 256
 _CELLS_PER_EXTENT = 150
 _PAIRINGS = 2048

@@ -6,12 +6,13 @@ work and Python only decides.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.refinement import REACH, Fit, assess, optimise
+from tiepoint.geometry.refinement import REACH, Fit, assess, measure_noise, optimise
 from tiepoint.geometry.sampling import Sampler
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
@@ -21,6 +22,13 @@ _FIRST_BATCH, _LARGEST_BATCH = 64, 2048
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
 _RIVAL = 0.8
+_RIVALS = 2
+_NEAR = 3.0
+_FOCUS = 1.0
+_FEW = 10.0
+_RESTARTS = 16
+_ROUNDS = 3
+_RESAMPLES = 128
 
 
 def search(
@@ -58,15 +66,45 @@ def search(
         top = merits.argmax()
         if merits[top] <= (record if plain else _RIVAL * record):
             continue
-        matrix = matrices[top].reshape(3, -1)
         if plain:
-            best = assess(model, matrix, matches, threshold)
+            best = assess(model, matrices[top].reshape(3, -1), matches, threshold)
         else:
-            fit = optimise(model, model.project(matrix), matches, threshold, supports[top])
-            best = fit if best is None or fit.score > best.score else best
+            rivals = np.flatnonzero(scores > _RIVAL * max(record, scores[top]))
+            rivals = rivals[np.argsort(-scores[rivals], kind="stable")[:_RIVALS]]
+            best = optimise(model, matrices[rivals], matches, threshold, best)
         record = max(record, merits[top])
         good_share = max(good_share, _RIVAL * scores[top] / votes)
         limit = min(budget, samples_needed(model, matches.table[VOTE] @ best.inliers / votes))
+    return best
+
+
+def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit:
+    """Looks for a better optimum among samples of the matches near a fit, at the scale of their noise.
+
+    A sample of inliers is not always enough. Repeated structure puts false matches just beside their
+    epipolar lines, and a model bent to take them in wins at any threshold well above the noise.
+    """
+    model, best, reach = fit.model, fit, fit.threshold
+    for _ in range(_ROUNDS):
+        noise, threshold = measure_noise(replace(best, threshold=reach), matches, None)
+        near = matches.subset(best.squared < (_NEAR * max(threshold, reach)) ** 2)
+        if len(near) <= model.size:
+            break
+        # The fewer the matches, the more easily a narrow band fits their noise instead.
+        focus = noise * (_FOCUS + _FEW / math.sqrt(len(near)))
+        matrices = np.vstack(
+            [best.matrix.ravel(), model.solve(Sampler(near, model.size, 0, rng).draw(_RESAMPLES))]
+        )
+        results = np.empty((2, len(matrices)))
+        model.measure.score(matrices, near.blocks, REACH * focus, 0.0, 0.0, results)
+        start = optimise(model, best.matrix, near, focus)
+        found = optimise(
+            model, matrices[np.argsort(-results[0], kind="stable")[:_RESTARTS]], near, focus, start
+        )
+        before = assess(model, best.matrix, near, focus).score
+        best = assess(model, found.matrix, matches, threshold)
+        if found.score < 1.01 * before:
+            break
     return best
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.scoring import BLOCK, VOTE, Measure, U, V, X, Z
+from tiepoint.geometry.scoring import BLOCK, PRECISION, VOTE, Measure, U, V, X, Z
 
 # Default tolerances are stated for an image with this diagonal, and grow with larger ones.
 _USUAL_DIAGONAL = 1600.0
@@ -27,9 +27,9 @@ class Correspondences:
     """Matches in random order, so that any prefix is a fair sample.
 
     Attributes:
-        table: (6, N), with the rows that `scoring` names. Matches that share a point share one vote.
+        table: (7, N), with the rows that `scoring` names. Matches that share a point share one vote.
+            Precisions are inverse variances, around 1.
         source: (N,) the caller's row of each.
-        weights: (N,) inverse variances, around 1.
         quality: (N,) higher for matches that are likelier to be right; or `None`.
         centres: the origin on each side, in the caller's coordinates.
         unit: pixels in one unit.
@@ -39,7 +39,6 @@ class Correspondences:
 
     table: np.ndarray
     source: np.ndarray
-    weights: np.ndarray
     quality: np.ndarray | None
     centres: tuple[np.ndarray, np.ndarray]
     unit: float
@@ -53,18 +52,12 @@ class Correspondences:
         """The chosen matches, in the same coordinates."""
         rows = np.flatnonzero(mask)
         quality = None if self.quality is None else self.quality[rows]
-        table = self.table.take(rows, axis=1)
-        return replace(
-            self, table=table, source=self.source[rows], weights=self.weights[rows], quality=quality
-        )
+        return replace(self, table=self.table.take(rows, axis=1), source=self.source[rows], quality=quality)
 
     @functools.cached_property
     def blocks(self) -> np.ndarray:
-        """The table as the scoring kernels read it."""
-        blocks = aligned((len(self.table), round_up(len(self), BLOCK)), np.float32)
-        blocks[:, : len(self)] = self.table
-        blocks[:VOTE, len(self) :], blocks[VOTE, len(self) :] = np.nan, 0
-        return blocks
+        """The table as the vector kernels read it."""
+        return as_blocks(self.table)
 
     def from_pixels(self, side: int) -> np.ndarray:
         """The 3×3 matrix from pixels of image a (0) or b (1) to these coordinates."""
@@ -90,7 +83,7 @@ def prepare(
     """Takes at least one match, in pixels. `points_a` may be (N, 3), in space. NaN points fit no model."""
     count = len(points_a)
     source = rng.permutation(count)
-    table = np.zeros((VOTE + 1, count))
+    table = np.zeros((PRECISION + 1, count))
     a, b = table[X : X + points_a.shape[1]], table[U : V + 1]
     a[:], b[:] = points_a.take(source, axis=0).T, points_b.take(source, axis=0).T
     (centre_a, radius_a), (centre_b, radius_b) = centre_and_radius(a), centre_and_radius(b)
@@ -106,13 +99,15 @@ def prepare(
     if threshold is not None:
         pixel = min(pixel, threshold / unit)  # the caller's coordinates need not be pixels at all
     table[VOTE] = 1
+    table[PRECISION] = (
+        1 if weights is None else np.minimum(weights[source] / np.median(weights[weights > 0]), 1e6)
+    )
     slots = np.empty((2, 4 << count.bit_length()), np.int32)
     for row in (X, U):
         _share_votes(table[row], table[row + 1], 4 / pixel, slots, np.empty(count, np.int64), table[VOTE])
     return Correspondences(
         table=table,
         source=source,
-        weights=np.ones(count) if weights is None else weights[source] / np.median(weights[weights > 0]),
         quality=None if quality is None else quality[source],
         centres=(centre_a, centre_b),
         unit=unit,
@@ -128,6 +123,14 @@ def centre_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
     centre = np.sort(sample)[:, middle]
     squares = np.sort(np.square(sample - centre[:, None]).sum(0))
     return centre, math.sqrt(squares[middle] or squares[-1] or 1.0)
+
+
+def as_blocks(table: np.ndarray) -> np.ndarray:
+    """A table of matches in float32, padded to whole blocks with matches that fit nothing."""
+    count = table.shape[1]
+    blocks = aligned((len(table), round_up(count, BLOCK)), np.float32)
+    blocks[:, :count], blocks[:VOTE, count:], blocks[VOTE:, count:] = table, np.nan, 0
+    return blocks
 
 
 def squared_errors(measure: Measure, matrix: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -114,7 +114,7 @@ def refit(
         start = problem.threshold or max(
             search_threshold(model, matches, None), (found.threshold or 0) / matches.unit
         )
-        fit = polish(optimise(model, matrix, matches, start, 0), matches, problem.threshold)
+        fit = polish(optimise(model, matrix, matches, start), matches, problem.threshold)
         if np.count_nonzero(fit.inliers) <= model.size:
             return Geometry.none(f"too few of the new matches fit the {name} model", len(matches))
         scene = classify(fit, matches, problem.rig, problem.rng) if name in EPIPOLAR_MODELS else None

@@ -9,23 +9,25 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tiepoint.geometry.correspondences import Correspondences, squared_errors
+from tiepoint.geometry.correspondences import Correspondences, as_blocks, squared_errors
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.scoring import VOTE, worth
 
 # MAGSAC++'s cutoff in thresholds. At this width it weighs matches about as a truncated square does.
 REACH = 2.0
-_ENOUGH_INLIERS = 256
-_DAMPING = 1e-10
+_ENOUGH_INLIERS = 400
 
 # By the components of an error. Tolerances count in `Correspondences.pixel`.
+_NOISELESS = 1e-2
 _SEARCH_THRESHOLD = {1: 1.0, 2: 3.0}
 _LEAST_THRESHOLD = {1: 0.5, 2: 2.0}
 _MOST_THRESHOLD = {1: 6.0, 2: 10.0}
 _MEDIAN_IN_SIGMAS = {1: 0.6745, 2: 1.1774}
 _THRESHOLD_IN_SIGMAS = {1: 3.5, 2: 4.0}
-_CORE_IN_SIGMAS = {1: 2.0, 2: 4.0}
+_CUTOFF_IN_SIGMAS = {1: 7.0, 2: 8.0}
+_CORE_IN_SIGMAS = {1: 1.5, 2: 4.0}
 
 
 @dataclass(frozen=True)
@@ -70,34 +72,54 @@ def assess(
 
 
 def optimise(
-    model: Model, matrix: np.ndarray, matches: Correspondences, threshold: float, support: float
+    model: Model, matrices: ArrayLike, matches: Correspondences, threshold: float, best: Fit | None = None
 ) -> Fit:
-    """Local optimisation of a matrix with about `support` inliers, on enough matches to settle it."""
-    weights = np.ones(min(len(matches), int(len(matches) * _ENOUGH_INLIERS / max(support, 1))))
-    best, best_score = matrix, 0.0
-    for _ in range(12):
-        moved, score, _ = _step(model, matrix, matches, weights, REACH * threshold, math.inf)
-        if score > best_score:
-            best = matrix
-        if score < 1.003 * best_score:
+    """Local optimisation from each of several matrices. Returns the best of the results and of `best`."""
+    entries, cutoff, blocks = model.generators.shape[1], REACH * threshold, matches.blocks
+    matrices = np.array(matrices).reshape(-1, entries)
+    scores, supports = results = np.empty((2, len(matrices)))
+    model.measure.score(matrices, blocks, cutoff, 0.0, 0.0, results)
+    count = min(len(matches), int(len(matches) * _ENOUGH_INLIERS / max(supports.max(), 1)))
+    model.measure.descend(matrices, model.generators, blocks, count, cutoff, math.inf, 0.03 * cutoff**2)
+    model.measure.score(matrices, blocks, cutoff, 0.0, 0.0, results)
+    # Matches behind a camera can only lower a score, so the first score to fall short ends the look.
+    for index in np.argsort(-scores, kind="stable"):
+        if best and scores[index] <= best.score + 0.1:
             break
-        matrix, best_score = moved, score
-    return assess(model, best, matches, threshold)
+        fit = assess(model, model.project(matrices[index].reshape(3, -1)), matches, threshold)
+        best = best if best and best.score >= fit.score else fit
+    assert best
+    return best
 
 
 def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
     """The final fit on all the matches. With no threshold given, it follows the noise."""
-    model, matrix, components = fit.model, fit.matrix, fit.model.measure.components
+    model, components = fit.model, fit.model.measure.components
     for _ in range(2):
         noise, following = measure_noise(fit, matches, threshold)
-        weights = np.where(fit.squared < np.inf, matches.weights, 0.0)
-        cutoff, core = REACH * max(following, fit.threshold), _CORE_IN_SIGMAS[components] * noise
-        for _ in range(10):
-            matrix, _, gain = _step(model, matrix, matches, weights, cutoff, core)
-            if gain < 0.05 * noise**2:
-                break
-        fit = assess(model, matrix, matches, following, noise)
-    return fit
+        cutoff, core = _CUTOFF_IN_SIGMAS[components] * noise, _CORE_IN_SIGMAS[components] * noise
+        if components == 2:
+            cutoff = max(cutoff, REACH * max(following, fit.threshold))
+        near, matrix = (
+            as_blocks(matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1)),
+            fit.matrix.copy(),
+        )
+        model.measure.descend(
+            matrix.reshape(1, -1), model.generators, near, near.shape[1], cutoff, core, 0.02 * noise**2
+        )
+        fit = assess(model, model.project(matrix), matches, following, noise)
+    return _exactly(fit, matches) if noise < _NOISELESS * matches.pixel else fit
+
+
+def _exactly(fit: Fit, matches: Correspondences) -> Fit:
+    """Noiseless matches deserve all of float64, and for them the linear fit is exact."""
+    exact = fit.squared < (_NOISELESS * matches.pixel) ** 2
+    if fit.model.fit is None or exact.sum() < 2 * fit.model.size:
+        return fit
+    matrix = fit.model.fit(matches.table.compress(exact, axis=1))
+    linear = assess(fit.model, matrix, matches, fit.threshold, fit.noise)
+    better = linear.squared[exact].sum() < fit.squared[exact].sum() and linear.score > fit.score - 0.5
+    return linear if better else fit
 
 
 def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -> tuple[float, float]:
@@ -115,26 +137,4 @@ def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -
         # The model can bring a sample's worth of errors to zero, so those say nothing.
         noise = math.sqrt(ranked[(count + fit.model.size) // 2]) / _MEDIAN_IN_SIGMAS[components]
         window = min(max(_THRESHOLD_IN_SIGMAS[components] * noise, least), most)
-    return max(noise, 1e-9 * pixel), window
-
-
-def _step(
-    model: Model,
-    matrix: np.ndarray,
-    matches: Correspondences,
-    weights: np.ndarray,
-    cutoff: float,
-    core: float,
-) -> tuple[np.ndarray, float, float]:
-    """The matrix after one step, its score before, and the fall in squared error that the step promises."""
-    system = np.empty((matrix.size + 1, matrix.size + 1))
-    score = model.measure.normal_equations(matrix.ravel(), matches.table, weights, cutoff, core, system)
-    tangents = model.tangents(matrix)
-    normal, slope = tangents @ system[:-1, :-1] @ tangents.T, tangents @ system[-1, :-1]
-    size = normal.trace()
-    if not 0 < size < math.inf:
-        return matrix, score, 0.0
-    # Damping holds still the directions that the matches leave free, such as the matrix's scale.
-    normal.flat[:: len(normal) + 1] += _DAMPING * size
-    step = np.linalg.solve(normal, slope)
-    return model.project(matrix - (step @ tangents).reshape(matrix.shape)), score, step @ slope
+    return max(noise, 1e-3 * pixel), window

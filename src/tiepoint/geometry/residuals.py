@@ -1,16 +1,18 @@
 """The three ways in which a match can miss a model, each with its derivatives.
 
 A model is its matrix, flattened by rows. A match is (x, y) in image a, or (x, y, z) in space, and (u, v) in
-image b. The squared errors work on scalars and on vectors alike. The derivatives fill one row for each
-component of the error: its gradient over the matrix, then the component itself.
+image b. The squared errors work on scalars and on vectors alike. The derivatives work on vectors. They fill
+one row for each component of the error, with its gradient over the matrix and then the component itself,
+and return the square of a factor that all these still lack.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import store
+from tiepoint.compute.vector import LANES, Vector, splat
 
 
 @kernel(inline=True)
@@ -21,34 +23,38 @@ def _image_error(p: Any, q: Any, w: Any, u: Any, v: Any) -> Any:
 
 
 @kernel(inline=True)
-def _image_derivatives(m: np.ndarray, point: Any, u: float, v: float, rows: np.ndarray) -> None:
+def _image_derivatives(m: np.ndarray, point: Any, u: Vector, v: Vector, rows: np.ndarray) -> Vector:
     """For the projection of a homogeneous point by a matrix of three rows."""
     n = len(point)
-    p = q = w = 0.0
+    second = (3 * n + 1) * LANES
+    p = q = w = zero = splat(0.0)
     for i in range(n):
         p += m[i] * point[i]
         q += m[n + i] * point[i]
         w += m[2 * n + i] * point[i]
-    w = 1 / w
+    shrink = 1 / w
     for i in range(n):
-        rows[0, i] = rows[1, n + i] = point[i] * w
-        rows[1, i] = rows[0, n + i] = 0.0
-        rows[0, 2 * n + i] = -p * w * w * point[i]
-        rows[1, 2 * n + i] = -q * w * w * point[i]
-    rows[0, 3 * n], rows[1, 3 * n] = p * w - u, q * w - v
+        store(rows, i * LANES, point[i])
+        store(rows, (n + i) * LANES, zero)
+        store(rows, (2 * n + i) * LANES, -p * shrink * point[i])
+        store(rows, second + i * LANES, zero)
+        store(rows, second + (n + i) * LANES, point[i])
+        store(rows, second + (2 * n + i) * LANES, -q * shrink * point[i])
+    store(rows, 3 * n * LANES, p - u * w)
+    store(rows, second + 3 * n * LANES, q - v * w)
+    return shrink * shrink
 
 
 @kernel(inline=True)
 def transfer_error(m: np.ndarray, x: Any, y: Any, _z: Any, u: Any, v: Any) -> Any:
     """The squared distance in image b."""
-    return _image_error(
-        m[0] * x + m[1] * y + m[2], m[3] * x + m[4] * y + m[5], m[6] * x + m[7] * y + m[8], u, v
-    )
+    p, q = m[0] * x + m[1] * y + m[2], m[3] * x + m[4] * y + m[5]
+    return _image_error(p, q, m[6] * x + m[7] * y + m[8], u, v)
 
 
 @kernel(inline=True)
-def transfer_derivatives(m: np.ndarray, x: float, y: float, _z: float, u: float, v: float, rows: Any) -> None:
-    _image_derivatives(m, (x, y, 1.0), u, v, rows)
+def transfer_derivatives(m: np.ndarray, x: Any, y: Any, _z: Any, u: Any, v: Any, rows: np.ndarray) -> Vector:
+    return _image_derivatives(m, (x, y, splat(1.0)), u, v, rows)
 
 
 @kernel(inline=True)
@@ -59,10 +65,8 @@ def reprojection_error(m: np.ndarray, x: Any, y: Any, z: Any, u: Any, v: Any) ->
 
 
 @kernel(inline=True)
-def reprojection_derivatives(
-    m: np.ndarray, x: float, y: float, z: float, u: float, v: float, rows: Any
-) -> None:
-    _image_derivatives(m, (x, y, z, 1.0), u, v, rows)
+def reprojection_derivatives(m: np.ndarray, x: Any, y: Any, z: Any, u: Any, v: Any, rows: Any) -> Vector:
+    return _image_derivatives(m, (x, y, z, splat(1.0)), u, v, rows)
 
 
 @kernel(inline=True)
@@ -81,13 +85,14 @@ def sampson_error(m: np.ndarray, x: Any, y: Any, _z: Any, u: Any, v: Any) -> Any
 
 
 @kernel(inline=True)
-def sampson_derivatives(m: np.ndarray, x: float, y: float, _z: float, u: float, v: float, rows: Any) -> None:
+def sampson_derivatives(m: np.ndarray, x: Any, y: Any, _z: Any, u: Any, v: Any, rows: np.ndarray) -> Vector:
     miss, dx, dy, du, dv = _epipolar_terms(m, x, y, u, v)
-    scale = 1 / math.sqrt(dx * dx + dy * dy + du * du + dv * dv)
-    move = miss * scale * scale
-    a, b = (x, y, 1.0), (u, v, 1.0)
-    move_a, move_b = (move * dx, move * dy, 0.0), (move * du, move * dv, 0.0)
+    shrink = 1 / (dx * dx + dy * dy + du * du + dv * dv)
+    move, zero, one = miss * shrink, splat(0.0), splat(1.0)
+    a, b = (x, y, one), (u, v, one)
+    moved_a, move_b = (x - move * dx, y - move * dy, one), (move * du, move * dv, zero)
     for i in range(3):
         for j in range(3):
-            rows[0, 3 * i + j] = scale * (b[i] * (a[j] - move_a[j]) - move_b[i] * a[j])
-    rows[0, 9] = miss * scale
+            store(rows, (3 * i + j) * LANES, b[i] * moved_a[j] - move_b[i] * a[j])
+    store(rows, 9 * LANES, miss)
+    return shrink

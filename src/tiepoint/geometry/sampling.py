@@ -20,16 +20,16 @@ class Sampler:
 
     def __init__(self, matches: Correspondences, size: int, horizon: int, rng: np.random.Generator) -> None:
         self.drawn = 0
-        self._table, self._size, self._horizon, self._rng = matches.table, size, horizon, rng
-        self._ranked = matches.quality is not None
-        if matches.quality is not None:
+        self._table, self._size, self._rng = matches.table, size, rng
+        self._horizon = 0 if matches.quality is None else horizon
+        if matches.quality is not None and horizon:
             self._table = matches.table.take(np.argsort(-matches.quality, kind="stable"), axis=1)
 
     def draw(self, count: int) -> np.ndarray:
         """(count, size, 5): the x, y, z, u and v of each match."""
         total = self._table.shape[1]
         pools = np.full(count, total)
-        if self._ranked and self.drawn < self._horizon:
+        if self.drawn < self._horizon:
             time = np.arange(self.drawn, self.drawn + count)
             growth = np.minimum(
                 total * (time / self._horizon) ** (1 / self._size), time / _SAMPLES_PER_NEWCOMER

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.geometry.algebra import skew
 from tiepoint.geometry.chance import significance
-from tiepoint.geometry.consensus import samples_needed, search
+from tiepoint.geometry.consensus import explore, samples_needed, search
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.homography import HOMOGRAPHY
@@ -61,9 +61,10 @@ def find_scene(
         other = search(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
         plane = _best(plane, other)
     if plane and (epipolar is None or plane.inliers.sum() >= _DOMINANT * epipolar.inliers.sum()):
-        epipolar = _best(epipolar, *_through_plane(model, plane, matches, start, rig, rng))
+        epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
+    epipolar = explore(epipolar, matches, rng)
     return classify(polish(epipolar, matches, threshold), matches, rig, rng, plane)
 
 
@@ -82,14 +83,14 @@ def classify(
     flat = False
     if plane and plane.inliers.sum() >= _DOMINANT / 2 * epipolar.inliers.sum():
         tolerance = max(noise, _RELIEF * matches.pixel)
-        plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance, plane.inliers.sum())
+        plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance)
         flat = _explains(plane, epipolar, matches)
     scene = Scene("planar" if flat else "general", epipolar, plane)
     if rig is None:
         return scene
     if plane and flat:
         tolerance, spin = max(noise, _LEAST_PARALLAX * matches.pixel), rig.rotation
-        turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold, plane.inliers.sum())
+        turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold)
         turn = polish(turn, matches, tolerance)
         if turn.inliers.sum() > _DOMINANT * plane.inliers.sum() and _explains(turn, epipolar, matches):
             return replace(scene, kind="rotation", rotation=rig.rotation_of(turn.matrix))
@@ -100,7 +101,7 @@ def classify(
             *(rig.essentials_of(plane.matrix) if plane else []),
         ]
         epipolar = polish(
-            _best_essential(guesses, matches, max(start, epipolar.threshold), rig), matches, None
+            optimise(rig.essential, guesses, matches, max(start, epipolar.threshold)), matches, None
         )
     inliers = matches.subset(epipolar.inliers)
     rotation, translation, _ = rig.pose(epipolar.matrix, inliers.table, epipolar.threshold)
@@ -112,18 +113,13 @@ def scene_of_plane(plane: Fit, matches: Correspondences, rig: Rig | None, rng: n
     if rig is None:
         return Scene("planar", None, plane)
     start = max(search_threshold(rig.essential, matches, None), plane.threshold / 2)
-    epipolar = polish(_best_essential(rig.essentials_of(plane.matrix), matches, start, rig), matches, None)
+    epipolar = polish(optimise(rig.essential, rig.essentials_of(plane.matrix), matches, start), matches, None)
     scene = classify(epipolar, matches, rig, rng, plane)
     return replace(scene, kind="planar") if scene.kind == "general" else scene
 
 
 def _best(*fits: Fit | None) -> Fit | None:
     return max(filter(None, fits), key=lambda fit: fit.score, default=None)
-
-
-def _best_essential(guesses: list[np.ndarray], matches: Correspondences, threshold: float, rig: Rig) -> Fit:
-    fits = (optimise(rig.essential, guess, matches, threshold, 0) for guess in guesses)
-    return max(fits, key=lambda fit: fit.score)
 
 
 def _plane_threshold(epipolar_threshold: float, matches: Correspondences) -> float:
@@ -149,14 +145,14 @@ def _through_plane(
     threshold: float,
     rig: Rig | None,
     rng: np.random.Generator,
-) -> list[Fit]:
-    """Epipolar models that agree with a plane, and with as many other matches as they can."""
+) -> Fit:
+    """An epipolar model that agrees with a plane, and with as many other matches as it can."""
     parallax = search(plane_and_parallax(plane.matrix), matches.subset(~plane.inliers), threshold, rng)
     guesses = [parallax.matrix] if parallax else []
     if rig:
         guesses += rig.essentials_of(plane.matrix)
     guesses = guesses or [skew(np.array([1.0, 0, 0])) @ plane.matrix]
-    return [optimise(model, model.project(guess), matches, threshold, 0) for guess in guesses]
+    return optimise(model, [model.project(guess) for guess in guesses], matches, threshold)
 
 
 def _transfer_noise(epipolar: Fit, matches: Correspondences) -> float:
@@ -176,4 +172,4 @@ def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
         return False
     # A match that only just misses the plane is near its epipolar line whichever way that line runs.
     ease = np.fmin(epipolar.threshold / np.sqrt(planar.squared[missed]), 1).mean()
-    return significance(epipolar, matches, among=missed, free=2, ease=ease) < 1
+    return bool(significance(epipolar, matches, among=missed, free=2, ease=ease) < 1)

@@ -12,14 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.compute.memory import load, local
-from tiepoint.compute.vector import LANES, bits, count_bits, splat, sum_lanes, vmax
+from tiepoint.compute.memory import load, local, store
+from tiepoint.compute.unroll import unrolled
+from tiepoint.compute.vector import LANES, Vector, bits, count_bits, select, splat, sum_lanes, vmax
 from tiepoint.geometry import residuals
+from tiepoint.geometry.orbits import MOST_GENERATORS, solve_step, take_step
 
 # The rows of an array of matches. Z is used by points in space only.
-X, Y, Z, U, V, VOTE = range(6)
+X, Y, Z, U, V, VOTE, PRECISION = range(7)
 # Matches are scored in blocks of this many, and a model may be dropped after each.
 BLOCK = 64
+_MOST_STEPS = 20
 
 
 def worth(slack: Any) -> Any:
@@ -32,7 +35,7 @@ _worth = kernel(inline=True)(worth)
 
 
 @kernel(inline=True)
-def _influence(slack: float) -> float:
+def _influence(slack: Vector) -> Vector:
     """The derivative of `worth`, scaled to reach 1: a match's weight in least squares."""
     return slack * (0.0327 + 0.9673 * slack * slack * slack)
 
@@ -43,7 +46,7 @@ class Measure(NamedTuple):
     components: int
     squared_errors: Callable[..., None]
     score: Callable[..., float]
-    normal_equations: Callable[..., float]
+    descend: Callable[..., None]
 
 
 def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Measure:
@@ -83,44 +86,72 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
             out[0, k], out[1, k] = sum_lanes(total), inliers
         return dropped_inliers / dropped_seen
 
-    @kernel
+    @kernel(inline=True)
+    def add_products(i: int, rows: np.ndarray, weight: Vector, sums: np.ndarray) -> None:
+        """Row i of the lower triangle."""
+        for j in range(i + 1):
+            total = load(sums, (i * width + j) * LANES)
+            for first in range(0, components * width, width):
+                total += weight * load(rows, (first + i) * LANES) * load(rows, (first + j) * LANES)
+            store(sums, (i * width + j) * LANES, total)
+
+    @kernel(inline=True)
     def normal_equations(
-        model: np.ndarray,
+        model: np.ndarray, matches: np.ndarray, count: int, cutoff: float, core: float, out: np.ndarray
+    ) -> float:
+        """Writes [J r]ᵀ W [J r] over the first `count` matches, and returns their score."""
+        rows, sums = local((2, width, LANES), np.float32), local((width, width, LANES), np.float32)
+        sums.fill(0.0)
+        n, shrink, sharpen, total = matches.shape[1], 1 / (cutoff * cutoff), 1 / (core * core), splat(0.0)
+        for k in range(0, count, LANES):
+            x, y, z = load(matches, X * n + k), load(matches, Y * n + k), load(matches, Z * n + k)
+            u, v, vote = load(matches, U * n + k), load(matches, V * n + k), load(matches, VOTE * n + k)
+            squared, precision = error(model, x, y, z, u, v), load(matches, PRECISION * n + k)
+            slack = vmax(1 - squared * shrink, 0.0)
+            total += vote * _worth(slack)
+            weight = vote * precision * _influence(slack) / (1 + squared * precision * sharpen)
+            weight = select(slack > 0, weight * derivatives(model, x, y, z, u, v, rows), 0.0)
+            for i in range(components * width):  # an outlier's derivatives may be NaN
+                store(rows, i * LANES, select(slack > 0, load(rows, i * LANES), 0.0))
+            unrolled(width, add_products, (rows, weight, sums))
+        for i in range(width):
+            for j in range(i + 1):
+                out[i, j] = out[j, i] = sum_lanes(load(sums, (i * width + j) * LANES))
+        return sum_lanes(total)
+
+    @kernel
+    def descend(
+        models: np.ndarray,
+        generators: np.ndarray,
         matches: np.ndarray,
-        weights: np.ndarray,
+        count: int,
         cutoff: float,
         core: float,
-        out: np.ndarray,
-    ) -> float:
-        """Writes [J r]ᵀ W [J r] over the first `len(weights)` matches, and returns their score.
+        tolerance: float,
+    ) -> None:
+        """Improves each model in place, until a step promises a fall in squared error under `tolerance`.
 
-        W is MAGSAC++'s weight times Cauchy's at the scale `core`. `weights` are inverse variances.
+        A match is weighted by its precision, by MAGSAC++'s weight and by Cauchy's at the scale `core`.
         """
-        rows, total = local((2, width), np.float64), local((width, width), np.float64)
-        for i in range(width):
-            for j in range(width):
-                total[i, j] = 0.0
-        shrink, sharpen, score = 1 / (cutoff * cutoff), 1 / (core * core), 0.0
-        for k in range(len(weights)):
-            x, y, z, u, v = matches[X, k], matches[Y, k], matches[Z, k], matches[U, k], matches[V, k]
-            squared = error(model, x, y, z, u, v)
-            slack = 1 - squared * shrink
-            if slack > 0 and weights[k] > 0:
-                derivatives(model, x, y, z, u, v, rows)
-                score += matches[VOTE, k] * _worth(slack)
-                weight = (
-                    matches[VOTE, k] * weights[k] * _influence(slack) / (1 + squared * weights[k] * sharpen)
-                )
-                for i in range(width):
-                    for j in range(width):
-                        for row in range(components if j >= i else 0):
-                            total[i, j] += weight * rows[row, i] * rows[row, j]
-        for i in range(width):
-            for j in range(i, width):
-                out[i, j] = out[j, i] = total[i, j]
-        return score
+        system, step = local((width, width), np.float64), local(MOST_GENERATORS, np.float64)
+        before = local(entries, np.float64)
+        for model in models:
+            last_score, last_fall = -1.0, np.inf
+            for _ in range(_MOST_STEPS):
+                score = normal_equations(model, matches, count, cutoff, core, system)
+                worse = score < 0.9 * last_score
+                for i in range(entries):
+                    model[i] = before[i] = before[i] if worse else model[i]
+                fall = solve_step(model, system, generators, step)
+                if worse or not 0 < fall < np.inf:
+                    break
+                # Reweighting creeps towards its optimum; where it does, longer steps get there sooner.
+                take_step(model, generators, step, 1.6 if fall > 0.1 * last_fall else 1.0)
+                if fall < tolerance:
+                    break
+                last_score, last_fall = score, fall
 
-    return Measure(components, squared_errors, score, normal_equations)
+    return Measure(components, squared_errors, score, descend)
 
 
 TRANSFER = _measure(residuals.transfer_error, residuals.transfer_derivatives, 2, 9)

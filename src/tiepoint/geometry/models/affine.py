@@ -3,6 +3,7 @@
 import numpy as np
 
 from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.orbits import from_left
 from tiepoint.geometry.scoring import TRANSFER, VOTE, U, V, X, Y
 
 _ENTRIES = np.eye(9)
@@ -29,7 +30,7 @@ def _linear_family(name: str, basis: np.ndarray, budget: int) -> Model:
         measure=TRANSFER,
         solve=solve,
         fit=lambda table: solve(table[:VOTE].T[None]).reshape(3, 3),
-        tangents=lambda _matrix: basis,
+        generators=from_left(basis.reshape(-1, 3, 3)),
     )
 
 

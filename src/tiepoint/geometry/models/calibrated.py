@@ -13,11 +13,10 @@ from tiepoint.geometry.correspondences import Correspondences, homogeneous
 from tiepoint.geometry.models.five_point import five_point
 from tiepoint.geometry.models.fundamental import eight_point
 from tiepoint.geometry.models.model import Model, solve_with
+from tiepoint.geometry.orbits import from_left, from_right
 from tiepoint.geometry.scoring import SAMPSON, TRANSFER, U, X
 
 _QUARTER_TURN = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
-# Between the singular vectors of an essential matrix, the five directions in which it can move.
-_MOVES = np.array([*np.eye(9)[[2, 5, 6, 7]].reshape(4, 3, 3), TURNS[2]])
 
 
 class Rig:
@@ -26,6 +25,7 @@ class Rig:
     def __init__(self, cameras: tuple[Camera, Camera], matches: Correspondences) -> None:
         self._lens_a, self._lens_b = (matches.from_pixels(side) @ cameras[side].matrix for side in (0, 1))
         self._rays_a, self._rays_b = np.linalg.inv(self._lens_a), np.linalg.inv(self._lens_b)
+        turn_a = from_right(self._lens_a @ TURNS @ self._rays_a)
         self.essential = Model(
             name="essential",
             size=5,
@@ -34,7 +34,7 @@ class Rig:
             measure=SAMPSON,
             solve=self._solve_essential,
             fit=lambda table: self._nearest_essential(eight_point(table)),
-            tangents=self._essential_tangents,
+            generators=np.concatenate([turn_a, from_left(self._rays_b.T @ TURNS @ self._lens_b.T)]),
             project=self._nearest_essential,
             admits=lambda matrix, table, tolerance: self.pose(matrix, table, tolerance)[2],
         )
@@ -44,7 +44,7 @@ class Rig:
             budget=100,
             measure=TRANSFER,
             solve=self._solve_rotation,
-            tangents=lambda matrix: (self._lens_b @ TURNS @ self._rays_b @ matrix).reshape(3, 9),
+            generators=turn_a,
             project=lambda matrix: self._lens_b @ self.rotation_of(matrix) @ self._rays_a,
         )
 
@@ -99,10 +99,6 @@ class Rig:
     def _nearest_essential(self, matrix: np.ndarray) -> np.ndarray:
         left, right = self._singular_vectors(matrix)
         return self._induced(left[:, :2] @ right[:2])
-
-    def _essential_tangents(self, matrix: np.ndarray) -> np.ndarray:
-        left, right = self._singular_vectors(matrix)
-        return self._induced(left @ _MOVES @ right).reshape(5, 9)
 
     def _directions(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a, b = homogeneous(table)

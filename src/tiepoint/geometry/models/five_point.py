@@ -11,7 +11,8 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import local
-from tiepoint.geometry.algebra import cross, dot, epipolar_null_space, is_oriented
+from tiepoint.compute.vector import LANES
+from tiepoint.geometry.algebra import cross, dot, is_oriented, null_space_of
 from tiepoint.geometry.polynomials import tenth_degree_roots
 
 _LINEAR = ["x", "y", "z", ""]
@@ -130,9 +131,9 @@ def five_point(samples: np.ndarray, models: np.ndarray) -> int:
     """Writes up to ten matrices for each sample of normalised coordinates, and returns their number."""
     basis, rows = local((9, 9), np.float64), local((10, 20), np.float64)
     matrix, polynomial, roots = local((3, 3, 5), np.float64), local(11, np.float64), local(10, np.float64)
-    count = 0
-    for sample in samples:
-        epipolar_null_space(sample, basis)
+    bases, count = local((9, 9, LANES), np.float32), 0
+    for index, sample in enumerate(samples):
+        null_space_of(samples, index, bases, basis)
         _constraints(basis, rows)
         _eliminate(rows)
         _hidden_variable_matrix(rows, matrix)

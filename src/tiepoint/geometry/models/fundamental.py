@@ -9,9 +9,21 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import local
-from tiepoint.geometry.algebra import cross, dot, epipolar_null_space, is_oriented, null_vector, skew, triple
+from tiepoint.compute.vector import LANES
+from tiepoint.geometry.algebra import (
+    TRACELESS,
+    TURNS,
+    cross,
+    dot,
+    is_oriented,
+    null_space_of,
+    null_vector,
+    skew,
+    triple,
+)
 from tiepoint.geometry.correspondences import homogeneous
 from tiepoint.geometry.models.model import Model, solve_with
+from tiepoint.geometry.orbits import from_left, from_right
 from tiepoint.geometry.polynomials import cubic_roots
 from tiepoint.geometry.scoring import SAMPSON
 
@@ -20,11 +32,11 @@ from tiepoint.geometry.scoring import SAMPSON
 def _seven_point(samples: np.ndarray, models: np.ndarray) -> int:
     """Two matrices P and Q fit a sample; det(P + t Q) = 0 is a cubic in t."""
     basis, roots = local((9, 9), np.float64), local(3, np.float64)
-    count = 0
-    for sample in samples:
-        epipolar_null_space(sample, basis)
-        p0, p1, p2 = triple(basis, 7, 0, 1), triple(basis, 7, 3, 1), triple(basis, 7, 6, 1)
-        q0, q1, q2 = triple(basis, 8, 0, 1), triple(basis, 8, 3, 1), triple(basis, 8, 6, 1)
+    bases, count = local((9, 9, LANES), np.float32), 0
+    for index, sample in enumerate(samples):
+        null_space_of(samples, index, bases, basis)
+        p0, p1, p2 = triple(basis, 7, 0), triple(basis, 7, 3), triple(basis, 7, 6)
+        q0, q1, q2 = triple(basis, 8, 0), triple(basis, 8, 3), triple(basis, 8, 6)
         pp, qq, pq, qp = cross(p1, p2), cross(q1, q2), cross(p1, q2), cross(q1, p2)
         linear, square = dot(q0, pp) + dot(p0, pq) + dot(p0, qp), dot(p0, qq) + dot(q0, pq) + dot(q0, qp)
         for root in range(cubic_roots(dot(p0, pp), linear, square, dot(q0, qq), roots)):
@@ -45,12 +57,6 @@ def _rank_two(matrix: np.ndarray) -> np.ndarray:
     return (left[:, :2] * (values[:2] / values[0])) @ right[:2]
 
 
-def _tangents(matrix: np.ndarray) -> np.ndarray:
-    """Every product of a left and a right singular vector but the last, which would raise the rank."""
-    left, _, right = np.linalg.svd(matrix)
-    return (left.T[:, None, :, None] * right[:, None]).reshape(9, 9)[:8]
-
-
 def _on_the_right_half(matrix: np.ndarray, table: np.ndarray, tolerance: float) -> np.ndarray:
     """The oriented epipolar constraint, with the sign that most matches have."""
     a, b = homogeneous(table)
@@ -69,7 +75,7 @@ FUNDAMENTAL = Model(
     measure=SAMPSON,
     solve=functools.partial(solve_with, _seven_point, 3),
     fit=lambda table: _rank_two(eight_point(table)),
-    tangents=_tangents,
+    generators=np.concatenate([from_right(TURNS), from_left(TRACELESS)]),
     project=_rank_two,
     admits=_on_the_right_half,
 )

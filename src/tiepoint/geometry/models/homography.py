@@ -9,13 +9,13 @@ import functools
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.algebra import cross, dot, null_vector, unit
+from tiepoint.geometry.algebra import TRACELESS, cross, dot, null_vector, unit
 from tiepoint.geometry.correspondences import homogeneous
 from tiepoint.geometry.models.model import Model, solve_with
+from tiepoint.geometry.orbits import from_left
 from tiepoint.geometry.scoring import TRANSFER, U, X
 
-_ENTRIES = np.eye(9)
-_LEAST_AREA_PRODUCT = 1e-14
+_LEAST_AREA_PRODUCT = 1e-28
 
 
 @kernel(inline=True)
@@ -34,7 +34,7 @@ def _four_point(samples: np.ndarray, models: np.ndarray) -> int:
         sides, in_a, area_a = _projective_basis(sample, X)
         _, in_b, area_b = _projective_basis(sample, U)
         least = min(in_a[0] * in_b[0] * area_a * area_b, in_a[1] * in_b[1] * area_a * area_b)
-        if min(least, in_a[2] * in_b[2] * area_a * area_b) > _LEAST_AREA_PRODUCT**2:
+        if min(least, in_a[2] * in_b[2] * area_a * area_b) > _LEAST_AREA_PRODUCT:
             gains = in_b[0] / (in_a[0] * area_b), in_b[1] / (in_a[1] * area_b), in_b[2] / (in_a[2] * area_b)
             for j in range(3):
                 column = gains[0] * sides[0][j], gains[1] * sides[1][j], gains[2] * sides[2][j]
@@ -61,6 +61,6 @@ HOMOGRAPHY = Model(
     measure=TRANSFER,
     solve=functools.partial(solve_with, _four_point, 1),
     fit=_direct_linear_transform,
-    tangents=lambda _matrix: _ENTRIES,
+    generators=from_left(TRACELESS),
     project=unit,
 )

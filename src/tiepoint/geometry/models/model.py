@@ -20,7 +20,7 @@ class Model:
         measure: the error of a match.
         solve: from (S, size, 5) samples to all their models, as rows.
         fit: the linear least-squares matrix for a table of matches, if there is one.
-        tangents: rows that span the directions in which a matrix can move within the family.
+        generators: how a matrix can move within the family, as `orbits` describes.
         project: the member of the family nearest to a matrix.
         admits: which matches of a table lie in front of the cameras, within a tolerance, where the
             error alone does not tell.
@@ -33,7 +33,7 @@ class Model:
     measure: Measure
     solve: Callable[[np.ndarray], np.ndarray]
     fit: Callable[[np.ndarray], np.ndarray] | None = None
-    tangents: Callable[[np.ndarray], np.ndarray]
+    generators: np.ndarray
     project: Callable[[np.ndarray], np.ndarray] = np.asarray
     admits: Callable[[np.ndarray, np.ndarray, float], np.ndarray] | None = None
 

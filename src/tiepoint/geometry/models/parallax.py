@@ -27,6 +27,6 @@ def plane_and_parallax(homography: np.ndarray) -> Model:
         budget=2_000,
         measure=SAMPSON,
         solve=solve,
-        tangents=lambda _matrix: basis,
+        generators=np.empty((0, 9, 9)),  # refined later, as a whole, with the plane's matches
         project=unit,
     )

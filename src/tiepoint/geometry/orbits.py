@@ -1,0 +1,100 @@
+"""One Gauss-Newton step for any model.
+
+Every family of models here is the orbit of a Lie group that multiplies the matrix from the left and right. So
+a family is fully described by its generators: linear maps G on the flattened matrix m, such that m moves in
+the directions G m, and exp(Σ step G) m is again a member.
+"""
+
+import numpy as np
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import local
+
+MOST_GENERATORS = 12
+_MOST_ENTRIES = 12
+# The normal equations are summed in float32. Directions weaker than its rounding are held still.
+_DAMPING = 5e-8
+_REDUNDANT = 1e-11
+
+
+def from_left(matrices: np.ndarray, columns: int = 3) -> np.ndarray:
+    """The generators M → A M, for each A of (K, 3, 3)."""
+    return np.einsum("kij,ab->kiajb", matrices, np.eye(columns)).reshape(-1, 3 * columns, 3 * columns)
+
+
+def from_right(matrices: np.ndarray) -> np.ndarray:
+    """The generators M → M B, for each B of (K, C, C)."""
+    entries = 3 * matrices.shape[1]
+    return np.einsum("ij,kba->kiajb", np.eye(3), matrices).reshape(-1, entries, entries)
+
+
+@kernel(inline=True)
+def _apply(matrix: np.ndarray, vector: np.ndarray, entries: int, out: np.ndarray) -> None:
+    for i in range(entries):
+        total = 0.0
+        for j in range(entries):
+            total += matrix[i, j] * vector[j]
+        out[i] = total
+
+
+@kernel(inner=True)
+def solve_step(model: np.ndarray, system: np.ndarray, generators: np.ndarray, step: np.ndarray) -> float:
+    """Writes the least-squares step for a system [J r]ᵀ [J r], and returns the fall in error it promises."""
+    count, entries = len(generators), len(model)
+    tangents, pulled = local((MOST_GENERATORS, _MOST_ENTRIES), np.float64), local(_MOST_ENTRIES, np.float64)
+    normal, floor = local((MOST_GENERATORS, MOST_GENERATORS), np.float64), local(MOST_GENERATORS, np.float64)
+    damping = 0.0
+    for i in range(entries):
+        damping += _DAMPING * system[i, i]
+    for k in range(count):
+        _apply(generators[k], model, entries, tangents[k])
+        _apply(system, tangents[k], entries, pulled)
+        step[k] = 0.0
+        for i in range(entries):
+            pulled[i] += damping * tangents[k, i]
+            step[k] -= system[entries, i] * tangents[k, i]
+        for other in range(k + 1):
+            total = 0.0
+            for i in range(entries):
+                total += pulled[i] * tangents[other, i]
+            normal[k, other] = total
+        floor[k] = _REDUNDANT * normal[k, k]
+    # L D Lᵀ, with the inverse of D on the diagonal. A generator that adds nothing new is left out.
+    fall = 0.0
+    for k in range(count):
+        normal[k, k] = 1 / normal[k, k] if normal[k, k] > floor[k] else 0.0
+        fall += step[k] * step[k] * normal[k, k]
+        for i in range(k + 1, count):
+            factor = normal[i, k] * normal[k, k]
+            step[i] -= factor * step[k]
+            for j in range(k + 1, i + 1):
+                normal[i, j] -= factor * normal[j, k]
+    for k in range(count - 1, -1, -1):
+        for i in range(k + 1, count):
+            step[k] -= normal[i, k] * step[i]
+        step[k] *= normal[k, k]
+    return fall
+
+
+@kernel(inner=True)
+def take_step(model: np.ndarray, generators: np.ndarray, step: np.ndarray, length: float) -> None:
+    """Multiplies the model by exp(length Σ step G), by the series."""
+    entries = len(model)
+    exponent = local((_MOST_ENTRIES, _MOST_ENTRIES), np.float64)
+    term, following = local(_MOST_ENTRIES, np.float64), local(_MOST_ENTRIES, np.float64)
+    for i in range(entries):
+        term[i] = model[i]
+        for j in range(entries):
+            total = 0.0
+            for k in range(len(generators)):
+                total += step[k] * generators[k, i, j]
+            exponent[i, j] = total * length
+    for power in range(1, 20):
+        _apply(exponent, term, entries, following)
+        change = size = 0.0
+        for i in range(entries):
+            term[i] = following[i] / power
+            model[i] += term[i]
+            change, size = change + abs(term[i]), size + abs(model[i])
+        if change < 1e-9 * size:
+            break
