@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tiepoint.formats.images import read_image as read_image
     from tiepoint.geometry.estimate import estimate as estimate
     from tiepoint.imaging.warp import warp as warp
+    from tiepoint.matchers.affine_filter import AffineFilter as AffineFilter
     from tiepoint.matchers.nearest import Nearest as Nearest
     from tiepoint.pipeline.catalogue import methods as methods
     from tiepoint.pipeline.extract import describe as describe
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from tiepoint.report.saving import save as save
 
 _HOMES = {
+    "AffineFilter": "matchers.affine_filter",
     "describe": "pipeline.extract",
     "detect": "pipeline.extract",
     "estimate": "geometry.estimate",

@@ -2,7 +2,11 @@
 
 The two frames of a match say how its neighbourhood moves. True matches nearby move that way and have
 similar frames; false ones rarely do. AdaLAM runs a small RANSAC around a few seeds; here every match is a
-seed and its frames are the hypothesis, which costs about a millisecond.
+seed and its frames are the hypothesis.
+
+Repeated structure defeats that test alone: a window matched to the next window is consistent within
+itself. But it shares its place with matches that move otherwise and have the whole wall behind them, so a
+match is also dropped when a close neighbour contradicts it with much more support.
 """
 
 import math
@@ -14,13 +18,16 @@ import numpy as np
 from tiepoint.compute.buffers import round_up
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
-from tiepoint.compute.vector import LANES, bits, count_bits, vmax
+from tiepoint.compute.vector import LANES, Vector, max_lanes, select, splat, sum_lanes, vmax
 from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 
+FRAME_TOLERANCE = 0.5  # of the difference between two local maps, relative to their size
 _SAME_PLACE = 3.0  # pixels; nearer matches are one witness seen twice
-_FRAME_TOLERANCE = 0.5  # of the difference between two local maps, relative to their size
+_RIVAL_REACH = 0.5  # of the neighbourhood's radius
+_RIVAL_GAP = 0.15  # of the same radius: motions that differ by less are relief, not rivals
+_OUTVOTED = 0.3  # a match with less than this share of a rival's support loses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +38,7 @@ class AffineFilter:
         witnesses: how many neighbours must agree.
         radius: of the neighbourhood, as a share of the side of the area that the keypoints cover.
         tolerance: how far a neighbour may be from its predicted place, as a share of its distance.
-        trusted: a match with at least this score needs no witness.
+        trusted: a match with at least this score needs no witness; with twice this, it yields to no rival.
     """
 
     name: ClassVar[str] = "affine"
@@ -48,23 +55,25 @@ class AffineFilter:
 
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
         """(M,) bool."""
-        return (matches.scores >= self.trusted) | (self.support(a, b, matches) >= self.witnesses)
-
-    def support(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
-        """(M,) int32: how many other matches agree with each."""
-        votes = np.zeros(len(matches), np.int32)
         if not len(matches):
-            return votes
-        reach_a, reach_b = (
-            self.radius * math.sqrt(np.ptp(side.xy[:, 0]) * np.ptp(side.xy[:, 1])) for side in (a, b)
+            return np.zeros(0, bool)
+        reaches = self._reach(a), self._reach(b)
+        a, b = a[matches.indices[:, 0]], b[matches.indices[:, 1]]
+        witnesses, support = _poll(a, b, matches.scores, reaches, self.tolerance)
+        kept = (witnesses >= self.witnesses) | (matches.scores >= self.trusted)
+        rivals = np.maximum(
+            _strongest_rival(a, b, support, reaches), _strongest_rival(b, a, support, reaches[::-1])
         )
-        order = np.argsort(a.xy[matches.indices[:, 0], 0])
-        a, b = a[matches.indices[order, 0]], b[matches.indices[order, 1]]
-        table = np.full((8, round_up(len(order), LANES)), np.nan, np.float32)
-        table[:, : len(order)] = np.hstack([a.xy, b.xy, local_maps(a, b).reshape(-1, 4)]).T
-        windows = np.searchsorted(a.xy[:, 0], a.xy[:, :1] + np.float32([-reach_a, reach_a]))
-        _count_witnesses(table, windows, reach_a, reach_b, float(self.tolerance), order, votes)
-        return votes
+        return kept & ((support >= _OUTVOTED * rivals) | (matches.scores >= 2 * self.trusted))
+
+    def count_witnesses(self, a: Keypoints, b: Keypoints) -> np.ndarray:
+        """How many other matches agree with each, where row i of `a` is matched to row i of `b`."""
+        if not len(a):
+            return np.zeros(0, np.float32)
+        return _poll(a, b, np.zeros(len(a)), (self._reach(a), self._reach(b)), self.tolerance)[0]
+
+    def _reach(self, keypoints: Keypoints) -> float:
+        return self.radius * math.sqrt(np.ptp(keypoints.xy[:, 0]) * np.ptp(keypoints.xy[:, 1]))
 
 
 def local_maps(a: Keypoints, b: Keypoints) -> np.ndarray:
@@ -75,32 +84,98 @@ def local_maps(a: Keypoints, b: Keypoints) -> np.ndarray:
         return (np.array([u * s - v * r, v * p - u * q]) / (p * s - q * r)).transpose(2, 1, 0)
 
 
+def columns(rows: np.ndarray) -> np.ndarray:
+    """(N, D) rows as D float32 lines of whole vectors. The padding is NaN, which passes no test."""
+    table = np.full((rows.shape[1], round_up(len(rows), LANES)), np.nan, np.float32)
+    table[:, : len(rows)] = rows.T
+    return table
+
+
+def _neighbourhoods(a: Keypoints, b: Keypoints, values: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
+    """The matches as columns sorted by x in a, the span of those within reach of each, and their rows."""
+    order = np.argsort(a.xy[:, 0])
+    table = columns(
+        np.column_stack([a.xy, b.xy, local_maps(a, b).reshape(-1, 4), values]).take(order, axis=0)
+    )
+    x = table[0, : len(order)]
+    return table, np.searchsorted(x, x - reach), np.searchsorted(x, x + reach), order
+
+
+def _poll(
+    a: Keypoints, b: Keypoints, weights: np.ndarray, reaches: tuple[float, float], tolerance: float
+) -> np.ndarray:
+    tallies = np.empty((2, len(a)), np.float32)
+    _tally(*_neighbourhoods(a, b, weights, reaches[0]), *reaches, float(tolerance), tallies)
+    return tallies
+
+
+def _strongest_rival(
+    a: Keypoints, b: Keypoints, support: np.ndarray, reaches: tuple[float, float]
+) -> np.ndarray:
+    rivals, reach = np.empty(len(a), np.float32), _RIVAL_REACH * reaches[0]
+    _find_rivals(*_neighbourhoods(a, b, support, reach), reach, _RIVAL_GAP * reaches[1], rivals)
+    return rivals
+
+
+@kernel(inline=True)
+def _compare(table: np.ndarray, i: int, j: int) -> tuple[Vector, Vector, Vector]:
+    """Squared distances from match `i` to those from `j` on: in a, in b, and from where its map sends them."""
+    n = table.shape[1]
+    ax, ay = load(table, j) - table[0, i], load(table, n + j) - table[1, i]
+    bx, by = load(table, 2 * n + j) - table[2, i], load(table, 3 * n + j) - table[3, i]
+    ex, ey = bx - ax * table[4, i] - ay * table[5, i], by - ax * table[6, i] - ay * table[7, i]
+    return ax * ax + ay * ay, bx * bx + by * by, ex * ex + ey * ey
+
+
 @kernel
-def _count_witnesses(
+def _tally(
     table: np.ndarray,
-    windows: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    order: np.ndarray,
     reach_a: float,
     reach_b: float,
     tolerance: float,
-    order: np.ndarray,
-    votes: np.ndarray,
+    tallies: np.ndarray,
 ) -> None:
-    """`table` has a column for each match, sorted by x in a: both positions, then the local map."""
+    """For each match, the number of its witnesses, and their weight together with its own."""
     n = table.shape[1]
     for i in range(len(order)):
         xx, xy, yx, yy = table[4, i], table[5, i], table[6, i], table[7, i]
-        allowance = _FRAME_TOLERANCE**2 * (xx * xx + xy * xy + yx * yx + yy * yy)
-        count = 0
-        for j in range(windows[i, 0] // LANES * LANES, windows[i, 1], LANES):
-            ax, ay = load(table, j) - table[0, i], load(table, n + j) - table[1, i]
-            bx, by = load(table, 2 * n + j) - table[2, i], load(table, 3 * n + j) - table[3, i]
-            in_a, in_b = ax * ax + ay * ay, bx * bx + by * by
+        allowance = FRAME_TOLERANCE**2 * (xx * xx + xy * xy + yx * yx + yy * yy)
+        count = weight = splat(0.0)
+        for j in range(starts[i] // LANES * LANES, stops[i], LANES):
+            in_a, in_b, misplaced = _compare(table, i, j)
             near = (
                 (in_a < reach_a**2) & (in_b < reach_b**2) & (in_a > _SAME_PLACE**2) & (in_b > _SAME_PLACE**2)
             )
-            ex, ey = bx - ax * xx - ay * xy, by - ax * yx - ay * yy
-            placed = ex * ex + ey * ey < vmax(in_b * tolerance**2, _SAME_PLACE**2)
             p, q = load(table, 4 * n + j) - xx, load(table, 5 * n + j) - xy
             r, s = load(table, 6 * n + j) - yx, load(table, 7 * n + j) - yy
-            count += count_bits(bits(near & placed & (p * p + q * q + r * r + s * s < allowance)))
-        votes[order[i]] = count
+            alike = p * p + q * q + r * r + s * s < allowance
+            agrees = near & alike & (misplaced < vmax(in_b * tolerance**2, _SAME_PLACE**2))
+            count, weight = (
+                count + select(agrees, splat(1.0), 0),
+                weight + select(agrees, load(table, 8 * n + j), 0),
+            )
+        tallies[0, order[i]], tallies[1, order[i]] = sum_lanes(count), sum_lanes(weight) + table[8, i]
+
+
+@kernel
+def _find_rivals(
+    table: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    order: np.ndarray,
+    reach: float,
+    gap: float,
+    rivals: np.ndarray,
+) -> None:
+    """For each match, the most support of any that is close to it in a, yet far from where it should be in b."""
+    for i in range(len(order)):
+        size = table[4, i] ** 2 + table[5, i] ** 2 + table[6, i] ** 2 + table[7, i] ** 2
+        best = splat(0.0)
+        for j in range(starts[i] // LANES * LANES, stops[i], LANES):
+            in_a, _, misplaced = _compare(table, i, j)
+            contradicts = (in_a < reach**2) & (misplaced > in_a * (size * 0.5) + gap**2)
+            best = select(contradicts, vmax(load(table, 8 * table.shape[1] + j), best), best)
+        rivals[order[i]] = max_lanes(best)

@@ -9,26 +9,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tiepoint.compute.buffers import round_up
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
 from tiepoint.compute.vector import LANES, bits, lane_numbers, lowest_bit, min_lanes, select, splat
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.matchers.affine_filter import local_maps
-import os
-
-E = lambda k, d: type(d)(os.environ.get(k, d))
+from tiepoint.matchers.affine_filter import FRAME_TOLERANCE, columns, local_maps
 
 _SLACK, _DRIFT = (
     3.0,
-    E("GD", 0.25),
+    0.25,
 )  # the search radius: pixels, plus this share of the way from the verified match
-_WIDEST = E("GW", 40.0)  # pixels
-_FRAME_TOLERANCE = 0.5
+_WIDEST = 40.0  # pixels
 _CANDIDATES = 16  # for each keypoint on average; a limit on memory that real scenes stay far under
-_RESEMBLANCE = E("GR", 0.8)  # of the typical distance between unrelated descriptors
+_RESEMBLANCE = 0.8  # of the typical distance between unrelated descriptors
 
 
 def guided_matches(
@@ -49,14 +44,14 @@ def guided_matches(
         return Matches(np.empty((0, 2), int), np.empty(0))
     sources, targets = a.keypoints[rows_a], b.keypoints[rows_b]
     nearest = np.empty(len(sources), np.int64)
-    _nearest_points(_columns(anchors[0].xy), sources.xy.copy(), nearest)
+    _nearest_points(columns(anchors[0].xy), sources.xy.copy(), nearest)
     maps = local_maps(*anchors)[nearest]
     way = np.einsum("nij,nj->ni", maps, sources.xy - anchors[0].xy[nearest])
     radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way.T), _WIDEST)
     wanted = np.column_stack([anchors[1].xy[nearest] + way, (maps @ sources.frames).reshape(-1, 4), radii])
     windows = np.searchsorted(targets.xy[:, 0], wanted[:, :1] + radii[:, None] * np.float32([-1, 1]))
     pairs = np.empty((_CANDIDATES * len(sources), 2), np.int64)
-    table = _columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
+    table = columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
     pairs = pairs[: _search(table, wanted.astype(np.float32, order="C"), windows, pairs)]
     i, j = pairs[obeys(sources.xy[pairs[:, 0]], targets.xy[pairs[:, 1]])].T
     i, j = rows_a[i], rows_b[j]
@@ -78,12 +73,6 @@ def _distances(a: Features, b: Features, i: np.ndarray, j: np.ndarray) -> np.nda
         return np.sqrt(np.bitwise_count(x ^ y).sum(1))
     difference = np.subtract(x, y, dtype=np.float32)
     return np.sqrt(np.einsum("nd,nd->n", difference, difference))
-
-
-def _columns(rows: np.ndarray) -> np.ndarray:
-    table = np.full((rows.shape[1], round_up(len(rows), LANES)), np.nan, np.float32)
-    table[:, : len(rows)] = rows.T
-    return table
 
 
 @kernel
@@ -110,7 +99,7 @@ def _search(table: np.ndarray, wanted: np.ndarray, windows: np.ndarray, pairs: n
             for k in range(2, 6):
                 difference = load(table, k * n + j) - wanted[i, k]
                 misfit += difference * difference
-            hits = bits((dx * dx + dy * dy < wanted[i, 6] ** 2) & (misfit < _FRAME_TOLERANCE**2 * size))
+            hits = bits((dx * dx + dy * dy < wanted[i, 6] ** 2) & (misfit < FRAME_TOLERANCE**2 * size))
             while hits and count < len(pairs):
                 pairs[count, 0], pairs[count, 1] = i, j + lowest_bit(hits)
                 hits &= hits - 1

@@ -5,7 +5,6 @@ image b under an affine map, a gain and an offset, which is several times more p
 takes part, so a refined match is as independent a witness as it was before.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,21 +17,21 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, cache_order, from_blocks, sample_block, to_blocks
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-_SIDE = E("LS", 17)
-_BLUR = E("LB", 0.5)
+_SIDE = 17
 _GRID = Grid.square(_SIDE, _SIDE / 2)  # its unit is one sample
+_BLUR = _GRID.blur
 _radii = np.hypot(*_GRID.points.T)
 _USED = np.flatnonzero(_radii < _SIDE / 2 - 1).astype(np.int32)  # a disc, with a rim left for differences
-_weights = np.exp(-0.5 * (_radii[_USED] / E("LW", 4.0)) ** 2)
+_weights = np.exp(-0.5 * (_radii[_USED] / 4.0) ** 2)
 _WEIGHTS = (_weights / _weights.sum()).astype(np.float32)
 _AREA, _COUNT = _SIDE**2, len(_USED)
 
-_STEP = E("LT", 0.4)  # between samples, in σ, but at least a pixel of the coarser view
-_ROUNDS = E("LR", 8)
+_STEP = 0.3  # between samples, in σ, but at least a pixel of the coarser view
+_ROUNDS = 6
 _SETTLED = 0.02  # in samples
-_FARTHEST = E("LF", 3.0)  # in samples; a point that moves more has slid to something else
-_STIFFNESS = E("LD", 0.02)  # holds the shape where the patch says nothing about it
+_FARTHEST = 3.0  # in samples; a point that moves more has slid to something else
+_STIFFNESS = 0.1  # holds the shape where the patch says nothing about it
+_LEAST_CORRELATION = 0.5
 _BLOCKS_AT_ONCE = 16
 
 
@@ -90,7 +89,7 @@ def refine_matches(image_a: Pyramid, image_b: Pyramid, a: Keypoints, b: Keypoint
     with np.errstate(all="ignore"):  # a failed fit may hold anything
         growth = (frames[:, 0] * frames[:, 3] - frames[:, 1] * frames[:, 2]) / np.linalg.det(b.frames)
         held = (np.hypot(*(xy - b.xy).T) < _FARTHEST * spacing) & (growth > 0.4) & (growth < 2.5)
-        held &= (correlation > E("LC", 0.5)) & np.isfinite(fitted).all(1)
+        held &= (correlation > _LEAST_CORRELATION) & np.isfinite(fitted).all(1)
         variance = np.where(held, variance, 1) * spacing**2
     frames = np.where(held[:, None, None], frames.reshape(-1, 2, 2), b.frames)
     moved = Keypoints(np.where(held[:, None], xy, b.xy), frames, b.scores)

@@ -7,7 +7,6 @@ appearance over the whole images, so a false lead gathers no support.
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.matches import Matches
 from tiepoint.matchers.affine_filter import AffineFilter, local_maps
 
 _LEAST_WITNESSES = 2
@@ -17,8 +16,7 @@ _STEEPEST = 12.0
 
 def leads(a: Keypoints, b: Keypoints, most: int) -> list[np.ndarray]:
     """The 2×2 maps from a to b of the best supported groups of matches, row i of `a` with row i of `b`."""
-    rows = np.arange(len(a))
-    support = AffineFilter().support(a, b, Matches(np.stack([rows, rows], 1), np.zeros(len(a))))
+    support = AffineFilter().count_witnesses(a, b)
     maps, found = local_maps(a, b), []
     while len(found) < most and support.max(initial=0) >= _LEAST_WITNESSES:
         seed = maps[support.argmax()]

@@ -1,6 +1,8 @@
-"""What `match` tries when the plain features leave it unsure, likeliest and cheapest first."""
+"""What `match` tries when the plain features leave it unsure."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TypeAlias
 
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
@@ -9,46 +11,49 @@ from tiepoint.imaging.tilts import tilts
 from tiepoint.pipeline.aiming import leads, squeezes
 from tiepoint.pipeline.method import resolve
 from tiepoint.pipeline.views import View, join_features
-import os
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
+# The sets of features to match, a's with b's.
+Sets: TypeAlias = list[tuple[Features, Features]]
 
-EFFORTS = ("fast", "auto", "max")
+# Two rings of views leave any plane up to 85° off its normal within a tilt of about 2 of some view.
+_MILD, _STEEP = tilts(2.6, 6), tilts(6.0, 16)
+_LEADS = 3
+# What each attempt may describe in an image, as a share of `max_features`.
+_SHARES = {"large": 0.5, "untilted": 0.25, "mild": 0.75, "steep": 1.0, "inverted": 0.5, "aimed": 0.35}
 
 
 def attempts(
     a: View, b: View, so_far: Callable[[], tuple[Keypoints, Keypoints]]
-) -> Iterator[tuple[str, list]]:
-    """The name and the two sets of features of each further attempt. Each is computed only when asked for."""
+) -> Iterator[tuple[str, Callable[[], Sets]]]:
+    """Each further attempt by name, likeliest and cheapest first. Nothing is computed until it is called.
 
-    def both(function: Callable[[View], Features]) -> list[Features]:
-        return threads.run(function, (a, b))
+    `so_far` gives the two keypoints of each match that has passed the filters by then.
+    """
 
-    order = E("ORDER", "utisa")
-    mild = None
-    for o in order:
-        if o == "l" and a.method.descriptor == resolve("descriptor", "tienet"):
-            large = resolve("descriptor", "tienet-large")
-            yield "larger descriptor", [both(lambda view: view.redescribed(large, E("LSH", 0.5)))]
-        if o == "t":
-            mild = both(
-                lambda view: join_features(
-                    [view.strongest(0.25), view.tilted(tilts(E("T1", 2.6), E("N1", 6)), E("S1", 0.75))]
-                )
-            )
-            yield "tilts", [mild]
-        if o == "u":
-            yield "upright", [both(lambda view: view.upright(1.0))]
-        if o == "i":
-            yield "inverted contrast", [(a.strongest(0.5), b.inverted(0.5))]
-        if o == "s":
-            steep = both(lambda view: view.tilted(tilts(E("T2", 6.0), E("N2", 16)), E("S2", 1.0)))
-            yield "steep tilts", [list(map(join_features, zip(mild, steep, strict=True)))]
-        if o == "a" and (found := leads(*so_far(), E("NA", 3))):
-            yield (
-                "aimed tilts",
-                [
-                    [view.tilted([squeeze], E("SA", 0.35)) for view, squeeze in zip((a, b), squeezes(lead))]
-                    for lead in found
-                ],
-            )
+    def both(function: Callable[[View], Features]) -> Sets:
+        first, second = threads.run(function, (a, b))
+        return [(first, second)]
+
+    @cache
+    def mild(view: View) -> Features:
+        return join_features([view.strongest(_SHARES["untilted"]), view.tilted(_MILD, _SHARES["mild"])])
+
+    def steep(view: View) -> Features:
+        return join_features([mild(view), view.tilted(_STEEP, _SHARES["steep"])])
+
+    def larger(view: View) -> Features:
+        return view.redescribed(resolve("descriptor", "tienet-large"), _SHARES["large"])
+
+    def aimed() -> Sets:
+        jobs = [job for lead in leads(*so_far(), _LEADS) for job in zip((a, b), squeezes(lead), strict=True)]
+        found = threads.run(lambda job: job[0].tilted([job[1]], _SHARES["aimed"]), jobs)
+        return list(zip(found[::2], found[1::2], strict=True))
+
+    if not a.method.detector.upright:
+        yield "upright", lambda: both(View.upright)
+    if a.features.descriptor == "tienet" and False:
+        yield "tienet-large", lambda: both(larger)
+    yield "mild tilts", lambda: both(mild)
+    yield "inverted contrast", lambda: [(a.strongest(_SHARES["inverted"]), b.inverted(_SHARES["inverted"]))]
+    yield "steep tilts", lambda: both(steep)
+    yield "aimed tilts", aimed

@@ -46,3 +46,8 @@ class Evidence:
         cells = np.hstack([self.a.xy[i], self.b.xy[j]]) / _SAME_PLACE
         keys = cells.astype(np.int64).astype(np.uint16).view(np.uint64)[:, 0]
         return self.only(np.sort(rows[np.unique(keys, return_index=True)[1]]))
+
+
+def places(xy: np.ndarray) -> np.ndarray:
+    """One number for each float32 position. A keypoint's second orientation has the same one."""
+    return xy.view(np.int64)[:, 0]

@@ -9,16 +9,19 @@ import numpy as np
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matchers.guided import guided_matches
 from tiepoint.matchers.refinement import Refined, refine_matches
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.evidence import Evidence
-import os
+from tiepoint.pipeline.evidence import Evidence, places
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
+_CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
+_NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
+_GUIDED_CORRELATION = 0.7
+_SURE_SIGNIFICANCE, _SURE_SHARE = 100.0, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,17 @@ class Verdict:
     geometry: Geometry
     evidence: Evidence
     refined: Refined
+
+    @property
+    def sure(self) -> bool:
+        """Whether more evidence is unlikely to help: there is plenty, and no rival model could have more."""
+        found = self.geometry
+        return bool(found and found.significance >= _SURE_SIGNIFICANCE and found.inliers.mean() > _SURE_SHARE)
+
+    @property
+    def pairs(self) -> tuple[Keypoints, Keypoints]:
+        """The two keypoints of each match, as refined."""
+        return self.evidence.pairs[0], self.refined.keypoints
 
     def result(self, tried: Sequence[str]) -> Geometry:
         """All that a caller gets."""
@@ -55,7 +69,7 @@ class Verifier:
             evidence = evidence.only(chosen.keep(evidence.a, evidence.b, evidence.matches))
         a, b = evidence.pairs
         refined = self._refine(a, b)
-        scores = evidence.matches.scores + E("VC", 0.3) * refined.correlation
+        scores = evidence.matches.scores + _CORRELATION_WEIGHT * refined.correlation
         geometry = estimate(
             a.xy,
             refined.keypoints.xy,
@@ -68,39 +82,32 @@ class Verifier:
         return Verdict(geometry, evidence, refined)
 
     def complete(self, verdict: Verdict) -> Verdict:
-        """An accepted verdict with guided matches added, fitted by each match's precision."""
-        for _ in range(E("GN", 1)):
-            verdict = self._grow(verdict)
-        return verdict
-
-    def _grow(self, verdict: Verdict) -> Verdict:
-        found, evidence = verdict.geometry, verdict.evidence
-        assert found.threshold
-        band = max(E("GB", 3.0), 2 * found.threshold)
-        taken = evidence.matches.indices
-        free = (
-            _unmatched(self.a.keypoints, evidence.a.xy[taken[:, 0]]),
-            _unmatched(self.b.keypoints, evidence.b.xy[taken[:, 1]]),
-        )
-        anchors = evidence.a[taken[found.inliers, 0]], verdict.refined.keypoints[found.inliers]
-        guided = guided_matches(
-            self.a, self.b, free, anchors, lambda p, q: pixel_errors(found, p, q, cameras=self.cameras) < band
-        )
-        extra = Evidence(evidence.a, evidence.b, guided).distinct()
+        """An accepted verdict with guided matches added, fitted again by each match's precision."""
+        extra = Evidence(verdict.evidence.a, verdict.evidence.b, self._guided(verdict)).distinct()
         fresh = self._refine(*extra.pairs)
         if self.images:
-            kept = fresh.correlation > E("GC", 0.7)
+            kept = fresh.correlation > _GUIDED_CORRELATION
             extra, fresh = extra.only(kept), fresh[kept]
-        evidence, refined = evidence.with_matches(extra.matches), verdict.refined.joined(fresh)
-        weights = (
-            1 / (refined.variance + E("VF", 1.0) * np.median(refined.variance)) if E("VF", 1.0) < 99 else None
-        )
+        evidence, refined = verdict.evidence.with_matches(extra.matches), verdict.refined.joined(fresh)
+        # The median stands for what the patches cannot see: the lens, relief and the model's own error.
+        weights = 1 / (refined.variance + np.median(refined.variance))
         points = evidence.a.xy[evidence.matches.indices[:, 0]], refined.keypoints.xy
-        better = refit(found, *points, weights=weights, **self._shared)
+        better = refit(verdict.geometry, *points, weights=weights, **self._shared)
         return Verdict(better, evidence, refined) if better else verdict
 
+    def _guided(self, verdict: Verdict) -> Matches:
+        found, (a, b) = verdict.geometry, verdict.evidence.pairs
+        band = max(_NARROWEST_BAND, 2 * (found.threshold or 0))
+        return guided_matches(
+            self.a,
+            self.b,
+            (_unmatched(self.a.keypoints, a), _unmatched(self.b.keypoints, b)),
+            (a[found.inliers], verdict.refined.keypoints[found.inliers]),
+            lambda p, q: pixel_errors(found, p, q, cameras=self.cameras) < band,
+        )
+
     def _refine(self, a: Keypoints, b: Keypoints) -> Refined:
-        if self.images is None or E("NOLK", 0):
+        if self.images is None:
             return Refined.unmoved(b)
         return refine_matches(self.images[0].pyramid, self.images[1].pyramid, a, b)
 
@@ -110,6 +117,5 @@ class Verifier:
         return {"cameras": self.cameras, "threshold": self.threshold, "sizes": sizes}
 
 
-def _unmatched(keypoints: Keypoints, taken: np.ndarray) -> np.ndarray:
-    """The rows whose position is not among `taken`; a second orientation shares its position."""
-    return np.flatnonzero(~np.isin(keypoints.xy.view(np.int64)[:, 0], taken.view(np.int64)[:, 0]))
+def _unmatched(keypoints: Keypoints, taken: Keypoints) -> np.ndarray:
+    return np.flatnonzero(~np.isin(places(keypoints.xy), places(taken.xy)))

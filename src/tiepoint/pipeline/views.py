@@ -15,13 +15,11 @@ from tiepoint.formats.images import as_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.imaging.tilts import simulate
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.evidence import places
 from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, select_keypoints
 from tiepoint.pipeline.method import Method
-import os
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-
-_TILTED_PIXELS = E("TP", 600_000)  # larger images are reduced to this before they are tilted
+_TILTED_PIXELS = 600_000  # larger images are reduced to this before they are tilted
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +48,11 @@ class View:
         """The best keypoints under another descriptor."""
         return describe_keypoints(self.space, self.strongest(share).keypoints, descriptor)
 
-    def upright(self, share: float) -> Features:
-        """The best keypoints, unturned. A change of light upsets orientations sooner than positions."""
-        found = self.strongest(share).keypoints
-        found = found[np.sort(np.unique(found.xy.view(np.int64), return_index=True)[1])]
-        keypoints = Keypoints.from_points(found.xy, scales=found.scales * E("US", 1.0), scores=found.scores)
+    def upright(self) -> Features:
+        """The keypoints, unturned. A change of light upsets orientations sooner than positions."""
+        found = self.features.keypoints
+        found = found[np.sort(np.unique(places(found.xy), return_index=True)[1])]
+        keypoints = Keypoints.from_points(found.xy, scales=found.scales, scores=found.scores)
         return describe_keypoints(self.space, keypoints, self.method.descriptor)
 
     def inverted(self, share: float) -> Features:
@@ -70,11 +68,8 @@ class View:
         return join_features(threads.run(lambda squeeze: self._tilted(squeeze, count), squeezes))
 
     def _tilted(self, squeeze: np.ndarray, count: int) -> Features:
-        view = simulate(
-            self.space,
-            squeeze
-            * min(math.sqrt(_TILTED_PIXELS / self.space.grey.size / np.linalg.norm(squeeze, 2) ** 2), 1),
-        )
+        zoom = math.sqrt(_TILTED_PIXELS / self.space.grey.size) / float(np.linalg.norm(squeeze, 2))
+        view = simulate(self.space, squeeze * min(zoom, 1))
         space = ScaleSpace(Image(view.pixels))
 
         def usable(keypoints: Keypoints) -> np.ndarray:
