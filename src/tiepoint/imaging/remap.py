@@ -6,7 +6,7 @@ A tile reads only the window of the source that it needs, so the source may be a
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import round_up, scratch
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.formats.windows import Pixels
 from tiepoint.imaging import cubic
 
 INTERPOLATIONS = ("cubic", "nearest")
@@ -25,16 +26,6 @@ _BLOCKS_PER_PIXEL = (
 
 # From an output window's top, left, height and width to the source's x and y there; NaN where there is none.
 Mapping: TypeAlias = Callable[[int, int, int, int], tuple[np.ndarray, np.ndarray]]
-
-
-class Pixels(Protocol):
-    """An (H, W) or (H, W, C) array, or anything that gives windows of one as `pixels[rows, columns]`."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype: ...
-    def __getitem__(self, window: tuple[slice, slice], /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +187,7 @@ class Resampled:
         return planes
 
     def _convert(self, band: np.ndarray, planes: np.ndarray) -> bool:
-        """Fills the first half of `planes` with a band's channels and, if it has holes, the rest with weights."""
+        """Fills half of `planes` with a band's channels and, if it has holes, the rest with weights."""
         values, weights = planes[: len(planes) // 2], planes[len(planes) // 2 :]
         band = np.moveaxis(np.atleast_3d(band), 2, 0)
         values[:] = band

@@ -12,7 +12,8 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import checked_array
 from tiepoint.formats.images import MAX_PIXELS, as_image
-from tiepoint.imaging.remap import Pixels, Resampled
+from tiepoint.formats.windows import Pixels
+from tiepoint.imaging.remap import Resampled
 
 MAX_BYTES = 8 << 30  # of a result that is held in memory
 
@@ -86,7 +87,7 @@ def checked_size(shape: Any) -> tuple[int, int]:
 
 
 def check_memory(size: tuple[int, int], like: Pixels) -> None:
-    """Refuses to hold in memory a canvas of `size` with the type and channels of `like`, if it is too large."""
+    """Refuses a canvas of `size`, with the type and channels of `like`, that is too large for memory."""
     needed = math.prod((*size, *like.shape[2:])) * like.dtype.itemsize
     if needed > MAX_BYTES:
         raise TiepointError(
