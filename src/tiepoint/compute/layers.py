@@ -63,7 +63,7 @@ class IntegerNetwork:
     def __init__(self, layers: Sequence[Layer], side: int) -> None:
         _check_shapes(layers, side)
         self.channels, self.outputs = layers[0].weight.shape[3], len(layers[-1].weight)
-        self._side, self._padding = side, layers[0].padding
+        self.layers, self._side, self._padding = layers, side, layers[0].padding
         plan, offsets, weights, affines = [], [], [], []
         source, depth = 0, self.channels  # where the layer's input starts, and its words per position
         for index, layer in enumerate(layers):

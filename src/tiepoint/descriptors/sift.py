@@ -20,6 +20,7 @@ from tiepoint.imaging.scale_space import ScaleSpace
 SIDE = 22  # 20 gradients over five cells, and a rim for the differences
 GRID = Grid.square(SIDE, 0.75 * SIDE / 2, blur=0.55)  # sharper than Lowe's 1σ, which matches better
 CLIP = 0.2
+ARCTANGENT = (1.2673, -0.3676, 0.1003)  # odd powers of a slope up to 1, for its angle in eighths of a turn
 
 _cells = (np.arange(SIDE) - (SIDE - 1) / 2)[:, None] / 4
 # (SIDE, 4): the share of a row or column of gradients that each row or column of cells gets.
@@ -59,7 +60,7 @@ class RootSift(Sift):
 def _eighths(x: Vector, y: Vector) -> Vector:
     """The angle of (x, y) in eighths of a turn, from 0 to 8, within 0.04°."""
     slope = vmin(abs(x), abs(y)) / (vmax(abs(x), abs(y)) + 1e-12)
-    angle = slope * (1.2673 + slope * slope * (slope * slope * 0.1003 - 0.3676))
+    angle = slope * (ARCTANGENT[0] + slope * slope * (slope * slope * ARCTANGENT[2] + ARCTANGENT[1]))
     angle = select(abs(y) > abs(x), 2 - angle, angle)
     angle = select(x < 0, 4 - angle, angle)
     return select(y < 0, 8 - angle, angle)

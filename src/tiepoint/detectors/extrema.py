@@ -12,9 +12,11 @@ from tiepoint.compute.memory import load, load_pairs, local, store
 from tiepoint.compute.vector import LANES, Vector, bits, lowest_bit, select, splat, vmax, vmin
 from tiepoint.imaging.scale_space import Tile
 
-_BORDER = 3  # in an octave's pixels; nearer the edge, its mirror image makes extrema
-_NEWTON_STEPS = 3
-_FARTHEST = 1.0  # from the sample, in pixels or levels
+BORDER = 3  # in an octave's pixels; nearer the edge, its mirror image makes extrema
+NEWTON_STEPS = 3
+FARTHEST = 1.0  # from the sample, in pixels or levels
+SLACK = 0.8  # a sample may be this much weaker than the extremum beside it
+FAINTEST = 1e-6  # weaker responses are rounding errors
 
 
 def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -> np.ndarray:
@@ -27,15 +29,15 @@ def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -
         edge: the largest ratio of the principal curvatures that counts.
     """
     octave, inset = tile.octave, tile.inset
-    left, right = max(_BORDER - tile.x, 0), min(tile.width, octave.width - _BORDER - tile.x)
-    top, bottom = max(_BORDER - tile.y, 0), min(tile.height, octave.height - _BORDER - tile.y)
+    left, right = max(BORDER - tile.x, 0), min(tile.width, octave.width - BORDER - tile.x)
+    top, bottom = max(BORDER - tile.y, 0), min(tile.height, octave.height - BORDER - tile.y)
     # A 2×2×2 block holds at most one maximum and one minimum.
     places = scratch("extrema", (tile.width + 1) * (tile.height + 1) * len(responses) // 4 + LANES, np.int32)
-    count = _scan(responses, (inset + left, inset + right, inset + top, inset + bottom), 0.8 * least, places)
+    count = _scan(responses, (inset + left, inset + right, inset + top, inset + bottom), SLACK * least, places)
     places[count : count + LANES] = places[0]
     fits = np.empty((4, round_up(count, LANES)), np.float32)
     _locate(responses, places, edge, fits)
-    kept = np.flatnonzero(fits[3, :count] >= max(least, 1e-6))
+    kept = np.flatnonzero(fits[3, :count] >= max(least, FAINTEST))
     level, row, column = np.unravel_index(places[kept], responses.shape)
     dx, dy, dlevel, response = fits[:, kept]
     x, y = (column + (tile.x - inset) + dx) * octave.step, (row + (tile.y - inset) + dy) * octave.step
@@ -118,7 +120,7 @@ def _locate(planes: np.ndarray, places: np.ndarray, edge: float, fits: np.ndarra
                 store(cube, (3 * line + side) * LANES, a)
                 store(cube, (3 * line + side + 1) * LANES, b)
         x = y = s = splat(0.0)
-        for _ in range(_NEWTON_STEPS):
+        for _ in range(NEWTON_STEPS):
             _differentiate(cube, x, d)
             _differentiate(d, y, spare)
             _differentiate(spare, s, d)  # now indexed by the order of the derivative in s, y and x
@@ -131,7 +133,7 @@ def _locate(planes: np.ndarray, places: np.ndarray, edge: float, fits: np.ndarra
             x -= (cxx * gx + cxy * gy + cxs * gs) * inverse
             y -= (cxy * gx + cyy * gy + cys * gs) * inverse
             s -= (cxs * gx + cys * gy + css * gs) * inverse
-        near = (abs(x) < _FARTHEST) & (abs(y) < _FARTHEST) & (abs(s) < _FARTHEST)
+        near = (abs(x) < FARTHEST) & (abs(y) < FARTHEST) & (abs(s) < FARTHEST)
         rounded = (xx + yy) * (xx + yy) * edge < css * ((edge + 1) * (edge + 1))
         store(fits, first, x)
         store(fits, count + first, y)

@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 
 _CELL_SHARE = 16  # keypoints that a cell of the spreading grid gets when all cells have enough
-_CLEARANCE = 3.0  # in σ: nearer than this to missing data, its outline makes keypoints
+CLEARANCE = 3.0  # in σ: nearer than this to missing data, its outline makes keypoints
 _COMPASS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
 
@@ -15,7 +15,7 @@ def allowed(keypoints: Keypoints, mask: np.ndarray | None, valid: np.ndarray | N
     """(N,) bool: whether each keypoint has its centre in `mask` and its neighbourhood in `valid`."""
     inside = np.ones(len(keypoints), bool) if mask is None else _look_up(mask, keypoints.xy)
     if valid is not None:
-        around = keypoints.xy[:, None] + _CLEARANCE * _COMPASS @ keypoints.frames.transpose(0, 2, 1)
+        around = keypoints.xy[:, None] + CLEARANCE * _COMPASS @ keypoints.frames.transpose(0, 2, 1)
         inside &= _look_up(valid, around).all(1)
     return inside
 

@@ -15,7 +15,7 @@ from tiepoint.imaging.octaves import CAMERA_BLUR, Octave
 SOURCE = -1  # the level before an octave's first: the unblurred image
 ALIGNMENT = 256  # levels start on multiples of this many words, so float32 holds their offsets exactly
 _SMOOTH = 1.5  # a level with more blur than this, in its own pixels, loses nothing at half the size
-_UNITS = 32766 / (BRIGHTEST - DARKEST)
+UNITS = 32766 / (BRIGHTEST - DARKEST)
 
 
 class Pyramid:
@@ -63,7 +63,7 @@ def pack_row(
     planes: np.ndarray, row: int, stride: int, width: int, skip: int, words: np.ndarray, target: int
 ) -> None:
     """Stores a row of a level, together with the row below it."""
-    shift = 0.5 - DARKEST * _UNITS
+    shift = 0.5 - DARKEST * UNITS
     for at in range(row, row + width, skip * LANES):
         below = at + skip * stride
         upper, lower = load(planes, at), load(planes, below)
@@ -72,7 +72,7 @@ def pack_row(
                 even_lanes(upper, load(planes, at + LANES)),
                 even_lanes(lower, load(planes, below + LANES)),
             )
-        store(words, target, to_int(upper * _UNITS + shift) | (to_int(lower * _UNITS + shift) << 16))
+        store(words, target, to_int(upper * UNITS + shift) | (to_int(lower * UNITS + shift) << 16))
         target += LANES
 
 
@@ -88,4 +88,4 @@ def interpolate(left: Vector, right: Vector, across: Vector, down: Vector) -> Ve
 @kernel(inline=True)
 def to_intensity(units: Vector) -> Vector:
     """Stored units as intensity."""
-    return units * (1 / _UNITS) + DARKEST
+    return units * (1 / UNITS) + DARKEST

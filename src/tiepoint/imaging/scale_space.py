@@ -58,13 +58,11 @@ class ScaleSpace:
         size, orientation: those of the image.
     """
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, pyramid: Pyramid | None = None) -> None:
         self.size, self.orientation = image.size, image.orientation
-        width, height = self.size
-        if max(width, LANES) * height > MAX_PIXELS:
-            raise TiepointError(f"the image is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
+        check_size(*self.size)
         self.grey, self.valid = intensity(image)
-        self._pyramid: Pyramid | None = None
+        self._pyramid = pyramid
 
     @property
     def pyramid(self) -> Pyramid:
@@ -86,6 +84,12 @@ class ScaleSpace:
             source = seed
         self._pyramid = pyramid
         return results
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuses an image whose pyramid could not be addressed."""
+    if max(width, LANES) * height > MAX_PIXELS:
+        raise TiepointError(f"the image is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
 
 
 def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
