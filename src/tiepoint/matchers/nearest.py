@@ -51,16 +51,17 @@ class Nearest:
             raise TiepointError(f"cannot match descriptors of different metrics: {a.metric} and {b.metric}")
         search = Search(a.descriptors, b.descriptors, a.metric)
         forward, backward = search.two_nearest()
-        rows = np.flatnonzero(forward.indices[:, 0] >= 0)
+        nearest = forward.indices[:, 0]
+        rows = np.flatnonzero(nearest >= 0)
         if mutual:
-            rows = rows[backward.indices[forward.indices[rows, 0], 0] == rows]
-        pairs = np.stack([rows, forward.indices[rows, 0]], axis=1)
+            rows = rows[backward.indices[:, 0][nearest[rows]] == rows]
+        pairs = np.stack([rows, nearest[rows]], axis=1)
 
         limit = ratio if ratio < 1 else np.inf
         sides = [(forward, b.keypoints.xy), (backward, a.keypoints.xy)]
         worst = self._worst_ratios(search, pairs, sides if mutual else sides[:1], limit)
         kept = worst < limit
-        return Matches(pairs[kept], 1 - worst[kept])
+        return Matches(pairs.compress(kept, axis=0), 1 - worst[kept])
 
     def _worst_ratios(
         self, search: Search, pairs: np.ndarray, sides: list[tuple[Neighbours, np.ndarray]], limit: float
@@ -68,13 +69,15 @@ class Nearest:
         """Each pair's worse ratio, given each side's neighbours and their places. Exact below `limit`."""
         worst, doubts = np.zeros(len(pairs)), []
         for side, (neighbours, xy) in enumerate(sides):
-            first, second = neighbours.indices[pairs[:, side]].T
-            distances, seconds = neighbours.distances[pairs[:, side]].T
+            distances, seconds = neighbours.distances.take(pairs[:, side], axis=0).T
             ratios = _ratios(distances, seconds)
-            # A second neighbour that lies too close is no rival. Its ratio only bounds the true one.
-            close = np.hypot(*(xy[first] - xy[second]).T) < self.separation
-            worst = np.maximum(worst, ratios * ~close)
-            doubts.append((ratios * close, distances, xy[first], xy))
+            if self.separation:
+                # A second neighbour that lies too close is no rival. Its ratio only bounds the true one.
+                first, second = xy.take(neighbours.indices.take(pairs[:, side], axis=0).T, axis=0)
+                close = np.hypot(*(first - second).T) < self.separation
+                doubts.append((ratios * close, distances, first, xy))
+                ratios[close] = 0
+            worst = np.maximum(worst, ratios)
         for side, (bounds, distances, centres, xy) in enumerate(doubts):
             again = np.flatnonzero((bounds > worst) & (worst < limit))
             if len(again):

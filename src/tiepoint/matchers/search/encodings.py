@@ -22,10 +22,8 @@ from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import METRICS
 from tiepoint.matchers.search import steps
-from tiepoint.matchers.search.kernels import BLOCK, Kernels, Step, kernels_for
+from tiepoint.matchers.search.kernels import BLOCK, FAR, Kernels, Step, kernels_for
 
-# The offset of padding, and more than any true distance. As a float it is 2.
-FAR = 2**30
 # Flipping these bits of a word negates the numbers in it: q becomes 127 - q, or -1 - q.
 _LOW_SEVEN, _ALL = 0x7F7F7F7F, -1
 

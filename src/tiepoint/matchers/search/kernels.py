@@ -33,6 +33,7 @@ from tiepoint.compute.vector import (
 )
 
 BLOCK = LANES * LANES
+FAR = 2**30  # the offset of padding, and more than any true distance; as a float it is 2
 UNSEEN = 2**31 - 1
 _RANKING = 4 * LANES
 # A tile of queries by panels stays in registers, of which wide vectors have twice as many.
@@ -165,11 +166,12 @@ def kernels_for(step: Step, weight: int) -> Kernels:
         panels: np.ndarray,
         offsets: np.ndarray,
         rankings: np.ndarray,
-        found: np.ndarray,
+        totals: np.ndarray,
+        indices: np.ndarray,
     ) -> None:
-        """From rankings (N, 4, K), fills `found` (N, 2, 2) with two distances, then their targets."""
+        """From rankings (N, 4, K), finds the two least distances and their targets, each (N, 2)."""
         slots = 2 * rankings.shape[2]
-        for row in range(len(found)):
+        for row in range(len(totals)):
             first = second = UNSEEN << 32
             for at in range(2 * row * slots, (2 * row + 1) * slots):
                 key = np.int64(item(rankings, at)) << 32 | item(rankings, at + slots)
@@ -186,8 +188,8 @@ def kernels_for(step: Step, weight: int) -> Kernels:
             for place in range(2):
                 least = min_lanes(vmin(x, y))
                 lane = lowest_bit(bits(x == least) | bits(y == least) << LANES)
-                found[row, 0, place] = least
-                found[row, 1, place] = (low if lane < LANES else high) * LANES + lane % LANES
+                index = (low if lane < LANES else high) * LANES + lane % LANES
+                totals[row, place], indices[row, place] = least, index if least < FAR else -1
                 x = select(lane_numbers() == lane, UNSEEN, x)
                 y = select(lane_numbers() == lane - LANES, UNSEEN, y)
 

@@ -1,6 +1,7 @@
 """The two nearest neighbours of every descriptor, in both directions, from one pass over the distances."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import aligned, round_up, scratch
 from tiepoint.compute.vector import LANES
-from tiepoint.matchers.search.encodings import Encoded, encode, panels_of, transposed
+from tiepoint.matchers.search.encodings import encode, panels_of, transposed
 from tiepoint.matchers.search.kernels import UNSEEN
 
 _ROWS_PER_SCAN = 512
@@ -38,14 +39,15 @@ class Search:
     def two_nearest(self) -> tuple[Neighbours, Neighbours]:
         """The neighbours of each row of a in b, and of each row of b in a."""
         a, b = self._sets
-        found = [np.empty((side.count, 2, 2), np.int32) for side in self._sets]
+        found = [(np.empty((n, 2), np.int32), np.empty((n, 2), np.int64)) for n in (a.count, b.count)]
         by_target = self._scan(found[0])
 
         def resolve(span: tuple[int, int]) -> None:
             self._resolve(1, span[0], by_target[slice(*span)], found[1])
 
         threads.run(resolve, threads.spans(b.count, max(-(-b.count // threads.thread_count()), 1024)))
-        return self._neighbours(found[0], b), self._neighbours(found[1], a)
+        forward, backward = (Neighbours(rows, self._encoding.distances(totals)) for totals, rows in found)
+        return forward, backward
 
     def nearest_apart(
         self, side: int, rows: np.ndarray, centres: np.ndarray, places: np.ndarray, radius: float
@@ -69,7 +71,7 @@ class Search:
         threads.run(rescan, threads.spans(len(rows), _ROWS_PER_RESCAN))
         return self._encoding.distances(least)
 
-    def _scan(self, found: np.ndarray) -> np.ndarray:
+    def _scan(self, found: Sequence[np.ndarray]) -> np.ndarray:
         """Fills in the neighbours of a's rows, and returns b's rankings with one slot for each thread."""
         a, b = self._sets
         panels, offsets = transposed(b.panels), transposed(b.target_offsets.reshape(-1, LANES))
@@ -93,13 +95,8 @@ class Search:
         in_order = rankings.reshape(count, -1, LANES, 4, LANES).transpose(1, 4, 2, 3, 0)
         return np.ascontiguousarray(in_order).reshape(-1, 4, count)
 
-    def _resolve(self, side: int, start: int, rankings: np.ndarray, found: np.ndarray) -> None:
+    def _resolve(self, side: int, start: int, rankings: np.ndarray, found: Sequence[np.ndarray]) -> None:
         own, other, rows = self._sets[side], self._sets[1 - side], slice(start, start + len(rankings))
         queries = own.queries[rows], own.query_offsets[rows]
         targets = other.panels, other.target_offsets
-        self._encoding.kernels.resolve(*queries, *targets, rankings, found[rows])
-
-    def _neighbours(self, found: np.ndarray, other: Encoded) -> Neighbours:
-        totals, indices = found[:, 0].copy(), found[:, 1].astype(np.int64)
-        indices[indices >= other.count] = -1
-        return Neighbours(indices, self._encoding.distances(totals))
+        self._encoding.kernels.resolve(*queries, *targets, rankings, *(part[rows] for part in found))
