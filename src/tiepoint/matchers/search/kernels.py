@@ -120,11 +120,13 @@ def kernels_for(step: Step, weight: int) -> Kernels:
         panel: int,
         tile: np.ndarray,
     ) -> None:
+        # Starting from the offsets saves an addition, where no weight has to be applied first.
         for n in range(_CELLS):
-            store(tile, n * LANES, splat(0))
+            both = load(offsets, (panel + n % _PANELS) * LANES) + item(query_offsets, row + n // _PANELS)
+            store(tile, n * LANES, both if weight == 1 else splat(0))
         for word in range(0, queries.shape[1], 2):
             unrolled(_CELLS, advance_cell, (tile, queries, row, panels, panel, word))
-        for n in range(_CELLS):
+        for n in range(_CELLS if weight != 1 else 0):
             total = weight * load(tile, n * LANES) + load(offsets, (panel + n % _PANELS) * LANES)
             store(tile, n * LANES, total + item(query_offsets, row + n // _PANELS))
 
