@@ -33,7 +33,8 @@ def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -
     top, bottom = max(BORDER - tile.y, 0), min(tile.height, octave.height - BORDER - tile.y)
     # A 2×2×2 block holds at most one maximum and one minimum.
     places = scratch("extrema", (tile.width + 1) * (tile.height + 1) * len(responses) // 4 + LANES, np.int32)
-    count = _scan(responses, (inset + left, inset + right, inset + top, inset + bottom), SLACK * least, places)
+    window = inset + left, inset + right, inset + top, inset + bottom
+    count = _scan(responses, window, SLACK * least, places)
     places[count : count + LANES] = places[0]
     fits = np.empty((4, round_up(count, LANES)), np.float32)
     _locate(responses, places, edge, fits)

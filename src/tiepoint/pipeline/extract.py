@@ -1,10 +1,11 @@
 """From an image to keypoints and features."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
@@ -12,7 +13,11 @@ from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.images import as_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+
+if TYPE_CHECKING:
+    from tiepoint.gpu.pictures import Picture
 
 SPREAD = 0.0
 
@@ -56,10 +61,14 @@ def extract(
     spread: float = SPREAD,
     device: str = "cpu",
 ) -> Features:
-    """`detect` and `describe` in one, sharing their scale space."""
+    """`detect` and `describe` in one, sharing their scale space.
+
+    With `device="cuda"` the image may be a tensor, and the features stay on the GPU until they are read.
+    """
     chain = resolve_method(method)
-    check_name("device", device, ["cpu"])
-    space = ScaleSpace(as_image(image))
+    if gpu := open_gpu(device):
+        return gpu.extract([read_picture(gpu, image, mask)], chain, max_features, spread)[0]
+    space = ScaleSpace(as_image(on_host(image)))
     return describe_keypoints(
         space, select_keypoints(space, chain, max_features, mask, spread), chain.descriptor
     )
@@ -104,10 +113,18 @@ def describe_keypoints(space: ScaleSpace, keypoints: Keypoints, descriptor: role
     )
 
 
+def read_picture(gpu: Gpu, image: ImageLike, mask: ImageLike | None) -> "Picture":
+    """An image and its mask, ready for a GPU."""
+    picture = gpu.picture(image)
+    return picture if mask is None else picture.masked(read_mask(mask, picture.size))
+
+
 def read_mask(mask: ImageLike, size: tuple[int, int]) -> np.ndarray:
     """(H, W) bool: where a mask is neither black nor transparent."""
-    image = as_image(mask)
+    image = as_image(on_host(mask))
     if image.size != size:
         raise TiepointError("the mask is {} × {}, but its image is {} × {}".format(*image.size, *size))
     on = np.atleast_3d(image.pixels > 0)
-    return on[..., :-1].any(2) & on[..., -1] if on.shape[2] in (2, 4) else on.any(2)
+    if on.shape[2] in (2, 4):
+        on = on[..., :-1] & on[..., -1:]
+    return np.asarray(on.any(2))

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiepoint.core.errors import TiepointError, check_name, check_range
+from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.devices import Gpu, is_tensor, on_host, open_gpu
 from tiepoint.pipeline.method import resolve
 
 
@@ -31,9 +32,10 @@ def match_descriptors(
         mutual: the same must hold from `b` to `a`.
     """
     chosen = resolve("matcher", matcher)
-    check_name("device", device, ["cpu"])
+    if gpu := open_gpu(device):
+        chosen = gpu.matcher(chosen)
     known = next((side.metric for side in (a, b) if isinstance(side, Features)), "l2")
-    first, second = (_as_features(side, known if metric is None else metric) for side in (a, b))
+    first, second = (_as_features(side, known if metric is None else metric, gpu) for side in (a, b))
     check_comparable(first, second)
     ratio = first.ratio if ratio is None else ratio
     check_range("ratio", ratio, 0, 1, above=True)
@@ -46,13 +48,15 @@ def check_comparable(a: Features, b: Features) -> None:
         raise TiepointError(f"{a.descriptor} features cannot be matched with {b.descriptor} features")
 
 
-def _as_features(side: Features | ArrayLike, metric: str) -> Features:
+def _as_features(side: Features | ArrayLike, metric: str, gpu: Gpu | None) -> Features:
     if isinstance(side, Features):
         if side.metric != metric:
             raise TiepointError(f"these features use the metric {side.metric!r}, not {metric!r}")
         return side
+    if gpu and is_tensor(side):
+        return gpu.features(side, metric)
     try:
-        rows = np.asarray(side)
+        rows = np.asarray(on_host(side))
     except ValueError as error:
         raise TiepointError("descriptors must all have one length") from error
     if rows.ndim != 2:

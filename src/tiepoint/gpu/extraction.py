@@ -1,0 +1,174 @@
+"""From a batch of pictures to their features, with one wait for the device at the very end."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tiepoint.core.errors import TiepointError, check_count, check_range
+from tiepoint.descriptors.learned import LearnedDescriptor
+from tiepoint.descriptors.sift import RootSift, Sift
+from tiepoint.descriptors.tienet import Tienet
+from tiepoint.detectors.dog import Dog
+from tiepoint.detectors.orientation import Orientation
+from tiepoint.gpu.extrema import Candidates, find_extrema
+from tiepoint.gpu.features import DeviceFeatures, Tensors
+from tiepoint.gpu.graphs import Branches, Graph
+from tiepoint.gpu.intensity import intensity
+from tiepoint.gpu.kernel import working_on
+from tiepoint.gpu.network import Network
+from tiepoint.gpu.orientation import orient
+from tiepoint.gpu.pictures import Picture
+from tiepoint.gpu.sampler import Pyramids
+from tiepoint.gpu.scale_space import ScaleSpace
+from tiepoint.gpu.selection import spread_out, strongest
+from tiepoint.gpu.sift import Histograms
+from tiepoint.imaging.pyramid import Pyramid
+
+_PARTS = Dog, Orientation, Sift, RootSift, Tienet, LearnedDescriptor
+_PLANNED_PIXELS = 1 << 24  # a larger image gains nothing from a graph
+PIXELS_PER_CANDIDATE = 16  # sets the first size of the list; photographs need a third of that
+MOST_PLANS = 16
+_MEMORY_SHARE = 1 / 8  # of the card, for all plans but the newest
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to extract.
+
+    Attributes:
+        name: the descriptor's, which tells apart two networks that were read from one path.
+    """
+
+    detector: Dog
+    refiner: Orientation | None
+    descriptor: Sift | LearnedDescriptor
+    count: int
+    spread: float
+    name: str
+
+    @classmethod
+    def of(
+        cls, detector: Any, refiners: Sequence[Any], descriptor: Any, count: int, spread: float
+    ) -> "Recipe":
+        """Refuses any part that has no kernels."""
+        check_count("max_features", count)
+        check_range("spread", spread, 0, 1)
+        for part in detector, *refiners, descriptor:
+            if type(part) not in _PARTS or (len(refiners) > 1 and part is refiners[-1]):
+                raise TiepointError(
+                    f"{part.name} cannot run on the GPU, which has dog+tienet, sift and rootsift"
+                )
+        return cls(detector, next(iter(refiners), None), descriptor, int(count), spread, descriptor.name)
+
+
+class _Plan:
+    """Everything that a batch of one form needs. From its second use on, it runs as a graph."""
+
+    def __init__(self, recipe: Recipe, picture: Picture, images: int, device: torch.device) -> None:
+        (shape, kind, masked), (width, height) = picture.form, picture.size
+        self._recipe, self._size, self._device = recipe, picture.size, device
+        self._space = ScaleSpace(picture.size, device)
+        self._describe = _describer(recipe.descriptor, recipe.name, device)
+        self._pixels = torch.empty((images, *shape), dtype=kind, device=device)
+        self._mask = self._pixels.new_empty((images, height, width), dtype=torch.bool) if masked else None
+        self._capacity = width * height // PIXELS_PER_CANDIDATE + 1
+        self._compiled, self._recordable = False, device.type == "cuda" and not recipe.spread
+        self.graph: Graph | None = None
+
+    @property
+    def bytes(self) -> int:
+        """The memory that it holds between uses."""
+        return self._pixels.nbytes + (self.graph.bytes if self.graph else 0)
+
+    def __call__(self, pictures: Sequence[Picture], pyramids: Sequence[Pyramid]) -> list[Tensors]:
+        for image, picture in enumerate(pictures):
+            self._pixels[image].copy_(picture.pixels, non_blocking=True)
+            if self._mask is not None and picture.mask is not None:
+                self._mask[image].copy_(picture.mask)
+        while True:
+            if self._compiled and self._recordable and not self.graph:
+                self.graph = Graph(self.launch)
+            keypoints, descriptors, words, counts = self.graph() if self.graph else self.launch()
+            if self.graph:
+                keypoints, descriptors = keypoints.clone(), descriptors.clone()
+            candidates, lengths = counts.tolist()
+            if max(candidates) <= self._capacity:
+                break
+            self._capacity, self._compiled, self.graph = max(candidates) * 5 // 4, False, None
+        self._compiled = True
+        for image, pyramid in enumerate(pyramids):
+            torch.from_numpy(pyramid.words).copy_(words[image])
+        return [Tensors(keypoints[i, :length], descriptors[i, :length]) for i, length in enumerate(lengths)]
+
+    def launch(self) -> tuple[torch.Tensor, ...]:
+        """Keypoints, descriptors, the pyramids' words, and the counts of candidates and of features."""
+        recipe, images, count = self._recipe, len(self._pixels), self._recipe.count
+        grey, valid = intensity(self._pixels)
+        pyramids = Pyramids(
+            grey.new_empty((images, self._space.length), dtype=torch.int32), self._space.table
+        )
+        found, branches = Candidates.empty(images, self._capacity, self._device), Branches(self._device)
+        for tile in self._space.sweep(grey, pyramids.words):
+            with branches.fork(tile):  # the small octaves leave most of the card idle
+                find_extrema(tile, recipe.detector, found)
+        branches.join()
+        most = min(count, self._capacity)
+        blobs, counts = strongest(
+            found, self._size, self._capacity if recipe.spread else most, self._mask, valid
+        )
+        if recipe.spread:
+            blobs, counts = spread_out(blobs, counts, self._size, most, recipe.spread)
+        keypoints, counts = orient(pyramids, blobs, counts, recipe.refiner, min(count, 2 * most))
+        descriptors = self._describe(pyramids, keypoints, counts)
+        return keypoints, descriptors, pyramids.words, torch.stack([found.counts, counts])
+
+
+_plans: OrderedDict[tuple, _Plan] = OrderedDict()
+_lock = threading.Lock()  # a plan's tensors serve one caller at a time
+
+
+def extract(
+    pictures: Sequence[Picture], recipe: Recipe, device: torch.device, pyramids: Sequence[Pyramid] = ()
+) -> list[DeviceFeatures]:
+    """The features of pictures that share their `form`. Any `pyramids` are filled for use on the CPU."""
+    first, descriptor = pictures[0], recipe.descriptor
+    key = recipe, first.form, len(pictures), device
+    # A plan outlives its caller's inference mode, in which its tensors could not be written to later.
+    with _lock, working_on(device), torch.inference_mode(False):
+        plan = _plans.pop(key, None) or _Plan(recipe, first, len(pictures), device)
+        try:
+            results = plan(pictures, pyramids)
+        except torch.OutOfMemoryError:
+            _plans.clear()
+            results = plan(pictures, pyramids)
+        if first.size[0] * first.size[1] <= _PLANNED_PIXELS:
+            _keep(key, plan, device)
+    details = {"metric": descriptor.metric, "descriptor": recipe.name, "ratio": descriptor.ratio}
+    return [
+        DeviceFeatures.of(tensors, size=picture.size, orientation=picture.orientation, **details)
+        for tensors, picture in zip(results, pictures, strict=True)
+    ]
+
+
+def _keep(key: tuple, plan: _Plan, device: torch.device) -> None:
+    """Makes room for a plan by dropping those that were unused the longest."""
+    while _plans and (len(_plans) >= MOST_PLANS or sum(old.bytes for old in _plans.values()) > _room(device)):
+        _plans.popitem(last=False)
+    _plans[key] = plan
+
+
+@functools.cache
+def _room(device: torch.device) -> float:
+    return (
+        _MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    )
+
+
+@functools.lru_cache(16)
+def _describer(descriptor: Sift | LearnedDescriptor, name: str, device: torch.device) -> Histograms | Network:
+    return Histograms(descriptor, device) if isinstance(descriptor, Sift) else Network(descriptor, device)

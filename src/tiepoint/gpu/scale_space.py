@@ -1,0 +1,206 @@
+"""The Gaussian scale space and its differences, in two launches for each tile of an octave.
+
+The CPU blurs each level into the next. Here its taps are convolved with one another beforehand, so that
+every level comes straight from the octave's source and none waits for another.
+"""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import triton.language as tl
+
+from tiepoint.compute.buffers import round_up
+from tiepoint.gpu.kernel import blocks, kernel, upload
+from tiepoint.imaging.intensity import DARKEST
+from tiepoint.imaging.octaves import Octave, octaves
+from tiepoint.imaging.pyramid import SOURCE, UNITS, Pyramid
+from tiepoint.imaging.scale_space import MARGIN
+
+TILE_WIDTH, TILE_HEIGHT = 4096, 2048  # a tile needs 60 bytes a pixel; the rest of the image 18
+_DOWN = {"ROWS": 4, "COLUMNS": 128, "num_warps": 4}
+_ACROSS = {"ROWS": 4, "COLUMNS": 64, "num_warps": 8}
+_TAIL = 3e-8  # the weight of the outer taps that float32 could not tell from none
+_UNITS, _ZERO = tl.constexpr(UNITS), tl.constexpr(0.5 - DARKEST * UNITS)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of an octave, which shares a margin with each of its neighbours.
+
+    Attributes:
+        x, y: its corner, in the octave's pixels.
+        earlier: how many samples of the finer octaves could be extrema.
+        differences: (B, levels - 1, height, width) float32; each level less the one before.
+    """
+
+    octave: Octave
+    x: int
+    y: int
+    earlier: int
+    differences: torch.Tensor
+
+
+class ScaleSpace:
+    """The plan for images of one size.
+
+    Attributes:
+        table: `Pyramid.table`, on the device.
+        length: of `Pyramid.words`. The words have the same layout on both devices.
+    """
+
+    def __init__(self, size: tuple[int, int], device: torch.device) -> None:
+        self._octaves = octaves(*size)
+        pyramid = Pyramid(self._octaves)
+        places = np.zeros((len(self._octaves), self._octaves[0].count + 1, 4), np.int64)
+        for rows, octave in zip(places, self._octaves, strict=True):
+            kept = pyramid.places(octave)
+            rows[kept[:, 0] - SOURCE] = kept
+        self._places = upload(places, np.int64, device)
+        self.table, self.length = upload(pyramid.table, np.float32, device), len(pyramid.words)
+
+    def sweep(self, grey: torch.Tensor, words: torch.Tensor) -> Iterator[Tile]:
+        """Yields every tile of (B, H, W) intensities, and meanwhile fills the (B, `length`) int32 `words`."""
+        source, halves, earlier = grey, words.view(torch.int16), 0
+        for octave, places in zip(self._octaves, self._places, strict=True):
+            seed = grey.new_empty((len(grey), (octave.height + 1) // 2, (octave.width + 1) // 2))
+            for top, height in _cuts(octave.height, TILE_HEIGHT):
+                for left, width in _cuts(octave.width, TILE_WIDTH):
+                    differences = grey.new_empty((len(grey), octave.count - 1, height, width))
+                    _blur(source, octave, left, top, differences, seed, halves, places)
+                    yield Tile(octave, left, top, earlier, differences)
+            source, earlier = seed, earlier + octave.width * octave.height * (octave.count - 3)
+
+
+def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
+    """The start and length of pieces whose insides, without the margins, join up."""
+    starts = range(0, max(length - 2 * MARGIN, 1), longest - 2 * MARGIN)
+    return [(start, min(longest, length - start)) for start in starts]
+
+
+@functools.lru_cache(1024)
+def _direct_taps(octave: Octave) -> tuple[tuple[float, ...], ...]:
+    """For each level, the centre and one side of the blur that leads to it from the octave's source."""
+    levels, whole = [], np.ones(1)
+    for side, radius in zip(*octave.taps, strict=True):
+        whole = np.convolve(whole, np.r_[side[radius:0:-1], side[: radius + 1]])
+        half = whole[len(whole) // 2 :]
+        beyond = half[::-1].cumsum()[::-1]
+        last = np.count_nonzero(beyond > _TAIL) - 1
+        levels.append(tuple(np.r_[half[:last], beyond[last]].astype(np.float32).tolist()))
+    return tuple(levels)
+
+
+def _blur(
+    source: torch.Tensor,
+    octave: Octave,
+    left: int,
+    top: int,
+    differences: torch.Tensor,
+    seed: torch.Tensor,
+    halves: torch.Tensor,
+    places: torch.Tensor,
+) -> None:
+    taps = _direct_taps(octave)
+    reach, (images, _, height, width) = len(taps[-1]) - 1, differences.shape
+    # Whole blocks and a rim for the taps, so that neither pass needs a mask to use them.
+    rows = round_up(height, max(_DOWN["ROWS"], _ACROSS["ROWS"]))
+    pitch = round_up(round_up(width, _ACROSS["COLUMNS"]) + 2 * reach, _DOWN["COLUMNS"])
+    lines = source.new_empty((images, octave.count, rows, pitch))
+    shared = source, lines, octave.width, octave.height, left, top, rows, pitch, taps, reach
+    _blur_down[pitch // _DOWN["COLUMNS"], rows // _DOWN["ROWS"], images](*shared, **_DOWN)
+    _blur_across[blocks(width, _ACROSS["COLUMNS"]), blocks(height, _ACROSS["ROWS"]), images](
+        *shared, differences, width, height, seed, octave.seed, halves, halves.shape[1], places, **_ACROSS
+    )
+
+
+@kernel
+def _blur_down(
+    source: tl.tensor,
+    lines: tl.tensor,
+    width: tl.int32,
+    height: tl.int32,
+    left: tl.int32,
+    top: tl.int32,
+    rows: tl.int32,
+    pitch: tl.int32,
+    TAPS: tl.constexpr,
+    REACH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """Each thread holds a stretch of one column in registers, and blurs it to every level."""
+    x, y = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS), tl.program_id(1) * ROWS
+    image = tl.program_id(2).to(tl.int64)
+    # Beyond its edges the image is mirrored, again and again.
+    period = tl.maximum(2 * width - 2, 1)
+    phase = tl.abs(left + x - REACH) % period
+    source += image * width * height + tl.minimum(phase, period - phase)
+    period = tl.maximum(2 * height - 2, 1)
+    row = ((top + y - REACH) % period + period) % period
+    column: tl.tuple = ()
+    for _ in tl.static_range(ROWS + 2 * REACH):
+        column += (tl.load(source + tl.minimum(row, period - row) * width),)
+        row = tl.where(row + 1 < period, row + 1, 0)
+    lines += image * len(TAPS) * rows * pitch + y * pitch + x
+    for i in tl.static_range(ROWS):
+        for level in tl.static_range(len(TAPS)):
+            total = column[REACH + i] * TAPS[level][0]
+            for k in tl.static_range(1, len(TAPS[level])):
+                total += (column[REACH + i - k] + column[REACH + i + k]) * TAPS[level][k]
+            tl.store(lines + (level * rows + i) * pitch, total)
+
+
+@kernel
+def _blur_across(
+    source: tl.tensor,
+    lines: tl.tensor,
+    width: tl.int32,
+    height: tl.int32,
+    left: tl.int32,
+    top: tl.int32,
+    rows: tl.int32,
+    pitch: tl.int32,
+    TAPS: tl.constexpr,
+    REACH: tl.constexpr,
+    differences: tl.tensor,
+    tile_width: tl.int32,
+    tile_height: tl.int32,
+    seed: tl.tensor,
+    SEED: tl.constexpr,
+    halves: tl.tensor,
+    length: tl.int64,
+    places: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """Finishes the levels, and writes their differences, the pyramid's share and the next octave's source."""
+    x = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    y = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
+    image, inside = tl.program_id(2).to(tl.int64), (x < tile_width) & (y < tile_height)
+    lines += image * len(TAPS) * rows * pitch + y * pitch + x + REACH
+    levels: tl.tuple = (tl.load(source + image * width * height + (top + y) * width + left + x, inside, 0.0),)
+    for level in tl.static_range(len(TAPS)):
+        total = tl.load(lines) * TAPS[level][0]
+        for k in tl.static_range(1, len(TAPS[level])):
+            total += (tl.load(lines + -k) + tl.load(lines + k)) * TAPS[level][k]
+        levels += (total,)
+        lines += rows * pitch
+
+    plane = tile_width * tile_height
+    differences += image * (len(TAPS) - 1) * plane + y * tile_width + x
+    for level in tl.static_range(1, len(TAPS)):
+        tl.store(differences + (level - 1) * plane, levels[level + 1] - levels[level], inside)
+    x, y = x + left, y + top
+    seed += (image * ((height + 1) // 2) + (y >> 1)) * ((width + 1) // 2) + (x >> 1)
+    tl.store(seed, levels[SEED + 1], inside & ((x | y) & 1 == 0))
+    for level in tl.static_range(len(TAPS)):
+        shift = tl.load(places + 4 * level + 1).to(tl.int32) - 1
+        if shift >= 0:
+            offset, stride = tl.load(places + 4 * level + 2), tl.load(places + 4 * level + 3)
+            word = halves + image * length + 2 * (offset + (y >> shift) * stride + (x >> shift))
+            units, kept = (levels[level] * _UNITS + _ZERO).to(tl.int16), inside & ((x | y) & shift == 0)
+            tl.store(word, units, kept)
+            tl.store(word + (1 - 2 * stride), units, kept & (y > 0))  # the lower half of the word above
