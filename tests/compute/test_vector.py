@@ -9,7 +9,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, load_pairs, local, store
 from tiepoint.compute.vector import LANES
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.products]
 rng = np.random.default_rng(0)
 
 

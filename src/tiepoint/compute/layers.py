@@ -220,7 +220,7 @@ def _forward(
                 layer == len(plan) - 1,
             )
             for place in range(first_tap + taps, first_tap + taps + 2 * positions, 2):
-                read, write, w = item(offsets, place), np.intp(item(offsets, place + 1)), first_weight
+                read, write, w = item(offsets, place), item(offsets, place + 1), first_weight
                 for group in range(groups):
                     a = b = c = d = e = f = g = h = splat(0)
                     for tap in range(first_tap, first_tap + taps):

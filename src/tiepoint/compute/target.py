@@ -24,7 +24,10 @@ def choose_target(machine: str, features: Set[str]) -> Target:
     if {"avx512f", "avx512bw"} <= features:
         return Target("avx512-vnni" if "avx512vnni" in features else "avx512", 16)
     if "avx2" in features:
-        return Target("avx2-vnni" if "avxvnni" in features else "avx2", 8)
+        vnni = (
+            "avxvnni" in features or {"avx512vnni", "avx512vl"} <= features
+        )  # one instruction, two encodings
+        return Target("avx2-vnni" if vnni else "avx2", 8)
     return Target("generic", 8)
 
 

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from tiepoint.compute.kernel import kernel
 from tiepoint.core.keypoints import Keypoints
 
 _CELL_SHARE = 16  # keypoints that a cell of the spreading grid gets when all cells have enough
+_MOST_CELLS = 4096
 CLEARANCE = 3.0  # in σ: nearer than this to missing data, its outline makes keypoints
 _COMPASS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
@@ -29,25 +31,37 @@ def ranking(keypoints: Keypoints, size: tuple[int, int], count: int, spread: flo
     order = _descending(keypoints.scores)
     if spread == 0 or not len(order):
         return order
-    cells = min(max(min(count, len(order)) / _CELL_SHARE, 4), 4096)
-    columns = round(min(max(math.sqrt(cells * size[0] / size[1]), 1), cells))
-    rows = max(round(cells / columns), 1)
-    x, y = ((keypoints.xy.take(order, axis=0) + 0.5) * np.float32([columns / size[0], rows / size[1]])).T
-    cell = (y.astype(np.int32) * columns + x.astype(np.int32)).astype(np.uint16)
-    counts = np.bincount(cell)
-    rank = np.empty(len(order), np.float32)
-    rank[np.argsort(cell, kind="stable")] = np.arange(1, len(order) + 1) - np.repeat(
-        counts.cumsum() - counts, counts
-    )
-    strength = np.log(np.maximum(keypoints.scores[order], 1e-30))
-    return order[_descending((1 - spread) * strength - spread * np.log(rank))]
+    columns, rows = spreading_grid(size, count)
+    ranks = np.empty(len(order), np.float32)
+    seen = np.zeros((rows, columns), np.float32)
+    _rank_in_cells(keypoints.xy.take(order, axis=0), columns / size[0], rows / size[1], seen, ranks)
+    strength = np.log(np.maximum(keypoints.scores.take(order), 1e-30))
+    return order.take(_descending((1 - spread) * strength - spread * np.log(ranks)))
+
+
+def spreading_grid(size: tuple[int, int], count: int) -> tuple[int, int]:
+    """Columns and rows of nearly square cells, for a budget of `count`."""
+    cells = min(max(count / _CELL_SHARE, 4), _MOST_CELLS)
+    # Even counts put a border through the image's centre, so no half can take the other's share.
+    columns, rows = (2 * round(min(math.sqrt(cells * a / b), cells) / 2) for a, b in (size, size[::-1]))
+    return max(columns, 1), max(rows, 1)
+
+
+@kernel
+def _rank_in_cells(xy: np.ndarray, per_x: float, per_y: float, seen: np.ndarray, ranks: np.ndarray) -> None:
+    for i in range(len(xy)):
+        column = min(max(int((xy[i, 0] + 0.5) * per_x), 0), seen.shape[1] - 1)
+        row = min(max(int((xy[i, 1] + 0.5) * per_y), 0), seen.shape[0] - 1)
+        seen[row, column] += 1
+        ranks[i] = seen[row, column]
 
 
 def _descending(values: np.ndarray) -> np.ndarray:
-    """A stable order of float32 values. Sorting them packed with their rows is far quicker than a stable argsort."""
-    pattern = values.astype(np.float32).view(np.int32).astype(np.int64)
-    keys = np.where(pattern < 0, pattern & 0x7FFFFFFF, -pattern) << 32 | np.arange(len(values))
-    return np.sort(keys) & 0xFFFFFFFF
+    """A stable order of float32 values. Sorting them packed with their rows beats a stable argsort."""
+    pattern = values.astype(np.float32, copy=False).view(np.int32)
+    keys = (~(pattern ^ (pattern >> 31 & 0x7FFFFFFF))).astype(np.int64) << 32 | np.arange(len(values))
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
 def _look_up(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:

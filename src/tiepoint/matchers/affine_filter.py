@@ -91,7 +91,9 @@ def columns(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def _neighbourhoods(a: Keypoints, b: Keypoints, values: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
+def _neighbourhoods(
+    a: Keypoints, b: Keypoints, values: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The matches as columns sorted by x in a, the span of those within reach of each, and their rows."""
     order = np.argsort(a.xy[:, 0])
     table = columns(

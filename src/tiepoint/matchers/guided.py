@@ -49,7 +49,7 @@ def guided_matches(
     way = np.einsum("nij,nj->ni", maps, sources.xy - anchors[0].xy[nearest])
     radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way.T), _WIDEST)
     wanted = np.column_stack([anchors[1].xy[nearest] + way, (maps @ sources.frames).reshape(-1, 4), radii])
-    windows = np.searchsorted(targets.xy[:, 0], wanted[:, :1] + radii[:, None] * np.float32([-1, 1]))
+    windows = np.searchsorted(targets.xy[:, 0], wanted[:, :1] + np.outer(radii, (-1, 1)))
     pairs = np.empty((_CANDIDATES * len(sources), 2), np.int64)
     table = columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
     pairs = pairs[: _search(table, wanted.astype(np.float32, order="C"), windows, pairs)]

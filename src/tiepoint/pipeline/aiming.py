@@ -17,7 +17,8 @@ _STEEPEST = 12.0
 def leads(a: Keypoints, b: Keypoints, most: int) -> list[np.ndarray]:
     """The 2×2 maps from a to b of the best supported groups of matches, row i of `a` with row i of `b`."""
     support = AffineFilter().count_witnesses(a, b)
-    maps, found = local_maps(a, b), []
+    maps = local_maps(a, b)
+    found: list[np.ndarray] = []
     while len(found) < most and support.max(initial=0) >= _LEAST_WITNESSES:
         seed = maps[support.argmax()]
         group = np.linalg.norm(maps - seed, axis=(1, 2)) <= _ALIKE * np.linalg.norm(seed)

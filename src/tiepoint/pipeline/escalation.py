@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.tilts import tilts
 from tiepoint.pipeline.aiming import leads, squeezes
 from tiepoint.pipeline.method import resolve
+from tiepoint.pipeline.verification import Verdict
 from tiepoint.pipeline.views import View, join_features
 
 # The sets of features to match, a's with b's.
@@ -22,13 +22,8 @@ _LEADS = 3
 _SHARES = {"large": 0.5, "untilted": 0.25, "mild": 0.75, "steep": 1.0, "inverted": 0.5, "aimed": 0.35}
 
 
-def attempts(
-    a: View, b: View, so_far: Callable[[], tuple[Keypoints, Keypoints]]
-) -> Iterator[tuple[str, Callable[[], Sets]]]:
-    """Each further attempt by name, likeliest and cheapest first. Nothing is computed until it is called.
-
-    `so_far` gives the two keypoints of each match that has passed the filters by then.
-    """
+def attempts(a: View, b: View) -> Iterator[tuple[str, Callable[[Verdict], Sets]]]:
+    """Each further attempt by name, likeliest and cheapest first. It runs when given the latest verdict."""
 
     def both(function: Callable[[View], Features]) -> Sets:
         first, second = threads.run(function, (a, b))
@@ -44,16 +39,18 @@ def attempts(
     def larger(view: View) -> Features:
         return view.redescribed(resolve("descriptor", "tienet-large"), _SHARES["large"])
 
-    def aimed() -> Sets:
-        jobs = [job for lead in leads(*so_far(), _LEADS) for job in zip((a, b), squeezes(lead), strict=True)]
+    def aimed(latest: Verdict) -> Sets:
+        jobs = [
+            job for lead in leads(*latest.pairs, _LEADS) for job in zip((a, b), squeezes(lead), strict=True)
+        ]
         found = threads.run(lambda job: job[0].tilted([job[1]], _SHARES["aimed"]), jobs)
         return list(zip(found[::2], found[1::2], strict=True))
 
     if not a.method.detector.upright:
-        yield "upright", lambda: both(View.upright)
+        yield "upright", lambda _: both(View.upright)
     if a.features.descriptor == "tienet" and False:
-        yield "tienet-large", lambda: both(larger)
-    yield "mild tilts", lambda: both(mild)
-    yield "inverted contrast", lambda: [(a.strongest(_SHARES["inverted"]), b.inverted(_SHARES["inverted"]))]
-    yield "steep tilts", lambda: both(steep)
+        yield "tienet-large", lambda _: both(larger)
+    yield "mild tilts", lambda _: both(mild)
+    yield "inverted contrast", lambda _: [(a.strongest(_SHARES["inverted"]), b.inverted(_SHARES["inverted"]))]
+    yield "steep tilts", lambda _: both(steep)
     yield "aimed tilts", aimed

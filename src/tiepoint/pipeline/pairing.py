@@ -77,10 +77,10 @@ class Pairing:
         if not (len(first) and len(second)):
             return replace(best.result(tried), reason=f"image {'b' if len(first) else 'a'} has no features")
 
-        for name, attempt in attempts(*views, lambda: latest.pairs) if views else ():
+        for name, attempt in attempts(*views) if views else ():
             if self.effort == "fast" or (self.effort == "auto" and best.sure):
                 break
-            if sets := attempt():
+            if sets := attempt(latest):
                 tried.append(name)
                 for features in sets:
                     evidence = evidence.joined(self._search(*features, images))
