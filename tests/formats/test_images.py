@@ -78,7 +78,7 @@ def test_tiff_layouts(tmp_path):
     tifffile.imwrite(path, pixels.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
     assert_reads(path, pixels)
     tifffile.imwrite(path, pixels, photometric="minisblack")
-    assert_reads(path, pixels[0])
+    assert_reads(path, pixels)
     tifffile.imwrite(path, pixels[..., 0], photometric="miniswhite")
     assert_reads(path, 255 - pixels[..., 0])
     tifffile.imwrite(path, np.full((16, 16, 3), (200, 90, 20), np.uint8), compression="jpeg")
@@ -144,14 +144,12 @@ def refusal(path):
 def test_unreadable_files_name_the_cause(tmp_path):
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "text.jpg").write_text("<html>")
-    tifffile.imwrite(tmp_path / "bands.tif", noise(8, 8, 7), photometric="minisblack", planarconfig="contig")
     tifffile.imwrite(tmp_path / "raw.dng", noise(8, 8, 3), subfiletype=1)
     assert "only a preview" in refusal(tmp_path / "raw.dng")
     assert "no such file" in refusal(tmp_path / "é.jpg")
     assert "is a directory" in refusal(tmp_path)
     assert "is empty" in refusal(tmp_path / "empty.jpg")
     assert "none of JPEG" in refusal(tmp_path / "text.jpg")
-    assert "four bands" in refusal(tmp_path / "bands.tif")
 
 
 @pytest.mark.parametrize("name", [*SUFFIXES, "deep.png", "deep.tif", "deep.ppm"])

@@ -1,12 +1,14 @@
 """An image as a viewer shows it."""
 
-from dataclasses import dataclass
+import math
+import numbers
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import TypeAlias
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError
+from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.values import Value
 
 
@@ -15,14 +17,25 @@ class Image(Value):
     """Upright pixels in their own type and depth.
 
     Attributes:
-        pixels: (H, W) or (H, W, C). Two channels are grey and alpha, three RGB, four RGB and alpha.
+        pixels: (H, W) or (H, W, C): the bands, then any alpha. Three or four bands start with RGB.
         orientation: the EXIF orientation (1 to 8) that was applied to the stored pixels.
         name: the file that it came from, or "".
+        alpha: the last channel is opacity. Unless said, that holds for two channels and for four.
+        nodata: a pixel that has this value in every band holds no data.
+        band: the one band, from 0, in which features are found. `None` blends them.
+        focal: the focal length in pixels, if the file states it.
+        profile: the file's ICC colour profile, which a written copy keeps.
     """
 
     pixels: np.ndarray
     orientation: int = 1
     name: str = ""
+    _: KW_ONLY
+    alpha: bool = None  # type: ignore[assignment]
+    nodata: float | None = None
+    band: int | None = None
+    focal: float | None = None
+    profile: bytes | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -31,13 +44,41 @@ class Image(Value):
             raise TiepointError("an image's rows must all have one length") from error
         if pixels.dtype.kind not in "buif":
             raise TiepointError(f"an image must be a path or an array of real numbers, not {pixels.dtype}")
-        if pixels.ndim not in (2, 3) or (pixels.ndim == 3 and not 1 <= pixels.shape[2] <= 4):
-            raise TiepointError(
-                f"an image must have shape (H, W) or (H, W, C) with 1 to 4 channels, not {pixels.shape}"
-            )
+        if pixels.ndim not in (2, 3):
+            raise TiepointError(f"an image must have shape (H, W) or (H, W, C), not {pixels.shape}")
         if pixels.size == 0:
             raise TiepointError(f"the image has no pixels: its shape is {pixels.shape}")
-        self._set(pixels=pixels)
+        channels = math.prod(pixels.shape[2:])
+        if self.alpha is None and channels > 4 and channels >= min(pixels.shape[:2]):
+            raise TiepointError(f"an image must have shape (H, W, C), with channels last, not {pixels.shape}")
+        if self.alpha and channels == 1:
+            raise TiepointError("an image of one channel has no room for alpha")
+        self._set(pixels=pixels, alpha=channels in (2, 4) if self.alpha is None else bool(self.alpha))
+        if self.nodata is not None and not isinstance(self.nodata, numbers.Real):
+            raise TiepointError(f"nodata must be a number, not {self.nodata!r}")
+        if self.focal is not None:
+            check_range("focal", self.focal, 0, above=True)
+        if self.band is not None:
+            check_count("band", self.band, 0)
+            if self.band >= self.bands:
+                raise TiepointError(f"there is no band {self.band}: they count from 0 to {self.bands - 1}")
+
+    @property
+    def bands(self) -> int:
+        """How many channels there are besides alpha."""
+        return math.prod(self.pixels.shape[2:]) - self.alpha
+
+    def valid(self, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
+        """(H, W) bool, or a window of it: the pixels that are not transparent, NaN, infinite or `nodata`."""
+        pixels = np.atleast_3d(self.pixels)[rows, columns]
+        valid = pixels[..., -1] > 0 if self.alpha else np.ones(pixels.shape[:2], bool)
+        bands = [pixels[..., k] for k in (range(self.bands) if self.band is None else [self.band])]
+        if pixels.dtype.kind == "f":
+            valid &= np.all([np.isfinite(band) for band in bands], axis=0)
+        if self.nodata is not None:
+            with np.errstate(over="ignore"):  # a Python float is compared at the pixels' own precision
+                valid &= np.any([band != float(self.nodata) for band in bands], axis=0)
+        return valid
 
     @property
     def size(self) -> tuple[int, int]:

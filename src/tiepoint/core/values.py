@@ -39,6 +39,12 @@ class Value:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
 
+    def _repr_html_(self) -> str | None:
+        """How a notebook shows the result; `None` leaves it to the text."""
+        from tiepoint.report.notebook import display
+
+        return display(self)
+
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
             if isinstance(value, np.ndarray):

@@ -1,19 +1,21 @@
-"""Reading image files, upright and at their own depth, and writing pictures."""
+"""Reading image files, upright and at their own depth, and writing them."""
 
-import io
 import os
 import re
-from importlib import import_module
-from typing import Any, BinaryIO
+from dataclasses import replace
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError
+from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.access import PathLike, reading, suffix_of, writing
+from tiepoint.formats.access import PathLike, check_output, reading, suffix_of, writing
+from tiepoint.formats.decoding import MAX_PIXELS as MAX_PIXELS
+from tiepoint.formats.decoding import decode
+from tiepoint.formats.encoding import ENCODED_SUFFIXES, check_holds, encode
+from tiepoint.formats.tiffs import decode_tiff, no_such_page, tiff_description
 
-MAX_PIXELS = 1_000_000_000
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+IMAGE_SUFFIXES = (".tif", ".tiff", *ENCODED_SUFFIXES)
 
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
@@ -22,28 +24,35 @@ _SIGNATURES = {
     "WebP": rb"(?s)RIFF....WEBP",
     "BMP": rb"BM",
     "PNM": rb"P[1-6f]\s",
+    "HEIC": rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
 }
-_PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
-_ORIENTATION_TAG = 274
-_END_OF_JPEG = b"\xff\xd9"
-_PNG_DEPTH_BYTE = 24
 
 
-def read_image(path: PathLike) -> Image:
-    """Reads a JPEG, PNG, TIFF, WebP, BMP or PNM file; of several pages or frames, the first.
+def read_image(
+    path: PathLike, *, band: int | None = None, page: int = 0, nodata: float | None = None
+) -> Image:
+    """Reads a JPEG, PNG, TIFF, WebP, BMP, PNM or HEIC file.
 
-    The pixels are upright as a viewer shows them, and keep their type and depth. Palettes and CMYK become
-    RGB, one-bit images 0 and 255, and transparency is the last channel.
+    The pixels are upright as a viewer shows them, and keep their type, depth and bands. Palettes and CMYK
+    become RGB, one-bit images 0 and 255, and transparency is the last channel.
+
+    Args:
+        band: the one band, from 0, in which to find features. The image still holds them all.
+        page: which image of a multi-page TIFF, from 0.
+        nodata: the value of pixels without data, in place of the one that the file states.
     """
+    check_count("page", page, 0)
     with reading(path, "image") as file:
         start = file.peek(12)
         kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
         if kind is None:
             raise TiepointError(f"it is none of {', '.join(_SIGNATURES)}")
-        pixels, orientation = _decode_tiff(file) if kind == "TIFF" else _decode(file.read(), kind)
-        orientation = int(orientation) if orientation in range(1, 9) else 1
-        pixels = np.ascontiguousarray(_upright(pixels, orientation), pixels.dtype.newbyteorder("="))
-        return Image(pixels, orientation, os.fspath(path))
+        if kind != "TIFF" and page:
+            raise no_such_page(page, 1)
+        image = decode_tiff(file, page) if kind == "TIFF" else decode(file.read(), kind)
+        pixels = np.ascontiguousarray(image.pixels, image.pixels.dtype.newbyteorder("="))
+        nodata = image.nodata if nodata is None else nodata
+        return replace(image, pixels=pixels, name=os.fspath(path), band=band, nodata=nodata)
 
 
 def as_image(image: ImageLike) -> Image:
@@ -53,115 +62,35 @@ def as_image(image: ImageLike) -> Image:
     return read_image(image) if isinstance(image, (str, os.PathLike)) else Image(image)
 
 
-def write_picture(pixels: np.ndarray, path: PathLike) -> None:
-    """Writes 8-bit RGB as PNG or JPEG."""
-    import imagecodecs
+def write_image(image: np.ndarray | Image, path: PathLike) -> None:
+    """Writes pixels in their own type and channels, in the format that the extension names.
 
+    A format that cannot hold them is refused; TIFF holds anything. An `Image` keeps its colour profile, and
+    in a TIFF also its no-data value and the meaning of its channels. The file appears whole or not at all.
+    """
+    image = as_image(image)
+    check_writable(image, path)
+    if suffix_of(path) in ENCODED_SUFFIXES:
+        data = encode(image, suffix_of(path))
+        with writing(path) as file:
+            file.write(data)
+        return
+    from tiepoint.formats.raster_writing import write_raster
+    from tiepoint.formats.rasters import open_raster
+
+    tags, style = tiff_description(image)
+    write_raster(replace(open_raster(image), tags=tags, style=style), path)
+
+
+def check_writable(like: Image, path: PathLike) -> None:
+    """Refuses a file that could not hold the type and channels of an image, before the work on it starts."""
+    check_output(path, IMAGE_SUFFIXES)
+    if suffix_of(path) in ENCODED_SUFFIXES:
+        check_holds(like, path)
+
+
+def write_picture(pixels: np.ndarray, path: PathLike) -> None:
+    """Writes a drawing, which is 8-bit RGB."""
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise TiepointError(f"a picture must be (H, W, 3) uint8, not {pixels.shape} {pixels.dtype}")
-    pixels = np.ascontiguousarray(pixels)
-    if suffix_of(path) == ".png":
-        # On photographs, run lengths compress as well as zlib's search does, in a fraction of the time.
-        png = imagecodecs.PNG
-        data = imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
-    else:
-        data = imagecodecs.jpeg8_encode(pixels, level=92, subsampling="444")
-    with writing(path) as file:
-        file.write(data)
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    if orientation >= 5:
-        pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise TiepointError(f"its {width} × {height} pixels are over the limit of {MAX_PIXELS:,}")
-
-
-def _decode(data: bytes, kind: str) -> tuple[np.ndarray, Any]:
-    """Stored pixels and orientation. Pillow reads the header, and the pixels where it keeps their depth."""
-    # Not PIL.Image.open, whose lower size limit can only be lifted for the whole process.
-    plugin, stream = _PILLOW_PLUGINS[kind], io.BytesIO(data)
-    picture = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(stream)
-    _check_size(*picture.size)
-    # imagecodecs is a quarter faster on JPEG, but would fill the rest of a truncated file with grey.
-    if kind == "JPEG" and picture.mode != "CMYK" and data.rfind(_END_OF_JPEG) >= stream.tell():
-        pixels = import_module("imagecodecs").jpeg8_decode(data)
-    elif kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16:
-        picture.load()  # reports damage, and finds EXIF after the pixels
-        pixels = import_module("imagecodecs").png_decode(data)
-    elif kind == "PNM" and (picture.mode == "I" or _is_deep_ppm(picture)):
-        pixels = _deep_pnm(data, picture)
-    elif picture.has_transparency_data:
-        pixels = np.asarray(picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA"))
-    else:
-        mode = {"1": "L", "P": "RGB", "CMYK": "RGB"}.get(picture.mode)
-        pixels = np.asarray(picture.convert(mode) if mode else picture)
-    return pixels, _orientation(picture)
-
-
-def _orientation(picture: Any) -> Any:
-    try:
-        return picture.getexif().get(_ORIENTATION_TAG)
-    except Exception:  # viewers show a picture with broken EXIF as it is stored
-        return None
-
-
-def _is_deep_ppm(picture: Any) -> bool:
-    tile = picture.tile[0]
-    return picture.mode == "RGB" and tile.codec_name != "raw" and tile.args[-1] > 255
-
-
-def _deep_pnm(data: bytes, picture: Any) -> np.ndarray:
-    """Samples above 255, which Pillow would rescale."""
-    tile, (width, height) = picture.tile[0], picture.size
-    shape = (height, width, 3) if picture.mode == "RGB" else (height, width)
-    if tile.codec_name == "ppm_plain":
-        return np.array(data[tile.offset :].split(), np.uint16).reshape(shape)
-    return np.ndarray(shape, ">u2", data, tile.offset)
-
-
-def _decode_tiff(file: BinaryIO) -> tuple[np.ndarray, Any]:
-    import tifffile
-
-    with tifffile.TiffFile(file) as tiff:
-        if not tiff.pages:
-            raise TiepointError("the file is truncated")
-        page = tiff.pages.first
-        if page.is_reduced:
-            raise TiepointError(
-                "its first page is only a preview, as in a camera's raw file; convert it first"
-            )
-        _check_size(page.imagewidth, page.imagelength)
-        _check_size(page.tilewidth, page.tilelength)
-        colours = tifffile.PHOTOMETRIC(page.photometric).name
-        if page.samplesperpixel > 4 + (colours == "SEPARATED") or page.imagedepth > 1:
-            raise TiepointError(
-                f"its shape is {page.shape}; choose up to four bands and pass them as an array"
-            )
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
-            raise TiepointError("the file is truncated")
-        pixels = page.asarray().transpose([page.axes.index(axis) for axis in "YXS" if axis in page.axes])
-        return _tiff_colours(pixels, colours, page), page.tags.valueof(_ORIENTATION_TAG)
-
-
-def _tiff_colours(pixels: np.ndarray, colours: str, page: Any) -> np.ndarray:
-    """Grey or RGB, and any alpha, from the samples of a TIFF page."""
-    if colours == "PALETTE" and pixels.ndim == 2:
-        return page.colormap.T[pixels]
-    full = 2**page.bitspersample - 1 if pixels.dtype.kind in "ui" else 1
-    if pixels.dtype == bool:
-        pixels, full = pixels * np.uint8(255), 255
-    if colours == "MINISWHITE":
-        grey = np.atleast_3d(pixels)[..., 0]
-        grey[...] = ~grey if grey.dtype.kind == "i" else full - grey
-    elif colours == "SEPARATED" and page.samplesperpixel >= 4:
-        light = (full - pixels[..., :3]) * (1 - pixels[..., 3:4] / np.float32(full))
-        light = light if pixels.dtype.kind == "f" else light.round()
-        pixels = np.dstack([light.astype(pixels.dtype), pixels[..., 4:]])
-    elif colours not in ("MINISBLACK", "RGB") and not (colours == "YCBCR" and page.compression in (6, 7)):
-        raise TiepointError(f"its colours are stored as {colours}; save it as RGB or grey")
-    return pixels
+    write_image(pixels, path)

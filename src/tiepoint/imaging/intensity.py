@@ -8,55 +8,73 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load
 from tiepoint.compute.vector import LANES, lane_numbers, max_lanes, min_lanes, select, splat, vmax, vmin
 from tiepoint.core.image import Image
+from tiepoint.imaging.tones import Tones
 
 DARKEST, BRIGHTEST = -0.5, 1.5  # isolated outliers are clipped here
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
-_BAND_PIXELS = 1 << 16
+_STRIP_PIXELS = 1 << 16
 
 
 def intensity(image: Image) -> tuple[np.ndarray, np.ndarray | None]:
     """The image as (H, W) float32 that spans 0 to 1, and a mask of the pixels with data if some have none.
 
     The span is that of the 2×2 blocks, so hot and dead pixels do not set it, while small bright objects
-    on a dark ground, which a percentile would clip, do. Transparent and non-finite pixels have no data.
+    on a dark ground, which a percentile would clip, do. In deep data, `Tones` first tames values that would
+    dwarf the scene. Transparent, non-finite and no-data pixels have no data.
     """
     width, height = image.size
     flat = np.empty(width * height + LANES, np.float32)  # the last vector of a row may hang over
     grey = flat[: width * height].reshape(height, width)
     flat[grey.size :] = 0
-    rows = max(_BAND_PIXELS // width, 1)
-    bands = threads.spans(height, rows)
-    gaps = threads.run(lambda band: _read(image.pixels[slice(*band)], grey[slice(*band)]), bands)
-    valid = ~np.isnan(grey) if any(gaps) else None
+    rows = max(_STRIP_PIXELS // width, 1)
+    strips = threads.spans(height, rows)
+    gaps = threads.run(lambda strip: read_grey(image, slice(*strip), grey[slice(*strip)]), strips)
 
-    bands = threads.spans(height, 4 * rows)
-    ranges = np.array(threads.run(lambda band: _block_range(flat, width, height, *band), bands))
-    low, high = ranges[:, 0].min(), ranges[:, 1].max()
+    strips = threads.spans(height, 4 * rows)
+
+    def span() -> tuple[float, float]:
+        ranges = np.array(threads.run(lambda strip: _block_range(flat, width, height, *strip), strips))
+        return float(ranges[:, 0].min()), float(ranges[:, 1].max())
+
+    low, high = span()
+    if image.pixels.itemsize > 1 and (tones := Tones.of(grey, low, high)):
+        threads.run(lambda strip: tones.apply(grey[slice(*strip)]), strips)
+        (low, high), gaps = span(), [*gaps, bool(tones.fills)]
+    valid = ~np.isnan(grey) if any(gaps) else None
     if not low < high:  # nothing but single pixels
         known = grey if valid is None else grey[valid]
         low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
     gain = 1 / (high - low) if high > low else 0.0
     if valid is not None:
         grey[~valid] = grey[valid].mean(dtype=np.float64) if valid.any() else 0
-    threads.run(lambda band: _stretch(grey[slice(*band)].reshape(-1), low, gain), bands)
+    threads.run(lambda strip: _stretch(grey[slice(*strip)].reshape(-1), low, gain), strips)
     return grey, valid
 
 
-def _read(pixels: np.ndarray, grey: np.ndarray) -> bool:
-    """Fills `grey`, with NaN for no data, and says whether there is any."""
-    channels = pixels.shape[2] if pixels.ndim == 3 else 1
-    with np.errstate(over="ignore"):
-        if channels < 3:
-            grey[:] = pixels[..., 0] if pixels.ndim == 3 else pixels
-        else:
+def read_grey(image: Image, rows: slice, grey: np.ndarray) -> bool:
+    """Fills contiguous float32 `grey` with some rows' values, NaN for no data, and says whether there is any.
+
+    The value is the chosen band; else the luma of three bands, or of RGB and a fourth; else the bands' mean.
+    """
+    pixels = np.atleast_3d(image.pixels)[rows]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if image.bands == 1 or image.band is not None:
+            grey[:] = pixels[..., image.band or 0]
+        elif image.bands in (3, 4):
             colours = scratch("colours", (*grey.shape, 3), np.float32)
             colours[:] = pixels[..., :3]
             _luma(colours.reshape(-1), grey.reshape(-1))
-    if channels in (1, 3) and pixels.dtype.kind != "f":
+        else:
+            grey[:] = (
+                np.einsum("yxb->yx", pixels[..., : image.bands], dtype=np.float64, casting="unsafe")
+                / image.bands
+            )
+    declared = image.alpha or image.nodata is not None
+    if not declared and pixels.dtype.kind != "f":
         return False
     missing = ~np.isfinite(grey)
-    if channels in (2, 4):
-        missing |= ~(pixels[..., -1] > 0)
+    if declared:
+        missing |= ~image.valid(rows)
     grey[missing] = np.nan
     return bool(missing.any())
 

@@ -1,0 +1,87 @@
+"""From the bytes of a JPEG, PNG, WebP, BMP, PNM or HEIC file to an image."""
+
+import io
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
+
+MAX_PIXELS = 1_000_000_000
+
+_PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
+_END_OF_JPEG = b"\xff\xd9"
+_PNG_DEPTH_BYTE = 24
+
+
+def check_pixels(width: int, height: int) -> None:
+    """Refuses a size that a header claims, before anything is allocated for it."""
+    if width * height > MAX_PIXELS:
+        raise TiepointError(f"its {width} × {height} pixels are over the limit of {MAX_PIXELS:,}")
+
+
+def kept_profile(profile: Any) -> bytes | None:
+    """An ICC profile, unless it describes colours that reading converts, such as CMYK."""
+    return profile if isinstance(profile, bytes) and profile[16:20] in (b"RGB ", b"GRAY") else None
+
+
+def decode(data: bytes, kind: str) -> Image:
+    """Pillow reads the header, and the pixels where it keeps their depth."""
+    if kind == "HEIC":
+        return _decode_heic(data)
+    # Not PIL.Image.open, whose lower size limit can only be lifted for the whole process.
+    plugin, stream = _PILLOW_PLUGINS[kind], io.BytesIO(data)
+    picture = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(stream)
+    check_pixels(*picture.size)
+    # imagecodecs is a quarter faster on JPEG, but would fill the rest of a truncated file with grey.
+    if kind == "JPEG" and picture.mode != "CMYK" and data.rfind(_END_OF_JPEG) >= stream.tell():
+        pixels = import_module("imagecodecs").jpeg8_decode(data)
+    elif kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16:
+        picture.load()  # reports damage, and finds EXIF after the pixels
+        pixels = import_module("imagecodecs").png_decode(data)
+    elif kind == "PNM" and (picture.mode == "I" or _is_deep_ppm(picture)):
+        pixels = _deep_pnm(data, picture)
+    elif picture.has_transparency_data:
+        pixels = np.asarray(picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA"))
+    else:
+        mode = {"1": "L", "P": "RGB", "CMYK": "RGB"}.get(picture.mode)
+        pixels = np.asarray(picture.convert(mode) if mode else picture)
+    exif = read_exif(picture)
+    return _image(upright(pixels, orientation_of(exif)), exif, picture.info)
+
+
+def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Image:
+    focal, profile = focal_of(exif, pixels.shape[:2]), kept_profile(info.get("icc_profile"))
+    return Image(pixels, orientation_of(exif), focal=focal, profile=profile)
+
+
+def _decode_heic(data: bytes) -> Image:
+    import PIL.Image
+
+    try:
+        import pillow_heif
+    except ImportError:
+        raise TiepointError("HEIC needs an extra: pip install 'tiepoint[heic]'") from None
+    file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+    check_pixels(*file.size)
+    tags = PIL.Image.Image()
+    tags.info = {"exif": file.info.get("exif") or b""}
+    # The container has its own rotation, which the decoder applies; EXIF only repeats it.
+    return _image(np.array(file), read_exif(tags), file.info)
+
+
+def _is_deep_ppm(picture: Any) -> bool:
+    tile = picture.tile[0]
+    return picture.mode == "RGB" and tile.codec_name != "raw" and tile.args[-1] > 255
+
+
+def _deep_pnm(data: bytes, picture: Any) -> np.ndarray:
+    """Samples above 255, which Pillow would rescale."""
+    tile, (width, height) = picture.tile[0], picture.size
+    shape = (height, width, 3) if picture.mode == "RGB" else (height, width)
+    if tile.codec_name == "ppm_plain":
+        return np.array(data[tile.offset :].split(), np.uint16).reshape(shape)
+    return np.ndarray(shape, ">u2", data, tile.offset)

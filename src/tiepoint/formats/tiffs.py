@@ -1,0 +1,162 @@
+"""From a TIFF file to an image, and what a page's samples mean."""
+
+import math
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.formats.decoding import check_pixels, kept_profile
+from tiepoint.formats.encoding import fitting_profile
+from tiepoint.formats.exif import focal_of, orientation_of, upright
+
+MAX_BYTES = 8 << 30  # of an image that is read whole
+NARROWEST_PAGE = 16  # narrower pages are the rows of an (H, W, C) array that was saved without saying so
+_PROFILE_TAG, _NODATA_TAG = 34675, 42113
+
+
+def decode_tiff(file: BinaryIO, number: int) -> Image:
+    """One image of a TIFF. Channels that ImageJ or OME store as pages of their own become its bands."""
+    import tifffile
+
+    with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise TiepointError("the file is truncated")
+        page = tiff.pages.first
+        if page.is_reduced:
+            raise TiepointError(
+                "its first page is only a preview, as in a camera's raw file; convert it first"
+            )
+        _check(page, 1)
+        series = tiff.series[0]
+        if _is_array_of_bands(series):
+            if number:
+                raise no_such_page(number, 1)
+            _check(page, series.shape[0])
+            return Image(series.asarray(), alpha=False)
+        series, numbers = _locate(tiff, number)
+        page = series.keyframe
+        _check(page, len(numbers))
+        planes = [_plane(tiff, series, k) for k in numbers]
+        colours = tifffile.PHOTOMETRIC(page.photometric).name
+        if not (tiff.is_imagej and colours in ("PALETTE", "MINISWHITE")):  # ImageJ's say how to display
+            planes = [_converted(plane, colours, page) for plane in planes]
+        pixels = np.dstack(planes) if len(planes) > 1 else planes[0]
+        image = tiff_image(pixels, page)
+        if colours == "PALETTE" and not tiff.is_imagej and image.nodata is not None:
+            opaque = _plane(tiff, series, numbers[0]) != image.nodata  # the value names an index
+            image = replace(
+                image, pixels=np.dstack([pixels, opaque * np.uint16(65535)]), alpha=True, nodata=None
+            )
+        return replace(image, pixels=upright(image.pixels, image.orientation))
+
+
+def tiff_image(pixels: np.ndarray, page: Any) -> Image:
+    """Pixels of a page, or a window of them, with what its tags say about them."""
+    exif = page.tags.valueof("ExifTag")
+    exif = (exif if isinstance(exif, dict) else {}) | {"Orientation": page.tags.valueof("Orientation")}
+    extras = page.extrasamples
+    try:
+        nodata = float(page.tags.valueof(_NODATA_TAG).replace(",", "."))
+    except (AttributeError, ValueError):
+        nodata = math.nan
+    return Image(
+        pixels,
+        orientation_of(exif),
+        alpha=bool(extras) and extras[-1] in (1, 2) and pixels.ndim == 3,  # associated or not
+        nodata=nodata if math.isfinite(nodata) else None,
+        focal=focal_of(exif, (page.imagewidth, page.imagelength)),
+        profile=kept_profile(page.tags.valueof(_PROFILE_TAG)),
+    )
+
+
+def tiff_description(image: Image) -> tuple[dict[int, tuple[int, int, Any]], dict[str, Any]]:
+    """The reverse of `tiff_image`: tags as (type, count, value), and arguments of tifffile's writer."""
+    colours = 3 if image.bands in (3, 4) else 1
+    extras = ("unspecified",) * (image.bands - colours) + ("unassalpha",) * image.alpha
+    tags: dict[int, tuple[int, int, Any]] = {}
+    if image.nodata is not None:
+        tags[_NODATA_TAG] = 2, 0, f"{image.nodata:.17g}"
+    if profile := fitting_profile(image):
+        tags[_PROFILE_TAG] = 7, len(profile), profile
+    return tags, {"photometric": "rgb" if colours == 3 else "minisblack", "extrasamples": extras or None}
+
+
+def no_such_page(number: int, count: int) -> TiepointError:
+    """The error for a page that a file of `count` pages lacks."""
+    return TiepointError(f"there is no page {number}: they count from 0 to {count - 1}")
+
+
+def _is_array_of_bands(series: Any) -> bool:
+    height, _, bands = (*series.shape, 0, 0)[:3]
+    return series.kind == "shaped" and series.axes == "QYX" and bands <= NARROWEST_PAGE and bands < height
+
+
+def _locate(tiff: Any, number: int) -> tuple[Any, np.ndarray]:
+    """The series that holds an image, and the planes in it that are the image's channels."""
+    before = 0
+    for series in tiff.series:
+        page = series.keyframe
+        if page.is_reduced or page.is_mask:
+            continue
+        numbers: np.ndarray = np.arange(series.size // page.size)
+        if page.samplesperpixel == 1 and "C" in series.axes[:-2] and series.axes.endswith("YX"):
+            numbers = np.moveaxis(numbers.reshape(series.shape[:-2]), series.axes.index("C"), -1)
+            numbers = numbers.reshape(-1, numbers.shape[-1])
+        if number < before + len(numbers):
+            return series, np.atleast_1d(numbers[number - before])
+        before += len(numbers)
+    raise no_such_page(number, before)
+
+
+def _check(page: Any, count: int) -> None:
+    check_pixels(page.imagewidth, page.imagelength)
+    check_pixels(page.tilewidth, page.tilelength)
+    if page.imagedepth > 1:
+        raise TiepointError(f"it is a volume of shape {page.shape}; pass a slice of it as an array")
+    tile_bytes = page.nbytes // page.size * page.samplesperpixel * page.tilewidth * page.tilelength
+    if (needed := max(count * page.nbytes, tile_bytes)) > MAX_BYTES:
+        raise TiepointError(
+            f"its bands need {needed / 2**30:.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB"
+        )
+
+
+def _plane(tiff: Any, series: Any, number: int) -> np.ndarray:
+    """(H, W) or (H, W, samples), as stored."""
+    first = series.keyframe
+    if series.is_truncated:  # ImageJ's large stacks have one directory, with all planes after it
+        dtype, offset = (
+            first.dtype.newbyteorder(tiff.byteorder),
+            series.dataoffset + int(number) * first.nbytes,
+        )
+        stored = tiff.filehandle.read_array(dtype, first.size, offset).reshape(first.shape)
+    else:
+        page = series[int(number)]
+        if (
+            max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+            > page.parent.filehandle.size
+        ):
+            raise TiepointError("the file is truncated")
+        stored = page.asarray()
+    return stored.transpose([first.axes.index(axis) for axis in "YXS" if axis in first.axes])
+
+
+def _converted(pixels: np.ndarray, colours: str, page: Any) -> np.ndarray:
+    """Grey or RGB, and any further bands, from the samples of a TIFF page."""
+    if colours == "PALETTE" and pixels.ndim == 2:
+        return page.colormap.T[pixels]
+    full = 2**page.bitspersample - 1 if pixels.dtype.kind in "ui" else 1
+    if pixels.dtype == bool:
+        pixels, full = pixels * np.uint8(255), 255
+    if colours == "MINISWHITE":
+        grey = np.atleast_3d(pixels)[..., 0]
+        grey[...] = ~grey if grey.dtype.kind == "i" else full - grey
+    elif colours == "SEPARATED" and page.samplesperpixel >= 4:
+        light = (full - pixels[..., :3]) * (1 - pixels[..., 3:4] / np.float32(full))
+        light = light if pixels.dtype.kind == "f" else light.round()
+        pixels = np.dstack([light.astype(pixels.dtype), pixels[..., 4:]])
+    elif colours not in ("MINISBLACK", "RGB") and not (colours == "YCBCR" and page.compression in (6, 7)):
+        raise TiepointError(f"its colours are stored as {colours}; save it as RGB or grey")
+    return pixels
