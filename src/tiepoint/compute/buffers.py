@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 _CACHE_LINE = 64
 _KEPT_BYTES = 16 << 20
+_NOTHING = np.empty(0, np.uint8)
 _kept = threading.local()
 
 
@@ -29,14 +30,16 @@ def scratch(name: str, shape: int | tuple[int, ...], dtype: DTypeLike) -> np.nda
 
     It holds zeros at first, and later whatever was left in it. One over 16 MiB is not kept.
     """
-    size = _bytes(shape, dtype)
-    raw = vars(_kept).get(name)
-    if raw is None or len(raw) < size:
+    raw, request, array = vars(_kept).get(name, (_NOTHING, None, None))
+    if request == (shape, dtype):
+        return array
+    if len(raw) < (size := _bytes(shape, dtype)):
         raw = aligned(size, np.uint8)
         raw.fill(0)
-        if size <= _KEPT_BYTES:
-            vars(_kept)[name] = raw
-    return np.ndarray(shape, dtype, raw)
+    array = np.ndarray(shape, dtype, raw)
+    if size <= _KEPT_BYTES:
+        vars(_kept)[name] = raw, (shape, dtype), array
+    return array
 
 
 def _bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:

@@ -66,8 +66,8 @@ def item(_typing: Any, array: Any, offset: Any) -> Any:
     """One element, without the test for negative indices that `array[offset]` pays for."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        one = builder.load(_address(context, builder, array, args[0], args[1], 1), align=1)
-        return builder.extract_element(one, I32(0))
+        address = _address(context, builder, array, args[0], args[1], 1)
+        return builder.load(builder.bitcast(address, context.get_data_type(array.dtype).as_pointer()))
 
     return array.dtype(array, types.intp), emit
 

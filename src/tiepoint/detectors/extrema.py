@@ -38,11 +38,10 @@ def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -
     places[count : count + LANES] = places[0]
     fits = np.empty((4, round_up(count, LANES)), np.float32)
     _locate(responses, places, edge, fits)
-    kept = np.flatnonzero(fits[3, :count] >= max(least, FAINTEST))
-    level, row, column = np.unravel_index(places[kept], responses.shape)
-    dx, dy, dlevel, response = fits[:, kept]
-    x, y = (column + (tile.x - inset) + dx) * octave.step, (row + (tile.y - inset) + dy) * octave.step
-    return np.stack([x, y, octave.sigma(level + dlevel), response], 1, dtype=np.float32)
+    found, corner = np.empty((count, 4), np.float32), (tile.x - inset, tile.y - inset)
+    found = found[: _collect(places, fits, responses.shape, corner, octave.step, max(least, 1e-6), found)]
+    found[:, 2] = octave.sigma(found[:, 2])
+    return found
 
 
 @kernel(inline=True)
@@ -140,3 +139,26 @@ def _locate(planes: np.ndarray, places: np.ndarray, edge: float, fits: np.ndarra
         store(fits, count + first, y)
         store(fits, 2 * count + first, s)
         store(fits, 3 * count + first, select(near & rounded, abs(load(d, 0)), 0))
+
+
+@kernel
+def _collect(
+    places: np.ndarray,
+    fits: np.ndarray,
+    shape: tuple[int, int, int],
+    corner: tuple[int, int],
+    step: int,
+    least: float,
+    found: np.ndarray,
+) -> int:
+    """Lists the fits that are strong enough, as x, y, level and response."""
+    count, rows, stride = 0, np.uint32(shape[1]), np.uint32(shape[2])
+    for i in range(len(found)):
+        place = np.uint32(places[i])
+        line = place // stride
+        level = line // rows
+        found[count, 0] = (int(place - line * stride) + corner[0] + fits[0, i]) * step
+        found[count, 1] = (int(line - level * rows) + corner[1] + fits[1, i]) * step
+        found[count, 2], found[count, 3] = level + fits[2, i], fits[3, i]
+        count += fits[3, i] >= least
+    return count

@@ -19,7 +19,7 @@ from tiepoint.pipeline.method import Method, MethodLike, resolve_method
 if TYPE_CHECKING:
     from tiepoint.gpu.pictures import Picture
 
-SPREAD = 0.0
+SPREAD = 0.55  # fewer matches than the strongest keypoints give, but better poses
 
 
 def detect(
