@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tiepoint.core.errors import TiepointError as TiepointError
     from tiepoint.core.features import Features as Features
     from tiepoint.core.geometry import Geometry as Geometry
+    from tiepoint.core.geometry import Pose as Pose
     from tiepoint.core.image import Image as Image
     from tiepoint.core.keypoints import Keypoints as Keypoints
     from tiepoint.core.matches import Matches as Matches
@@ -24,10 +25,16 @@ if TYPE_CHECKING:
     from tiepoint.detectors.orientation import Orientation as Orientation
     from tiepoint.formats.archive import load as load
     from tiepoint.formats.images import read_image as read_image
+    from tiepoint.formats.transforms import Transform as Transform
     from tiepoint.geometry.estimate import estimate as estimate
+    from tiepoint.geometry.locate import locate as locate
+    from tiepoint.geometry.triangulation import triangulate as triangulate
+    from tiepoint.geometry.uncertainty import error_bars as error_bars
     from tiepoint.imaging.warp import warp as warp
     from tiepoint.matchers.affine_filter import AffineFilter as AffineFilter
     from tiepoint.matchers.nearest import Nearest as Nearest
+    from tiepoint.pipeline.batches import extract_many as extract_many
+    from tiepoint.pipeline.batches import match_pairs as match_pairs
     from tiepoint.pipeline.catalogue import methods as methods
     from tiepoint.pipeline.extract import describe as describe
     from tiepoint.pipeline.extract import detect as detect
@@ -37,13 +44,31 @@ if TYPE_CHECKING:
     from tiepoint.report.keypoints import draw_keypoints as draw_keypoints
     from tiepoint.report.matches import draw_matches as draw_matches
     from tiepoint.report.saving import save as save
+    from tiepoint.tasks.align.alignment import Alignment as Alignment
+    from tiepoint.tasks.align.alignment import align as align
+    from tiepoint.tasks.align.alignment import align_all as align_all
+    from tiepoint.tasks.rectify.plane import Rectified as Rectified
+    from tiepoint.tasks.rectify.rectification import rectify as rectify
+    from tiepoint.tasks.rectify.stereo import RectifiedPair as RectifiedPair
 
 _HOMES = {
+    "align": "tasks.align.alignment",
+    "align_all": "tasks.align.alignment",
+    "Alignment": "tasks.align.alignment",
+    "Rectified": "tasks.rectify.plane",
+    "rectify": "tasks.rectify.rectification",
+    "RectifiedPair": "tasks.rectify.stereo",
+    "Transform": "formats.transforms",
     "AffineFilter": "matchers.affine_filter",
     "describe": "pipeline.extract",
     "detect": "pipeline.extract",
     "estimate": "geometry.estimate",
+    "error_bars": "geometry.uncertainty",
+    "locate": "geometry.locate",
+    "triangulate": "geometry.triangulation",
     "extract": "pipeline.extract",
+    "extract_many": "pipeline.batches",
+    "match_pairs": "pipeline.batches",
     "match": "pipeline.match",
     "match_descriptors": "pipeline.matching",
     "methods": "pipeline.catalogue",
@@ -58,6 +83,7 @@ _HOMES = {
     "Geometry": "core.geometry",
     "Image": "core.image",
     "Keypoints": "core.keypoints",
+    "Pose": "core.geometry",
     "Matches": "core.matches",
     "TiepointError": "core.errors",
     "read_image": "formats.images",

@@ -1,4 +1,4 @@
-"""The verdict on two views."""
+"""The verdict on two views, and on one view of known points."""
 
 from dataclasses import dataclass
 
@@ -62,3 +62,29 @@ class Geometry(Value):
             return f"Geometry(none: {self.reason})"
         support = f"{len(self.points_a)} of {len(self.inliers)} matches"
         return f"Geometry({self.model}, {self.scene} scene, {support}, rms {self.rms:.2f} px)"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Pose(Value):
+    """Where one camera stands among known points. True when the evidence beats chance.
+
+    Attributes:
+        rotation, translation: x_camera = R x + t, in the points' own units; `None` if nothing was found.
+        inliers, rms, threshold, significance, reason: as in `Geometry`.
+    """
+
+    rotation: np.ndarray | None = None
+    translation: np.ndarray | None = None
+    inliers: np.ndarray
+    rms: float | None = None
+    threshold: float | None = None
+    significance: float = 0.0
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.rotation is not None
+
+    def __repr__(self) -> str:
+        if not self:
+            return f"Pose(none: {self.reason})"
+        return f"Pose({self.inliers.sum()} of {len(self.inliers)} matches, rms {self.rms:.2f} px)"

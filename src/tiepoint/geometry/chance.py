@@ -14,15 +14,28 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.geometry.correspondences import Correspondences, squared_errors
 from tiepoint.geometry.refinement import Fit
-from tiepoint.geometry.scoring import U, V, X
+from tiepoint.geometry.scoring import U, V, X, Y
 
-# -log10 of the false alarms that a model may have. What is left of real matches' dependence needs a margin.
-LEAST_SIGNIFICANCE = 1.5
-_GRID = 256
+# Beyond this significance, shortlists are not worth their time.
+_PLENTY = 50.0
+_SHORTEST_LIST = 12
+# Matches count as one within a cell or two of a grid that has this many cells along the points' extent.
 _CELLS_PER_EXTENT = 150
+_GRID = 256
 _PAIRINGS = 2048
-# No match is believed to be more exact than this share of the threshold.
-_FINEST = 0.1
+# No match is believed to be more exact than this, in `Correspondences.pixel`.
+_FINEST = 0.2
+
+
+def verdict(fit: Fit | None, matches: Correspondences, size: int, tries: int = 1) -> tuple[float, str]:
+    """A fit's significance, and the reason to refuse it or "". `size` is the sample size of its model."""
+    evidence, reason = _judge(fit, matches, tries) if fit else (0.0, "no sample of the matches gives a model")
+    return max(evidence, 0.0), reason and (_hopeless(matches, size) or reason)
+
+
+def least_significance(size: int) -> float:
+    """The margin that a model needs. The formula overcounts false alarms less for smaller samples."""
+    return max(4 - size / 2, 1.5)
 
 
 def significance(
@@ -40,83 +53,77 @@ def significance(
         squared, size = np.where(among, squared, np.nan), free
     inliers = np.flatnonzero(squared <= fit.threshold**2)
     outliers = (len(matches) if among is None else int(among.sum())) - len(inliers)
-    inliers = independent(matches, inliers[np.argsort(squared[inliers])], fit.threshold)
+    inliers = _independent(matches, inliers[np.argsort(squared[inliers])])
     if len(inliers) <= size:
         return -math.inf
     total, counts = len(inliers) + outliers, np.arange(1.0, len(inliers) - size + 1)
-    shares = np.maximum(squared[inliers[size:]] / fit.threshold**2, _FINEST**2)
-    log_chance = math.log(max(_chance(fit, matches), ease)) + np.log(shares) * (
-        fit.model.measure.components / 2
-    )
+    shares = np.maximum(squared[inliers[size:]], (_FINEST * matches.pixel) ** 2) / fit.threshold**2
+    log_shares = np.log(shares) * (fit.model.measure.components / 2)
+    log_chance = np.minimum(math.log(max(_chance(fit, matches), ease)) + log_shares, 0)
     # C(n, k) × C(k, m) = C(n, m) × C(n - m, k - m)
     log_subsets = np.log((total - size + 1 - counts) / counts).cumsum()
     log_tests = math.log(fit.model.solutions * (total - size) * math.comb(total, size))
     return -(log_tests + (log_subsets + counts * log_chance).min()) / math.log(10)
 
 
-def independent(matches: Correspondences, rows: np.ndarray, threshold: float) -> np.ndarray:
+def _judge(fit: Fit, matches: Correspondences, tries: int) -> tuple[float, str]:
+    count, size = len(matches), fit.model.size
+    evidence = significance(fit, matches)
+    if evidence < _PLENTY and matches.quality is not None:
+        # True matches gather among the best-scored ones. Each shortlist looked at is one more try.
+        ranks = np.argsort(np.argsort(-matches.quality, kind="stable"))
+        lists = [ranks < count >> halvings for halvings in range(1, (count // _SHORTEST_LIST).bit_length())]
+        evidence = max([evidence, *(significance(fit, matches, among=best, free=size) for best in lists)])
+        tries *= 1 + len(lists)
+    evidence -= math.log10(tries)
+    if evidence < least_significance(size):
+        inliers = np.flatnonzero(fit.inliers)
+        support, places = f"{len(inliers)} of {count} matches", len(_independent(matches, inliers))
+        if 0 < places <= len(inliers) / 2:
+            support += f" at only {places} distinct places"
+        return evidence, f"the best {fit.model.name} model fits {support}, which chance could explain"
+    # A line fixes only part of any model, so the rest has to be proved by the matches off it.
+    among = _off_line(fit, matches)
+    if among is not None and significance(fit, matches, among=among, free=max(size - 2, 0)) < 2:
+        return evidence, "the consistent matches are collinear"
+    return evidence, ""
+
+
+def _hopeless(matches: Correspondences, size: int) -> str:
+    """Why no model with samples of this size could be proved, or ""."""
+    places = len(_independent(matches, np.arange(len(matches))))
+    if places <= size:
+        return f"the points are repeated or bunched: {len(matches)} matches at only {places} distinct places"
+    spreads = (np.linalg.eigvalsh(np.cov(matches.table[x : x + 2]))[0] for x in (X, U))
+    return "the points are collinear" if min(spreads) < matches.pixel**2 else ""
+
+
+def _independent(matches: Correspondences, rows: np.ndarray) -> np.ndarray:
     """Those of `rows` that are not close, in either image, to one kept before them."""
-    a, b = (
-        1 / max(extent / _CELLS_PER_EXTENT, min(threshold, 2 * matches.pixel)) for extent in matches.extents
-    )
+    a, b = (1 / max(extent / _CELLS_PER_EXTENT, 2 * matches.pixel) for extent in matches.extents)
     rows = rows.copy()
     return rows[: _thin(matches.table, rows, a, b, np.zeros((2, _GRID, _GRID), np.uint8))]
 
 
-def verdict(fit: Fit, matches: Correspondences, tries: int) -> tuple[float, str]:
-    """The significance of a fit after so many tries, and the reason to refuse it, or ""."""
-    name, inliers, penalty = fit.model.name, np.flatnonzero(fit.inliers), math.log10(tries)
-    evidence = significance(fit, matches) - penalty
-    if evidence < LEAST_SIGNIFICANCE:
-        distinct = len(independent(matches, inliers, fit.threshold))
-        support = f"{len(inliers)} of {len(matches)} matches"
-        if 2 * distinct <= len(inliers):
-            support += f" at only {distinct} distinct places"
-        return evidence, f"the best {name} model fits {support}, which chance could explain"
-    among = _off_line(fit, matches)
-    if among is not None:
-        free = max(fit.model.size - 2, 0)
-        if significance(fit, matches, among=among, free=free) < 0:
-            return evidence, "the consistent matches are collinear"
-    return evidence, ""
-
-
-def hopeless(matches: Correspondences, size: int) -> str:
-    """Why no model with samples of this size could be proved, or ""."""
-    distinct = len(independent(matches, np.arange(len(matches)), matches.pixel))
-    if distinct <= size:
-        return (
-            f"the points are repeated or bunched: {len(matches)} matches, but only {distinct} distinct places"
-        )
-    for first in (X, U):
-        points = matches.table[first : first + 2]
-        if np.linalg.eigvalsh(np.cov(points))[0] < matches.pixel**2:
-            return "the points are collinear"
-    return ""
-
-
 def _off_line(fit: Fit, matches: Correspondences) -> np.ndarray | None:
-    """If half the inliers lie on one line in either image, a mask of the matches that lie off it."""
-    points = matches.table.take(np.flatnonzero(fit.inliers)[:32], axis=1)
-    x, y, half = points[[X, U]], points[[X + 1, V]], points.shape[1] // 2
-    dx, dy = x[:, half : 2 * half] - x[:, :half], y[:, half : 2 * half] - y[:, :half]
-    offsets = dx[..., None] * (y[:, None] - y[:, :half, None]) - dy[..., None] * (
-        x[:, None] - x[:, :half, None]
-    )
-    counts = (abs(offsets) < fit.threshold * np.hypot(dx, dy)[..., None]).sum(2)
+    """If most inliers lie on one line in either image, a mask of the matches that lie off it."""
+    width = min(fit.threshold, max(2 * matches.pixel, 4 * fit.noise))
+    sample = matches.table.take(np.flatnonzero(fit.inliers)[:32], axis=1)
+    # As complex numbers, a point's offset from a line is an imaginary part.
+    points, half = sample[[X, U]] + 1j * sample[[Y, V]], sample.shape[1] // 2
+    starts, spans = points[:, :half, None], points[:, half : 2 * half, None] - points[:, :half, None]
+    close = abs(((points[:, None] - starts) * spans.conj()).imag) < width * abs(spans)
+    counts = close.sum(2)
     side, line = divmod(int(counts.argmax()), half)
     if counts[side, line] <= max(half, 3):
         return None
-    on_line = abs(offsets[side, line]) < fit.threshold * math.hypot(dx[side, line], dy[side, line])
-    members = np.array([x[side, on_line], y[side, on_line]])
-    centre = members.mean(1, keepdims=True)
-    normal = np.linalg.svd(members - centre)[0][:, 1]
-    first = (X, U)[side]
-    return abs(normal @ (matches.table[first : first + 2] - centre)) > 1.5 * fit.threshold
+    members, x = points[side, close[side, line]], (X, U)[side]
+    direction = np.exp(0.5j * np.angle(np.square(members - members.mean()).sum()))
+    return abs(((matches.table[x] + 1j * matches.table[x + 1] - members.mean()) / direction).imag) > 2 * width
 
 
 def _chance(fit: Fit, matches: Correspondences) -> float:
-    """The probability that a wrong match is an inlier."""
+    """The probability that a wrong match is an inlier, were it to grow with the threshold without bound."""
     components, count = fit.model.measure.components, len(matches)
     if components == 1:
         uniform = 4 * fit.threshold / min(matches.extents)
@@ -134,7 +141,7 @@ def _chance(fit: Fit, matches: Correspondences) -> float:
         (np.count_nonzero(squared < (width * fit.threshold) ** 2) - 2) / len(squared) / width**components
         for width in (1, 4)
     )
-    return min(max(uniform, *measured), 1.0)
+    return max(uniform, *measured)
 
 
 @kernel
@@ -142,7 +149,7 @@ def _thin(table: np.ndarray, rows: np.ndarray, density_a: float, density_b: floa
     """Moves the independent rows to the front and counts them. Each claims 3×3 cells of a grid that wraps."""
     count, wrap = 0, _GRID - 1
     for row in rows:
-        x, y = int(table[X, row] * density_a + 1e9), int(table[X + 1, row] * density_a + 1e9)
+        x, y = int(table[X, row] * density_a + 1e9), int(table[Y, row] * density_a + 1e9)
         u, v = int(table[U, row] * density_b + 1e9), int(table[V, row] * density_b + 1e9)
         if not (taken[0, y & wrap, x & wrap] | taken[1, v & wrap, u & wrap]):
             for i in range(-1, 2):

@@ -6,29 +6,25 @@ work and Python only decides.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.refinement import REACH, Fit, assess, measure_noise, optimise
+from tiepoint.geometry.refinement import REACH, Fit, assess, measure_noise, optimise, tally
 from tiepoint.geometry.sampling import Sampler
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
-_MISS_CHANCE = 1e-4
+_MISS_CHANCE = 1e-3
 _FIRST_BATCH, _LARGEST_BATCH = 64, 2048
 # Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
 _RIVAL = 0.8
 _RIVALS = 2
-_NEAR = 3.0
-_FOCUS = 1.0
-_FEW = 10.0
-_RESTARTS = 16
-_ROUNDS = 3
-_RESAMPLES = 128
+# `explore` draws from the matches within _NEAR thresholds, and optimises the best _RESTARTS of its models.
+_ROUNDS, _NEAR, _RESAMPLES, _RESTARTS = 3, 3.0, 64, 10
+_FEW, _PLENTY = 100, 768
 
 
 def search(
@@ -84,28 +80,23 @@ def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit
     A sample of inliers is not always enough. Repeated structure puts false matches just beside their
     epipolar lines, and a model bent to take them in wins at any threshold well above the noise.
     """
-    model, best, reach = fit.model, fit, fit.threshold
+    model = fit.model
     for _ in range(_ROUNDS):
-        noise, threshold = measure_noise(replace(best, threshold=reach), matches, None)
-        near = matches.subset(best.squared < (_NEAR * max(threshold, reach)) ** 2)
+        noise, threshold = measure_noise(fit, matches, None)
+        close = fit.squared < (_NEAR * max(threshold, fit.threshold)) ** 2
+        near = matches.subset(close & (close.cumsum() <= _PLENTY))
         if len(near) <= model.size:
             break
         # The fewer the matches, the more easily a narrow band fits their noise instead.
-        focus = noise * (_FOCUS + _FEW / math.sqrt(len(near)))
-        matrices = np.vstack(
-            [best.matrix.ravel(), model.solve(Sampler(near, model.size, 0, rng).draw(_RESAMPLES))]
-        )
-        results = np.empty((2, len(matrices)))
-        model.measure.score(matrices, near.blocks, REACH * focus, 0.0, 0.0, results)
-        start = optimise(model, best.matrix, near, focus)
-        found = optimise(
-            model, matrices[np.argsort(-results[0], kind="stable")[:_RESTARTS]], near, focus, start
-        )
-        before = assess(model, best.matrix, near, focus).score
-        best = assess(model, found.matrix, matches, threshold)
+        focus = noise * (1 + math.sqrt(_FEW / len(near)))
+        matrices = model.solve(Sampler(near, model.size, 0, rng).draw(_RESAMPLES))
+        starts = matrices[np.argsort(-tally(model, matrices, near, focus)[0], kind="stable")[:_RESTARTS]]
+        before = tally(model, fit.matrix.reshape(1, -1), near, focus)[0, 0]
+        found = optimise(model, [fit.matrix.ravel(), *starts], near, focus)
+        fit = assess(model, found.matrix, matches, fit.threshold)
         if found.score < 1.01 * before:
             break
-    return best
+    return fit
 
 
 def samples_needed(model: Model, share: float) -> int:

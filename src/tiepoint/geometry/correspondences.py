@@ -59,6 +59,12 @@ class Correspondences:
         """The table as the vector kernels read it."""
         return as_blocks(self.table)
 
+    def in_given_order(self, mask: np.ndarray) -> np.ndarray:
+        """A mask over all the matches, in the caller's order."""
+        out = np.empty_like(mask)
+        out[self.source] = mask
+        return out
+
     def from_pixels(self, side: int) -> np.ndarray:
         """The 3×3 matrix from pixels of image a (0) or b (1) to these coordinates."""
         x, y = self.centres[side]

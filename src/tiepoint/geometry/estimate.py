@@ -16,8 +16,8 @@ from tiepoint.geometry.algebra import unit
 from tiepoint.geometry.consensus import search
 from tiepoint.geometry.correspondences import Correspondences, prepare
 from tiepoint.geometry.errors import checked_pairs, pixel_matrix, undistorted
-from tiepoint.geometry.models.affine import AFFINE, SIMILARITY, TRANSLATION
 from tiepoint.geometry.models.calibrated import Rig
+from tiepoint.geometry.models.catalogue import UNCALIBRATED
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import Model
@@ -25,7 +25,6 @@ from tiepoint.geometry.refinement import Fit, assess, measure_noise, optimise, p
 from tiepoint.geometry.scene import Scene, classify, find_scene, scene_of_plane
 
 ESTIMATORS = ("magsac", "ransac", "dlt")
-_UNCALIBRATED = {model.name: model for model in (TRANSLATION, SIMILARITY, AFFINE, HOMOGRAPHY, FUNDAMENTAL)}
 
 
 def estimate(
@@ -79,12 +78,9 @@ def estimate(
         if scene and scene.kind != "general" and scene.plane and estimator == "magsac":
             witness = polish(scene.plane, matches, problem.threshold if model == "auto" else None)
             fit = witness if model == "auto" else fit
-        evidence, reason = (
-            chance.verdict(witness, matches, tries) if witness else (0.0, "no sample gave a model")
-        )
+        evidence, reason = chance.verdict(fit and witness, matches, problem.least - 1, tries)
         if fit is None or reason:
-            reason = chance.hopeless(matches, problem.least - 1) or reason
-            return replace(Geometry.none(reason, len(matches)), significance=max(evidence, 0.0))
+            return replace(Geometry.none(reason, len(matches)), significance=evidence)
         return problem.result(fit, scene, evidence)
 
 
@@ -163,7 +159,7 @@ class _Problem:
             weights = checked_array("weights", weights, (len(a),), np.float64)
             if len(a) and (weights.min() < 0 or not weights.any()):
                 raise TiepointError("weights must be at least 0, and not all 0")
-        least = 1 + (5 if model == "essential" else _UNCALIBRATED.get(model, HOMOGRAPHY).size)
+        least = 1 + (5 if model == "essential" else UNCALIBRATED.get(model, HOMOGRAPHY).size)
         if len(a) < least:
             return Geometry.none(f"too few matches: {len(a)}, where at least {least} are needed", len(a))
         rng = np.random.default_rng(seed)
@@ -178,7 +174,7 @@ class _Problem:
         """The model of this name; for "auto", the epipolar one."""
         if self.rig and name in ("auto", "essential"):
             return self.rig.essential
-        return _UNCALIBRATED.get(name, FUNDAMENTAL)
+        return UNCALIBRATED.get(name, FUNDAMENTAL)
 
     def result(self, fit: Fit, scene: Scene | None, evidence: float) -> Geometry:
         """A fit in the caller's terms."""
@@ -193,8 +189,7 @@ class _Problem:
             matrix = self.rig.essential_matrix(fit.matrix, scene.rotation, scene.translation)
         else:
             matrix = unit(matches.from_pixels(1).T @ fit.matrix @ matches.from_pixels(0))
-        inliers = np.empty(len(matches), bool)
-        inliers[matches.source] = agree
+        inliers = matches.in_given_order(agree)
         return Geometry(
             model=name,
             matrix=matrix,

@@ -89,7 +89,8 @@ def tenth_degree_roots(coefficients: np.ndarray, roots: np.ndarray) -> int:
     ends[0], changes[0] = -low, _sign_changes(chain, -low / (1 + low))
     while top >= 0 and count < DEGREE:
         high, inside = ends[top], at_low - changes[top]
-        if inside > 0 and top < _DEPTH - 1 and high - low > (1e-10 if inside > 1 else 0.13):
+        narrow = 1e-10 if inside > 1 else 0.3 * (1 - max(-low, high))  # Newton crawls in from afar
+        if inside > 0 and top < _DEPTH - 1 and high - low > narrow:
             middle = (low + high) / 2
             top += 1
             ends[top], changes[top] = middle, _sign_changes(chain, middle / (1 - abs(middle)))

@@ -7,27 +7,42 @@ and gives the last word to a loss that suits it.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.geometry.correspondences import Correspondences, as_blocks, squared_errors
 from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.scoring import VOTE, worth
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, worth
 
 # MAGSAC++'s cutoff in thresholds. At this width it weighs matches about as a truncated square does.
 REACH = 2.0
 _ENOUGH_INLIERS = 400
-
-# By the components of an error. Tolerances count in `Correspondences.pixel`.
+# Below this noise, in `Correspondences.pixel`, matches count as exact.
 _NOISELESS = 1e-2
-_SEARCH_THRESHOLD = {1: 1.0, 2: 3.0}
-_LEAST_THRESHOLD = {1: 0.5, 2: 2.0}
-_MOST_THRESHOLD = {1: 6.0, 2: 10.0}
-_MEDIAN_IN_SIGMAS = {1: 0.6745, 2: 1.1774}
-_THRESHOLD_IN_SIGMAS = {1: 3.5, 2: 4.0}
-_CUTOFF_IN_SIGMAS = {1: 7.0, 2: 8.0}
-_CORE_IN_SIGMAS = {1: 1.5, 2: 4.0}
+# A planar fit shares out its votes over a grid with this many cells along the points' extent, and a cell
+# gets at most this many.
+_CELLS, _VOTES_PER_CELL = 7, 30
+
+
+class _Tolerances(NamedTuple):
+    """Thresholds in `Correspondences.pixel`, then errors in standard deviations of the noise."""
+
+    search: float
+    least: float
+    most: float
+    median: float
+    inlier: float
+    core: float
+
+
+# By the components of an error. An epipolar model is exact but for noise, so its loss can be narrow. A
+# plane is never quite flat, and a narrow loss would fit one part of it at the cost of the rest.
+_TOLERANCES = {
+    1: _Tolerances(search=1.0, least=0.5, most=6.0, median=0.6745, inlier=3.5, core=1.5),
+    2: _Tolerances(search=3.0, least=2.5, most=10.0, median=1.1774, inlier=4.0, core=8.0),
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,7 @@ class Fit:
 
 def search_threshold(model: Model, matches: Correspondences, threshold: float | None) -> float:
     """The caller's threshold, or one to work with until the noise is known."""
-    return threshold or _SEARCH_THRESHOLD[model.measure.components] * matches.pixel
+    return threshold or _TOLERANCES[model.measure.components].search * matches.pixel
 
 
 def assess(
@@ -71,17 +86,26 @@ def assess(
     return Fit(model, matrix, squared, threshold, score, noise)
 
 
+def tally(model: Model, matrices: np.ndarray, matches: Correspondences, threshold: float) -> np.ndarray:
+    """(2, K): for each row of `matrices`, its score and the number of matches that add to it."""
+    results = np.empty((2, len(matrices)))
+    model.measure.score(matrices, matches.blocks, REACH * threshold, 0.0, 0.0, results)
+    return results
+
+
 def optimise(
     model: Model, matrices: ArrayLike, matches: Correspondences, threshold: float, best: Fit | None = None
 ) -> Fit:
     """Local optimisation from each of several matrices. Returns the best of the results and of `best`."""
-    entries, cutoff, blocks = model.generators.shape[1], REACH * threshold, matches.blocks
-    matrices = np.array(matrices).reshape(-1, entries)
-    scores, supports = results = np.empty((2, len(matrices)))
-    model.measure.score(matrices, blocks, cutoff, 0.0, 0.0, results)
-    count = min(len(matches), int(len(matches) * _ENOUGH_INLIERS / max(supports.max(), 1)))
-    model.measure.descend(matrices, model.generators, blocks, count, cutoff, math.inf, 0.03 * cutoff**2)
-    model.measure.score(matrices, blocks, cutoff, 0.0, 0.0, results)
+    starts, cutoff = np.array(matrices).reshape(-1, model.generators.shape[1]), REACH * threshold
+    scores, supports = tally(model, starts, matches, threshold)
+    # A prefix of the matches is enough to find the optimum's neighbourhood, but may miss a decisive few.
+    count, matrices = int(len(matches) * min(_ENOUGH_INLIERS / max(supports.max(), 1), 1)), starts.copy()
+    model.measure.descend(
+        matrices, model.generators, matches.blocks, count, cutoff, math.inf, 0.03 * cutoff**2
+    )
+    improved = tally(model, matrices, matches, threshold)[0]
+    matrices, scores = np.where((improved >= scores)[:, None], matrices, starts), np.maximum(improved, scores)
     # Matches behind a camera can only lower a score, so the first score to fall short ends the look.
     for index in np.argsort(-scores, kind="stable"):
         if best and scores[index] <= best.score + 0.1:
@@ -94,21 +118,28 @@ def optimise(
 
 def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
     """The final fit on all the matches. With no threshold given, it follows the noise."""
-    model, components = fit.model, fit.model.measure.components
+    model, tolerances = fit.model, _TOLERANCES[fit.model.measure.components]
     for _ in range(2):
         noise, following = measure_noise(fit, matches, threshold)
-        cutoff, core = _CUTOFF_IN_SIGMAS[components] * noise, _CORE_IN_SIGMAS[components] * noise
-        if components == 2:
-            cutoff = max(cutoff, REACH * max(following, fit.threshold))
-        near, matrix = (
-            as_blocks(matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1)),
-            fit.matrix.copy(),
+        cutoff = REACH * (
+            tolerances.inlier * noise if model.measure is SAMPSON else max(following, fit.threshold)
         )
+        near, matrix = matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1), fit.matrix.copy()
+        if model.measure is TRANSFER and threshold is None:
+            near[VOTE] *= _evenly(near, matches)
+        core, tolerance = tolerances.core * noise, 0.02 * noise**2
         model.measure.descend(
-            matrix.reshape(1, -1), model.generators, near, near.shape[1], cutoff, core, 0.02 * noise**2
+            matrix.reshape(1, -1), model.generators, as_blocks(near), near.shape[1], cutoff, core, tolerance
         )
         fit = assess(model, model.project(matrix), matches, following, noise)
     return _exactly(fit, matches) if noise < _NOISELESS * matches.pixel else fit
+
+
+def _evenly(table: np.ndarray, matches: Correspondences) -> np.ndarray:
+    """Lower weights where matches crowd: neighbours share their relief, so more of them tell little more."""
+    column, row = np.floor(table[X : Y + 1] * (_CELLS / matches.extents[0])).astype(np.int64) & 31
+    cells = 32 * row + column
+    return 1 / (1 + np.bincount(cells, table[VOTE])[cells] / _VOTES_PER_CELL)
 
 
 def _exactly(fit: Fit, matches: Correspondences) -> Fit:
@@ -124,8 +155,8 @@ def _exactly(fit: Fit, matches: Correspondences) -> Fit:
 
 def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -> tuple[float, float]:
     """The noise by the inliers' median error, and the threshold that agrees with it."""
-    components, pixel = fit.model.measure.components, matches.pixel
-    least, most = _LEAST_THRESHOLD[components] * pixel, _MOST_THRESHOLD[components] * pixel
+    tolerances, pixel = _TOLERANCES[fit.model.measure.components], matches.pixel
+    least, most = tolerances.least * pixel, tolerances.most * pixel
     if threshold is not None:
         least = most = threshold
     ranked = np.sort(fit.squared[fit.squared < most**2])
@@ -135,6 +166,6 @@ def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -
         if count <= fit.model.size:
             break
         # The model can bring a sample's worth of errors to zero, so those say nothing.
-        noise = math.sqrt(ranked[(count + fit.model.size) // 2]) / _MEDIAN_IN_SIGMAS[components]
-        window = min(max(_THRESHOLD_IN_SIGMAS[components] * noise, least), most)
+        noise = math.sqrt(ranked[(count + fit.model.size) // 2]) / tolerances.median
+        window = min(max(tolerances.inlier * noise, least), most)
     return max(noise, 1e-3 * pixel), window

@@ -15,6 +15,7 @@ from tiepoint.geometry.chance import significance
 from tiepoint.geometry.consensus import explore, samples_needed, search
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.calibrated import Rig
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.models.parallax import plane_and_parallax
@@ -22,7 +23,9 @@ from tiepoint.geometry.refinement import Fit, assess, optimise, polish, search_t
 from tiepoint.geometry.scoring import U, V, X, Y
 
 # A plane with this share of the epipolar inliers may have misled the search.
+_KEPT = 0.985
 _DOMINANT = 0.5
+_NEARLY_ALL = 0.85
 # Real walls have some relief, and real lenses some distortion: this share of inliers may miss a plane,
 # and the rest may be this many pixels off.
 _STRAYS = 0.05
@@ -64,7 +67,12 @@ def find_scene(
         epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
-    epipolar = explore(epipolar, matches, rng)
+    # Without cameras, a plane leaves the epipole free to fit noise, which can outweigh a few matches off it.
+    if model is not FUNDAMENTAL or not plane or plane.inliers.sum() < _NEARLY_ALL * epipolar.inliers.sum():
+        sharper = explore(epipolar, matches, rng)
+        # A caller's threshold says which matches are right, so their number must not be traded for precision.
+        if threshold is None or sharper.inliers.sum() >= _KEPT * epipolar.inliers.sum():
+            epipolar = sharper
     return classify(polish(epipolar, matches, threshold), matches, rig, rng, plane)
 
 
@@ -134,7 +142,7 @@ def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Genera
 
 def _is_doubtful(fit: Fit, matches: Correspondences) -> bool:
     """Whether the search ran out of samples, or ended with few more inliers than any sample has."""
-    count = np.count_nonzero(fit.inliers)
+    count = int(fit.inliers.sum())
     return count < 4 * fit.model.size or samples_needed(fit.model, count / len(matches)) == fit.model.budget
 
 

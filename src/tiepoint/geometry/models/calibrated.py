@@ -59,9 +59,15 @@ class Rig:
         a, b = self._directions(table)
         turned = rotations @ a
         # In front of both cameras, b is a positive combination of the turned ray and the translation.
-        cosine, a_along, b_along = (turned * b).sum(1), left[:, 2] @ turned, left[:, 2] @ b
+        cosine, a_along, b_along = np.einsum("kin,in->kn", turned, b), left[:, 2] @ turned, left[:, 2] @ b
         of_ray, of_shift = cosine - a_along * b_along, b_along - cosine * a_along
-        votes = np.array([((of_ray > 0) & (sign * of_shift > 0)).sum(1) for sign in (1, -1)])
+        votes = np.array(
+            [
+                np.count_nonzero(ahead)
+                for side in (of_shift > 0, of_shift < 0)
+                for ahead in side & (of_ray > 0)
+            ]
+        )
         flip, which = divmod(int(votes.argmax()), 2)
         sign = 1 - 2 * flip
         slack = -tolerance * self._rays_b[0, 0] * np.sqrt(abs(1 - a_along[which] ** 2))

@@ -62,9 +62,9 @@ def _on_the_right_half(matrix: np.ndarray, table: np.ndarray, tolerance: float) 
     a, b = homogeneous(table)
     epipole = np.linalg.svd(matrix)[0][:, 2]
     through_b = skew(epipole) @ b
-    side = (through_b * (matrix @ a)).sum(0) > 0
-    at_epipole = np.hypot(*through_b[:2]) < 4 * tolerance * abs(epipole[2])
-    return (side == (2 * side.sum() > len(side))) | at_epipole
+    side = np.einsum("in,in->n", through_b, matrix @ a) > 0
+    at_epipole = through_b[0] ** 2 + through_b[1] ** 2 < (4 * tolerance * epipole[2]) ** 2
+    return (side == (2 * np.count_nonzero(side) > len(side))) | at_epipole
 
 
 FUNDAMENTAL = Model(

@@ -1,0 +1,75 @@
+"""Absolute pose: where a camera stands among known points."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.core.camera import Camera, as_camera
+from tiepoint.core.errors import check_count, check_range
+from tiepoint.core.geometry import Pose
+from tiepoint.core.values import checked_array
+from tiepoint.geometry import chance
+from tiepoint.geometry.consensus import search
+from tiepoint.geometry.correspondences import centre_and_radius, prepare
+from tiepoint.geometry.models.p3p import projection
+from tiepoint.geometry.refinement import polish, search_threshold
+
+
+def locate(
+    pixels: ArrayLike,
+    points: ArrayLike,
+    camera: Camera | ArrayLike,
+    *,
+    threshold: float | None = None,
+    scores: ArrayLike | None = None,
+    seed: int = 0,
+) -> Pose:
+    """The pose of a camera that sees (N, 3) `points` at (N, 2) `pixels`, some of them wrongly matched.
+
+    `camera` is a 3×3 intrinsic matrix or a `Camera`. The options are those of `estimate`.
+    """
+    camera = as_camera(camera)
+    pixels = camera.undistort(checked_array("pixels", pixels, (None, 2), np.float64))
+    points = checked_array("points", points, (len(pixels), 3), np.float64)
+    check_count("seed", seed, 0)
+    if threshold is not None:
+        check_range("threshold", threshold, 0, above=True)
+    quality = None if scores is None else checked_array("scores", scores, (len(pixels),), np.float64)
+    refusal = Pose(inliers=np.zeros(len(pixels), bool))
+    if len(pixels) < 4:
+        return replace(refusal, reason=f"too few matches: {len(pixels)}, where at least 4 are needed")
+
+    # Space is turned so that the points spread along x and y, and scaled to their spread in the image.
+    rng = np.random.default_rng(seed)
+    sample = rng.permutation(len(pixels))
+    (centre, radius), (_, image_radius) = (
+        centre_and_radius(points[sample].T),
+        centre_and_radius(pixels[sample].T),
+    )
+    offsets = (points - centre) * (image_radius / radius)
+    bounded = np.clip(offsets, -3 * image_radius, 3 * image_radius)
+    axes = np.linalg.eigh(bounded.T @ bounded)[1].T[::-1]
+    axes = axes * np.linalg.det(axes)
+    matches = prepare(offsets @ axes.T, pixels, rng, threshold=threshold, quality=quality)
+
+    lens = matches.from_pixels(1) @ camera.matrix
+    model, threshold = projection(lens), threshold and threshold / matches.unit
+    with np.errstate(all="ignore"):
+        fit = search(model, matches, search_threshold(model, matches, threshold), rng)
+        fit = fit and polish(fit, matches, threshold)
+        evidence, reason = chance.verdict(fit, matches, model.size)
+    if fit is None or reason:
+        return replace(refusal, reason=reason)
+    pose = np.linalg.solve(lens, fit.matrix)
+    rotation = pose[:, :3] @ axes
+    shift = (pose[:, 3] * matches.unit - pose[:, :3] @ matches.centres[0]) * (radius / image_radius)
+    return Pose(
+        rotation=rotation,
+        translation=shift - rotation @ centre,
+        inliers=matches.in_given_order(fit.inliers),
+        rms=math.sqrt(fit.squared[fit.inliers].mean()) * matches.unit,
+        threshold=fit.threshold * matches.unit,
+        significance=evidence,
+    )

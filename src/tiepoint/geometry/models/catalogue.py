@@ -1,0 +1,7 @@
+"""The models that need no cameras, by name."""
+
+from tiepoint.geometry.models.affine import AFFINE, SIMILARITY, TRANSLATION
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+
+UNCALIBRATED = {model.name: model for model in (TRANSLATION, SIMILARITY, AFFINE, HOMOGRAPHY, FUNDAMENTAL)}

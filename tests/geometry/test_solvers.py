@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from geometry.scenes import K, transfer, views
+from scipy.special import gammaincc
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.geometry.algebra import skew, unit
+from tiepoint.geometry.correspondences import as_blocks, squared_errors
+from tiepoint.geometry.models.five_point import five_point
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.model import solve_with
+from tiepoint.geometry.models.p3p import three_point
+from tiepoint.geometry.polynomials import cubic_roots, tenth_degree_roots
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, worth
+
+pytestmark = pytest.mark.kernels
+TO_RAYS = np.linalg.inv(K)
+
+
+def table_of(truth):
+    """Normalised coordinates, with full votes."""
+    ones = np.ones(len(truth.a))
+    return np.array([*transfer(TO_RAYS, truth.a).T, ones, *transfer(TO_RAYS, truth.b).T, ones, ones])
+
+
+def true_matrix(truth, planar):
+    return unit(TO_RAYS @ truth.homography @ K if planar else skew(truth.translation) @ truth.rotation)
+
+
+@pytest.mark.parametrize(
+    ("solve", "size"),
+    [(HOMOGRAPHY.solve, 4), (FUNDAMENTAL.solve, 7), (lambda samples: solve_with(five_point, 10, samples), 5)],
+)
+def test_minimal_solvers_find_the_truth(solve, size):
+    truth = views(inliers=201 * size, outliers=0, noise=0, on_plane=size == 4)
+    models = solve(table_of(truth)[:5].T.reshape(-1, size, 5).copy())
+    models = models / np.linalg.norm(models, axis=1, keepdims=True)
+    assert (abs(models @ true_matrix(truth, size == 4).ravel()) > 1 - 1e-6).sum() >= 196
+
+
+def test_three_points_give_the_pose():
+    truth = views(inliers=600, outliers=0, noise=0)
+    seen = (truth.points @ truth.rotation.T + truth.translation).reshape(-1, 3, 3)
+    poses = three_point(truth.points.reshape(-1, 3, 3), seen / np.linalg.norm(seen, axis=2, keepdims=True))
+    assert (abs(poses - np.c_[truth.rotation, truth.translation]).max((1, 2)) < 1e-5).sum() >= 196
+
+
+@kernel
+def roots_of(coefficients, roots):
+    if len(coefficients) == 4:
+        return cubic_roots(coefficients[0], coefficients[1], coefficients[2], coefficients[3], roots)
+    return tenth_degree_roots(coefficients, roots)
+
+
+@pytest.mark.parametrize("degree", [3, 10])
+def test_real_roots_agree_with_numpy(degree):
+    for coefficients in np.random.default_rng(0).normal(size=(200, degree + 1)):
+        roots, expected = np.empty(10), np.roots(coefficients[::-1])
+        found = np.sort(roots[: roots_of(coefficients, roots)])
+        assert found == pytest.approx(np.sort(expected[expected.imag == 0].real), rel=1e-6, abs=1e-8)
+
+
+def test_the_score_is_that_of_magsac_plus_plus():
+    shares, cutoff = np.linspace(0, 1, 2001), 3.64**2 / 2
+    weights = gammaincc(1.5, shares * cutoff) - gammaincc(1.5, cutoff)
+    exact = weights[::-1].cumsum()[::-1] / weights.sum()
+    assert worth(1 - shares) == pytest.approx(exact, abs=0.006)
+
+
+def errors_in_numpy(matrix, table, planar):
+    a, b = table[:3], table[3:6]
+    in_b, in_a = matrix @ a, matrix.T @ b
+    if planar:
+        return np.square(in_b[:2] / in_b[2] - b[:2]).sum(0)
+    return (b * in_b).sum(0) ** 2 / (in_a[:2] ** 2 + in_b[:2] ** 2).sum(0)
+
+
+@pytest.mark.parametrize(("measure", "planar"), [(TRANSFER, True), (SAMPSON, False)])
+def test_scoring_agrees_with_numpy_and_drops_bad_models(measure, planar):
+    truth, cutoff = views(inliers=333, outliers=200, on_plane=planar), 2 / 600
+    table, matrix = (
+        table_of(truth).take(np.random.default_rng(0).permutation(533), 1),
+        true_matrix(truth, planar),
+    )
+    expected, out = errors_in_numpy(matrix, table, planar), np.empty((2, 2))
+    assert squared_errors(measure, matrix, table) == pytest.approx(expected)
+    measure.score(np.array([matrix.ravel(), matrix.ravel() + 0.2]), as_blocks(table), cutoff, 0.3, 2.0, out)
+    assert out[0] == pytest.approx([worth(np.maximum(1 - expected / cutoff**2, 0)).sum(), 0], rel=1e-3)
+    assert list(out[1]) == [(expected < cutoff**2).sum(), 0]
+
+
+@pytest.mark.parametrize("model", [HOMOGRAPHY, FUNDAMENTAL])
+def test_descent_ends_at_a_least_squares_optimum(model):
+    planar = model is HOMOGRAPHY
+    truth = views(outliers=0, noise=1, on_plane=planar)
+    table, matrix = table_of(truth), true_matrix(truth, planar)
+    model.measure.descend(matrix.reshape(1, 9), model.generators, as_blocks(table), 200, 1e3, np.inf, 0.0)
+    least = errors_in_numpy(matrix, table, planar).sum()
+    for move in 1e-5 * model.generators @ matrix.ravel():
+        for sign in (1, -1):
+            assert errors_in_numpy(matrix + sign * move.reshape(3, 3), table, planar).sum() > least * (
+                1 - 1e-7
+            )
+    assert planar or abs(np.linalg.det(matrix)) < 1e-9
