@@ -20,7 +20,7 @@ Method = Annotated[str, typer.Option(metavar="NAME", help="Detector+descriptor; 
 MaxFeatures = Annotated[
     int, typer.Option("--max-features", "-n", metavar="N", help="The most features an image.")
 ]
-Device = Annotated[str, typer.Option(metavar="NAME", help="Where to compute.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="Where to compute: cpu, or cuda for a GPU.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="The most threads.  [default: all cores]")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")]
 

@@ -25,7 +25,7 @@ from tiepoint.gpu.orientation import orient
 from tiepoint.gpu.pictures import Picture
 from tiepoint.gpu.sampler import Pyramids
 from tiepoint.gpu.scale_space import ScaleSpace
-from tiepoint.gpu.selection import spread_out, strongest
+from tiepoint.gpu.selection import select
 from tiepoint.gpu.sift import Histograms
 from tiepoint.imaging.pyramid import Pyramid
 
@@ -77,7 +77,7 @@ class _Plan:
         self._pixels = torch.empty((images, *shape), dtype=kind, device=device)
         self._mask = self._pixels.new_empty((images, height, width), dtype=torch.bool) if masked else None
         self._capacity = width * height // PIXELS_PER_CANDIDATE + 1
-        self._compiled, self._recordable = False, device.type == "cuda" and not recipe.spread
+        self._compiled = False
         self.graph: Graph | None = None
 
     @property
@@ -91,7 +91,7 @@ class _Plan:
             if self._mask is not None and picture.mask is not None:
                 self._mask[image].copy_(picture.mask)
         while True:
-            if self._compiled and self._recordable and not self.graph:
+            if self._compiled and self._device.type == "cuda" and not self.graph:
                 self.graph = Graph(self.launch)
             keypoints, descriptors, words, counts = self.graph() if self.graph else self.launch()
             if self.graph:
@@ -117,13 +117,8 @@ class _Plan:
             with branches.fork(tile):  # the small octaves leave most of the card idle
                 find_extrema(tile, recipe.detector, found)
         branches.join()
-        most = min(count, self._capacity)
-        blobs, counts = strongest(
-            found, self._size, self._capacity if recipe.spread else most, self._mask, valid
-        )
-        if recipe.spread:
-            blobs, counts = spread_out(blobs, counts, self._size, most, recipe.spread)
-        keypoints, counts = orient(pyramids, blobs, counts, recipe.refiner, min(count, 2 * most))
+        blobs, counts = select(found, self._size, count, recipe.spread, self._mask, valid)
+        keypoints, counts = orient(pyramids, blobs, counts, recipe.refiner, min(count, 2 * blobs.shape[1]))
         descriptors = self._describe(pyramids, keypoints, counts)
         return keypoints, descriptors, pyramids.words, torch.stack([found.counts, counts])
 

@@ -43,10 +43,20 @@ class Candidates:
 
 def find_extrema(tile: Tile, detector: Dog, found: Candidates) -> None:
     """Adds a tile's extrema to `found`."""
-    octave, (images, planes, height, width) = tile.octave, tile.differences.shape
+    octave, (images, planes, rows, stride) = tile.octave, tile.differences.shape
     least, edge = detector.contrast / LEVELS_PER_OCTAVE, float(detector.edge)
-    _find[blocks(width, _SCAN["COLUMNS"]), blocks(height, _SCAN["ROWS"]), images](
-        *(tile.differences, tile.x, tile.y, width, height, octave.width, octave.height),
+    _find[blocks(tile.width, _SCAN["COLUMNS"]), blocks(tile.height, _SCAN["ROWS"]), images](
+        *(
+            tile.differences,
+            stride,
+            rows * stride,
+            tile.x,
+            tile.y,
+            tile.width,
+            tile.height,
+            octave.width,
+            octave.height,
+        ),
         *(float(octave.step), float(octave.sigma(0)), tile.earlier),
         *(SLACK * least, max(least, FAINTEST), edge),
         *(found.blobs, found.numbers, found.counts, found.numbers.shape[1], planes),
@@ -57,6 +67,8 @@ def find_extrema(tile: Tile, detector: Dog, found: Candidates) -> None:
 @kernel
 def _find(
     planes: tl.tensor,
+    stride: tl.int32,
+    plane: tl.int32,
     left: tl.int32,
     top: tl.int32,
     width: tl.int32,
@@ -78,7 +90,7 @@ def _find(
     COLUMNS: tl.constexpr,
 ) -> None:
     """Lists a block's few extrema, then works through that list with every lane busy."""
-    image, plane = tl.program_id(2).to(tl.int64), width * height
+    image = tl.program_id(2).to(tl.int64)
     planes += image * PLANES * plane
     blobs += image * capacity * 4
     numbers += image * capacity
@@ -88,7 +100,7 @@ def _find(
     inside &= (y >= tl.maximum(_BORDER - top, 1)) & (
         y < tl.minimum(octave_height - _BORDER - top, height - 1)
     )
-    hits = _scan(planes + y * width + x, inside, width, plane, floor, PLANES)
+    hits = _scan(planes + y * stride + x, inside, stride, plane, floor, PLANES)
     each = hits[0].to(tl.int32)
     for level in tl.static_range(1, PLANES - 2):
         each += hits[level].to(tl.int32)
@@ -97,7 +109,7 @@ def _find(
         first = tl.atomic_add(counts + image, total, sem="relaxed")
         slot = first + tl.cumsum(each, 0) - each
         for level in tl.static_range(PLANES - 2):
-            tl.store(numbers + slot, (level + 1) * plane + y * width + x, hits[level] & (slot < capacity))
+            tl.store(numbers + slot, (level + 1) * plane + y * stride + x, hits[level] & (slot < capacity))
             slot += hits[level].to(tl.int32)
         tl.debug_barrier()
 
@@ -106,8 +118,8 @@ def _find(
             slots = start + tl.arange(0, _AT_ONCE)
             live = slots < stop
             at = tl.load(numbers + slots, live, 0).to(tl.int32)
-            dx, dy, dlevel, response = _locate(planes + at, live, width, plane, edge)
-            column, row, layer = left + at % width, top + at % plane // width, at // plane
+            dx, dy, dlevel, response = _locate(planes + at, live, stride, plane, edge)
+            column, row, layer = left + at % stride, top + at % plane // stride, at // plane
             scale = sigma * tl.exp2((layer + dlevel) / _LEVELS_PER_OCTAVE)
             score = tl.where(response >= least, response * tl.sqrt(scale), 0.0)
             blob = (column + dx) * step, (row + dy) * step, scale, score
@@ -122,7 +134,7 @@ def _find(
 def _scan(
     at: tl.tensor,
     inside: tl.tensor,
-    width: tl.int32,
+    stride: tl.int32,
     plane: tl.int32,
     floor: tl.float32,
     PLANES: tl.constexpr,
@@ -137,7 +149,7 @@ def _scan(
         # The four neighbours in the plane that come before the sample, and then the four after it.
         for side in tl.static_range(-1, 2, 2):
             low = tl.load(centre + side, inside, 0.0)
-            high, line = low, centre + side * width
+            high, line = low, centre + side * stride
             for dx in tl.static_range(-1, 2):
                 value = tl.load(line + dx, inside, 0.0)
                 low, high = tl.minimum(low, value), tl.maximum(high, value)
@@ -170,11 +182,11 @@ def _differentiate(cube: tl.tuple, at: tl.tensor) -> tl.tuple:
 
 
 @kernel
-def _locate(at: tl.tensor, live: tl.tensor, width: tl.int32, plane: tl.int32, edge: tl.float32) -> tl.tuple:
+def _locate(at: tl.tensor, live: tl.tensor, stride: tl.int32, plane: tl.int32, edge: tl.float32) -> tl.tuple:
     """Offsets in x, y and level by Newton's method, and the absolute response, which is 0 for a reject."""
     cube: tl.tuple = ()
     for k in tl.static_range(27):
-        cube += (tl.load(at + ((k // 9 - 1) * plane + (k // 3 % 3 - 1) * width) + (k % 3 - 1), live, 0.0),)
+        cube += (tl.load(at + ((k // 9 - 1) * plane + (k // 3 % 3 - 1) * stride) + (k % 3 - 1), live, 0.0),)
     x = tl.full(at.shape, 0, tl.float32)
     y, s = x, x
     for _ in tl.static_range(_NEWTON_STEPS):

@@ -24,8 +24,8 @@ from tiepoint.gpu.orientation import FIELDS
 from tiepoint.matchers.nearest import Nearest
 
 PAIRS_AT_ONCE = 64
-_SEARCH = {"ROWS": 128, "COLUMNS": 64, "num_warps": 8, "num_stages": 3}
-_WIDE_SEARCH = {"ROWS": 64, "COLUMNS": 32, "num_warps": 4, "num_stages": 2}  # for over 128 values
+_SEARCH = {"ROWS": 128, "COLUMNS": 64, "STAGES": 3, "num_warps": 8}
+_WIDE_SEARCH = {"ROWS": 64, "COLUMNS": 32, "STAGES": 2, "num_warps": 4}  # for over 128 values
 _MOST_VALUES = {"l2": 256, "hamming": 512}  # more would overflow a key, or a program's memory
 _ENCODED, _DECIDED = 32, 256
 # A key is 2 q·t - |t|², which is greatest for the nearest t, and then seven bits that favour the first.
@@ -186,6 +186,7 @@ def _search(
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    STAGES: tl.constexpr,
 ) -> None:
     """Finds each row's nearest, and its squared distances to that and to its rival; -1 for no rival.
 
@@ -210,7 +211,7 @@ def _search(
     lanes = tl.full((ROWS, COLUMNS), _NONE, tl.int32)
     best, tile = tl.full((ROWS,), _NONE, tl.int32), tl.full((ROWS,), 0, tl.int32)
     second = best
-    for start in range(0, tl.load(table + 3 * other + 2).to(tl.int32), COLUMNS):
+    for start in tl.range(0, tl.load(table + 3 * other + 2).to(tl.int32), COLUMNS, num_stages=STAGES):
         column = start + lane
         products = tl.dot(
             queries, tl.load(codes + (column[None, :] * WIDTH + k[:, None])), out_dtype=tl.int32

@@ -232,7 +232,7 @@ def _convolve(
         # Each row of a window is one run of bytes in the source.
         tap = start + tl.arange(0, DEPTH)
         down, along = tap[None, :] // (REACH * CHANNELS), tap[None, :] % (REACH * CHANNELS)
-        y, x = top + down, left + along // CHANNELS
+        y, x = top + down, left + tap[None, :] // CHANNELS % REACH
         inside = (row < stop) & (down < REACH) & (y >= 0) & (y < SOURCE_SIDE) & (x >= 0) & (x < SOURCE_SIDE)
         windows = tl.load(source + (corner + down * (SOURCE_SIDE * CHANNELS) + along), inside, 0)
         sums = tl.dot(windows, tl.load(weights + column * TAPS + tap[:, None]), sums, out_dtype=tl.int32)

@@ -13,7 +13,7 @@ import torch
 import triton.language as tl
 
 from tiepoint.compute.buffers import round_up
-from tiepoint.gpu.kernel import blocks, kernel, upload
+from tiepoint.gpu.kernel import kernel, upload
 from tiepoint.imaging.intensity import DARKEST
 from tiepoint.imaging.octaves import Octave, octaves
 from tiepoint.imaging.pyramid import SOURCE, UNITS, Pyramid
@@ -21,7 +21,7 @@ from tiepoint.imaging.scale_space import MARGIN
 
 TILE_WIDTH, TILE_HEIGHT = 4096, 2048  # a tile needs 60 bytes a pixel; the rest of the image 18
 _DOWN = {"ROWS": 4, "COLUMNS": 128, "num_warps": 4}
-_ACROSS = {"ROWS": 4, "COLUMNS": 64, "num_warps": 8}
+_ACROSS = {"ROWS": 4, "COLUMNS": 128, "num_warps": 4}
 _TAIL = 3e-8  # the weight of the outer taps that float32 could not tell from none
 _UNITS, _ZERO = tl.constexpr(UNITS), tl.constexpr(0.5 - DARKEST * UNITS)
 
@@ -31,14 +31,16 @@ class Tile:
     """A rectangle of an octave, which shares a margin with each of its neighbours.
 
     Attributes:
-        x, y: its corner, in the octave's pixels.
+        x, y, width, height: the rectangle, in the octave's pixels.
         earlier: how many samples of the finer octaves could be extrema.
-        differences: (B, levels - 1, height, width) float32; each level less the one before.
+        differences: (B, levels - 1, rows, stride) float32; each level less the one before, in whole blocks.
     """
 
     octave: Octave
     x: int
     y: int
+    width: int
+    height: int
     earlier: int
     differences: torch.Tensor
 
@@ -68,9 +70,11 @@ class ScaleSpace:
             seed = grey.new_empty((len(grey), (octave.height + 1) // 2, (octave.width + 1) // 2))
             for top, height in _cuts(octave.height, TILE_HEIGHT):
                 for left, width in _cuts(octave.width, TILE_WIDTH):
-                    differences = grey.new_empty((len(grey), octave.count - 1, height, width))
-                    _blur(source, octave, left, top, differences, seed, halves, places)
-                    yield Tile(octave, left, top, earlier, differences)
+                    rows = round_up(height, max(_DOWN["ROWS"], _ACROSS["ROWS"]))
+                    shape = len(grey), octave.count - 1, rows, round_up(width, _ACROSS["COLUMNS"])
+                    tile = Tile(octave, left, top, width, height, earlier, grey.new_empty(shape))
+                    _blur(source, tile, seed, halves, places)
+                    yield tile
             source, earlier = seed, earlier + octave.width * octave.height * (octave.count - 3)
 
 
@@ -94,25 +98,19 @@ def _direct_taps(octave: Octave) -> tuple[tuple[float, ...], ...]:
 
 
 def _blur(
-    source: torch.Tensor,
-    octave: Octave,
-    left: int,
-    top: int,
-    differences: torch.Tensor,
-    seed: torch.Tensor,
-    halves: torch.Tensor,
-    places: torch.Tensor,
+    source: torch.Tensor, tile: Tile, seed: torch.Tensor, halves: torch.Tensor, places: torch.Tensor
 ) -> None:
-    taps = _direct_taps(octave)
-    reach, (images, _, height, width) = len(taps[-1]) - 1, differences.shape
+    octave, taps, (images, _, rows, stride) = tile.octave, _direct_taps(tile.octave), tile.differences.shape
     # Whole blocks and a rim for the taps, so that neither pass needs a mask to use them.
-    rows = round_up(height, max(_DOWN["ROWS"], _ACROSS["ROWS"]))
-    pitch = round_up(round_up(width, _ACROSS["COLUMNS"]) + 2 * reach, _DOWN["COLUMNS"])
+    rim = round_up(len(taps[-1]) - 1, 4)
+    pitch = round_up(stride + 2 * rim, _DOWN["COLUMNS"])
     lines = source.new_empty((images, octave.count, rows, pitch))
-    shared = source, lines, octave.width, octave.height, left, top, rows, pitch, taps, reach
+    shared = source, lines, octave.width, octave.height, tile.x, tile.y, rows, pitch, taps, rim
     _blur_down[pitch // _DOWN["COLUMNS"], rows // _DOWN["ROWS"], images](*shared, **_DOWN)
-    _blur_across[blocks(width, _ACROSS["COLUMNS"]), blocks(height, _ACROSS["ROWS"]), images](
-        *shared, differences, width, height, seed, octave.seed, halves, halves.shape[1], places, **_ACROSS
+    _blur_across[stride // _ACROSS["COLUMNS"], rows // _ACROSS["ROWS"], images](
+        *(*shared, tile.differences, tile.width, tile.height, seed, octave.seed),
+        *(halves, halves.shape[1], places),
+        **_ACROSS,
     )
 
 
@@ -127,7 +125,7 @@ def _blur_down(
     rows: tl.int32,
     pitch: tl.int32,
     TAPS: tl.constexpr,
-    REACH: tl.constexpr,
+    RIM: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
@@ -136,21 +134,40 @@ def _blur_down(
     image = tl.program_id(2).to(tl.int64)
     # Beyond its edges the image is mirrored, again and again.
     period = tl.maximum(2 * width - 2, 1)
-    phase = tl.abs(left + x - REACH) % period
+    phase = tl.abs(left + x - RIM) % period
     source += image * width * height + tl.minimum(phase, period - phase)
     period = tl.maximum(2 * height - 2, 1)
-    row = ((top + y - REACH) % period + period) % period
+    row = ((top + y - RIM) % period + period) % period
     column: tl.tuple = ()
-    for _ in tl.static_range(ROWS + 2 * REACH):
+    for _ in tl.static_range(ROWS + 2 * RIM):
         column += (tl.load(source + tl.minimum(row, period - row) * width),)
         row = tl.where(row + 1 < period, row + 1, 0)
     lines += image * len(TAPS) * rows * pitch + y * pitch + x
     for i in tl.static_range(ROWS):
         for level in tl.static_range(len(TAPS)):
-            total = column[REACH + i] * TAPS[level][0]
-            for k in tl.static_range(1, len(TAPS[level])):
-                total += (column[REACH + i - k] + column[REACH + i + k]) * TAPS[level][k]
-            tl.store(lines + (level * rows + i) * pitch, total)
+            tl.store(lines + (level * rows + i) * pitch, _weigh(column, RIM + i, TAPS, level))
+
+
+@kernel
+def _weigh(values: tl.tuple, CENTRE: tl.constexpr, TAPS: tl.constexpr, LEVEL: tl.constexpr) -> tl.tensor:
+    total = values[CENTRE] * TAPS[LEVEL][0]
+    for k in tl.static_range(1, len(TAPS[LEVEL])):
+        total += (values[CENTRE - k] + values[CENTRE + k]) * TAPS[LEVEL][k]
+    return total
+
+
+@kernel
+def _blur_row(line: tl.tensor, TAPS: tl.constexpr, LEVEL: tl.constexpr, RIM: tl.constexpr) -> tl.tensor:
+    """Each thread blurs four neighbouring pixels, which share nearly all their loads."""
+    values: tl.tuple = ()
+    for shift in tl.static_range(-RIM, RIM + 1, 4):
+        even, odd = tl.split(tl.reshape(tl.load(line + shift), (line.numel // 4, 2, 2)))
+        first, third = tl.split(even)
+        second, fourth = tl.split(odd)
+        values += (first, second, third, fourth)
+    even = tl.join(_weigh(values, RIM, TAPS, LEVEL), _weigh(values, RIM + 2, TAPS, LEVEL))
+    odd = tl.join(_weigh(values, RIM + 1, TAPS, LEVEL), _weigh(values, RIM + 3, TAPS, LEVEL))
+    return tl.reshape(tl.join(even, odd), line.shape)
 
 
 @kernel
@@ -164,7 +181,7 @@ def _blur_across(
     rows: tl.int32,
     pitch: tl.int32,
     TAPS: tl.constexpr,
-    REACH: tl.constexpr,
+    RIM: tl.constexpr,
     differences: tl.tensor,
     tile_width: tl.int32,
     tile_height: tl.int32,
@@ -177,22 +194,19 @@ def _blur_across(
     COLUMNS: tl.constexpr,
 ) -> None:
     """Finishes the levels, and writes their differences, the pyramid's share and the next octave's source."""
-    x = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    y = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
-    image, inside = tl.program_id(2).to(tl.int64), (x < tile_width) & (y < tile_height)
-    lines += image * len(TAPS) * rows * pitch + y * pitch + x + REACH
+    image, lane = tl.program_id(2).to(tl.int64), tl.arange(0, ROWS * COLUMNS)
+    x, y = tl.program_id(0) * COLUMNS + lane % COLUMNS, tl.program_id(1) * ROWS + lane // COLUMNS
+    inside = (x < tile_width) & (y < tile_height)
+    pitch = pitch // 4 * 4  # shows the compiler that loads can be 16 bytes wide
+    lines += image * len(TAPS) * rows * pitch + y * pitch + x + RIM
     levels: tl.tuple = (tl.load(source + image * width * height + (top + y) * width + left + x, inside, 0.0),)
     for level in tl.static_range(len(TAPS)):
-        total = tl.load(lines) * TAPS[level][0]
-        for k in tl.static_range(1, len(TAPS[level])):
-            total += (tl.load(lines + -k) + tl.load(lines + k)) * TAPS[level][k]
-        levels += (total,)
-        lines += rows * pitch
+        levels += (_blur_row(lines + level * rows * pitch, TAPS, level, (len(TAPS[level]) + 2) // 4 * 4),)
 
-    plane = tile_width * tile_height
-    differences += image * (len(TAPS) - 1) * plane + y * tile_width + x
+    span = tl.num_programs(0) * COLUMNS
+    differences += (image * (len(TAPS) - 1) * rows + y) * span + x
     for level in tl.static_range(1, len(TAPS)):
-        tl.store(differences + (level - 1) * plane, levels[level + 1] - levels[level], inside)
+        tl.store(differences + (level - 1) * rows * span, levels[level + 1] - levels[level])
     x, y = x + left, y + top
     seed += (image * ((height + 1) // 2) + (y >> 1)) * ((width + 1) // 2) + (x >> 1)
     tl.store(seed, levels[SEED + 1], inside & ((x | y) & 1 == 0))

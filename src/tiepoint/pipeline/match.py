@@ -1,14 +1,16 @@
 """The main job: from two images to verified tie points."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tiepoint.compute import threads
-from tiepoint.core.errors import TiepointError, check_count, check_name
+from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.method import MethodLike, resolve_method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.views import View, masked
@@ -40,6 +42,8 @@ def match(
         max_features: for each image. Further attempts scale with it.
         masks: one for each image, or `None`; keypoints lie only where a mask is not zero.
         effort: "auto" tries harder while the evidence is weak, "fast" never does, and "max" tries everything.
+        device: "cuda" extracts and searches on a GPU. Refinement, geometry and the features of further
+            attempts stay on the CPU.
     """
     chain = resolve_method(method)
     pairing = Pairing.checked(
@@ -51,7 +55,8 @@ def match(
         effort=effort,
         seed=seed,
     )
-    check_name("device", device, ["cpu"])
+    if gpu := open_gpu(device):
+        pairing = replace(pairing, matcher=gpu.matcher(pairing.matcher))
     check_count("max_features", max_features)
     masks = (None, None) if masks is None else masks
     if not isinstance(masks, tuple | list) or len(masks) != 2:
@@ -59,6 +64,8 @@ def match(
 
     def prepare(given: tuple[ImageLike | Features, ImageLike | None]) -> View | Features:
         side, mask = given
-        return masked(side, mask) if isinstance(side, Features) else View.of(side, mask, chain, max_features)
+        if isinstance(side, Features):
+            return masked(side, mask)
+        return View.of(side, mask, chain, max_features, gpu)
 
     return pairing.match(*threads.run(prepare, [(a, masks[0]), (b, masks[1])]))

@@ -12,11 +12,21 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed
 from tiepoint.formats.images import as_image
+from tiepoint.imaging.octaves import octaves
+from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.imaging.tilts import simulate
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.devices import Gpu, on_host
 from tiepoint.pipeline.evidence import places
-from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, select_keypoints
+from tiepoint.pipeline.extract import (
+    SPREAD,
+    choose_keypoints,
+    describe_keypoints,
+    read_mask,
+    read_picture,
+    select_keypoints,
+)
 from tiepoint.pipeline.method import Method
 
 _TILTED_PIXELS = 600_000  # larger images are reduced to this before they are tilted
@@ -33,10 +43,17 @@ class View:
     features: Features
 
     @classmethod
-    def of(cls, image: ImageLike, mask: ImageLike | None, method: Method, budget: int) -> "View":
+    def of(
+        cls, image: ImageLike, mask: ImageLike | None, method: Method, budget: int, gpu: Gpu | None = None
+    ) -> "View":
         """Reads an image and extracts its features."""
-        space = ScaleSpace(as_image(image))
-        region = None if mask is None else read_mask(mask, space.size)
+        image = as_image(on_host(image))
+        region = None if mask is None else read_mask(mask, image.size)
+        if gpu:  # it hands its pyramid over, so refinement need not blur the image again
+            picture, pyramid = read_picture(gpu, image, region), Pyramid(octaves(*image.size))
+            (features,) = gpu.extract([picture], method, budget, SPREAD, [pyramid])
+            return cls(ScaleSpace(image, pyramid), region, method, budget, features)
+        space = ScaleSpace(image)
         keypoints = select_keypoints(space, method, budget, region)
         return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
 
