@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from tiepoint import __version__
-from tiepoint.cli import demo, features, match, methods
+from tiepoint.cli import align, demo, features, match, methods, rectify
 from tiepoint.core.errors import TiepointError
 
 # Plain help: drawing it with Rich would double the time that it takes.
@@ -22,6 +22,8 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(match.match)
 app.command()(features.features)
+app.command()(align.align)
+app.command()(rectify.rectify)
 app.command()(methods.methods)
 
 

@@ -78,7 +78,7 @@ class TiffWindows:
         return pixels.reshape(pixels.shape[:2] + self.shape[2:])
 
     def _open(self) -> BinaryIO:
-        return self._files.enter_context(Path(self._path).open("rb", buffering=0))  # noqa: SIM115
+        return self._files.enter_context(Path(self._path).open("rb", buffering=0))
 
     def _unpack(self) -> tuple[BinaryIO, int, str]:
         file: Any = self._files.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115

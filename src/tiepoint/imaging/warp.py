@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count
-from tiepoint.core.image import ImageLike
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.values import checked_array
 from tiepoint.formats.images import MAX_PIXELS, as_image
 from tiepoint.formats.windows import Pixels
@@ -37,9 +37,17 @@ def warp(
         interpolation: "cubic", or "nearest" for labels.
     """
     size = checked_size(shape)
-    pixels = as_image(image).pixels
-    check_memory(size, pixels)
-    return warped(pixels, matrix, size, fill=fill, interpolation=interpolation)[:, :]
+    source = as_image(image)
+    pixels, nodata, alpha = source.pixels, source.nodata, states_alpha(source)
+    check_memory(size + pixels.shape[2:], pixels.dtype, size[::-1])
+    return warped(pixels, matrix, size, fill=fill, nodata=nodata, alpha=alpha, interpolation=interpolation)[
+        :, :
+    ]
+
+
+def states_alpha(image: Image) -> bool:
+    """Whether a file says that its last channel is opacity. An array's may well be one more band."""
+    return image.alpha and bool(image.name)
 
 
 def warped(pixels: Pixels, matrix: ArrayLike, size: tuple[int, int], **options: Any) -> Resampled:
@@ -86,12 +94,11 @@ def checked_size(shape: Any) -> tuple[int, int]:
     return height, width
 
 
-def check_memory(size: tuple[int, int], like: Pixels) -> None:
-    """Refuses a canvas of `size`, with the type and channels of `like`, that is too large for memory."""
-    needed = math.prod((*size, *like.shape[2:])) * like.dtype.itemsize
-    if needed > MAX_BYTES:
+def check_memory(shape: tuple[int, ...], dtype: np.dtype, size: tuple[int, ...]) -> None:
+    """Refuses an array that is too large for memory. `size` is its canvas's width and height."""
+    if (needed := math.prod(shape) * dtype.itemsize) > MAX_BYTES:
         raise TiepointError(
-            f"a canvas of {size[1]:,} × {size[0]:,} pixels needs {needed / 2**30:.1f} GiB, "
+            f"a canvas of {size[0]:,} × {size[1]:,} pixels needs {needed / 2**30:.1f} GiB, "
             f"over the limit of {MAX_BYTES >> 30} GiB"
         )
 

@@ -1,0 +1,145 @@
+"""`tiepoint align`."""
+
+import itertools
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import tiepoint as tp
+from tiepoint.cli import options
+
+
+def align(
+    images: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MOVING... REFERENCE",
+            help="Images or TIFF stacks, then the reference. A stack alone is aligned to one of its frames.",
+        ),
+    ],
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The aligned image, or the transform (.json). May be repeated. A folder, for many images.  "
+            "[default: NAME_aligned, here]",
+        ),
+    ] = None,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="translation, similarity, affine or homography; auto is the simplest that fits.",
+        ),
+    ] = "auto",
+    frame: Annotated[
+        int | None, typer.Option(metavar="N", help="A lone stack's reference frame.  [default: 0]")
+    ] = None,
+    transform: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Apply this saved transform; give no reference.")
+    ] = None,
+    interpolation: Annotated[
+        str, typer.Option(metavar="NAME", help="cubic, or nearest for labels.")
+    ] = "cubic",
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Put images, or the frames of a stack, onto the pixel grid of a reference."""
+    from tiepoint.formats.access import check_output, suffix_of
+
+    tp.set_threads(threads)
+    alone = transform is None and len(images) == 1
+    if frame is not None and not alone:
+        raise tp.TiepointError("--frame is for a stack that is given alone")
+    moving = images if alone or transform else images[:-1]
+    reference: Any = tp.Transform.load(transform) if transform else frame or 0 if alone else images[-1]
+    saved = [path for path in outputs or () if suffix_of(path) == ".json"]
+    targets = _targets(moving, reference, [path for path in outputs or () if path not in saved], not outputs)
+    if saved and len(moving) > 1:
+        raise tp.TiepointError("a .json output holds one image's transform; --json prints them all")
+    for path in saved:
+        check_output(path, (".json",), [*images, transform])
+
+    records = []
+    results = tp.align_all(moving, reference, model=model, interpolation=interpolation, outputs=targets)
+    for name, target, result in zip(moving, targets, results, strict=True):
+        if result.transform:
+            for path in saved:
+                result.transform.save(path)
+            announce(target, *saved)
+        records.append(_record(name, target, result))
+        if not as_json:
+            typer.echo(f"{typer.format_filename(name)}: " * (len(moving) > 1) + _summary(result))
+    if as_json:
+        typer.echo(json.dumps(records if len(moving) > 1 else records[0]))
+    raise typer.Exit(0 if all(record["found"] for record in records) else 1)
+
+
+def free_name(source: str, word: str, taken: Collection[str] = (), suffix: str = "") -> str:
+    """A name in the current folder, such as NAME_aligned.tif, that no file has yet."""
+    from tiepoint.formats.images import IMAGE_SUFFIXES
+
+    path = Path(source)
+    suffix = suffix or (path.suffix if path.suffix.lower() in IMAGE_SUFFIXES else ".tif")
+    suffix = ".ome" + suffix if path.stem.lower().endswith(".ome") else suffix
+    stem = path.stem[:-4] if suffix.startswith(".ome") else path.stem
+    names = (f"{stem}_{word}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    return next(name for name in names if name not in taken and not Path(name).exists())
+
+
+def announce(*paths: str | None) -> None:
+    """Says on standard error which files were written."""
+    for path in filter(None, paths):
+        typer.echo(f"wrote {typer.format_filename(path)}", err=True)
+
+
+def _targets(moving: list[str], reference: Any, given: list[str], default: bool) -> list[Any]:
+    """The file, or `None`, for each aligned image."""
+    if default:
+        from tiepoint.formats.rasters import is_georeferenced, open_raster
+
+        names: list[str] = []
+        grid = open_raster(reference) if isinstance(reference, str) else reference
+        suffix = ".tif" if not isinstance(grid, int) and is_georeferenced(grid.tags) else ""
+        for source in moving:
+            names.append(free_name(source, "aligned", names, suffix))
+        return names
+    if len(given) > 1:
+        raise tp.TiepointError(f"give one image or folder to write to, not {len(given)}")
+    if given and Path(given[0]).is_dir():
+        return [str(Path(given[0], Path(source).name)) for source in moving]
+    if given and len(moving) > 1:
+        raise tp.TiepointError(
+            f"{len(moving)} images need a folder to go to, and there is no folder {given[0]!r}"
+        )
+    return given or [None] * len(moving)
+
+
+def _record(name: str, target: str | None, result: Any) -> dict[str, Any]:
+    from tiepoint.formats.text import VERSION, record
+
+    omit = ("inliers", "keypoints_a", "keypoints_b", "matches", "points_a", "points_b")
+    frames = [record(geometry, omit=omit) for geometry in result.geometries]
+    head = frames[0] if len(frames) == 1 else {"format": "tiepoint", "version": VERSION, "frames": frames}
+    found = {"type": "Alignment", "found": bool(result), "reason": result.reason}
+    return head | found | {"moving": name, "output": target if result else None}
+
+
+def _summary(result: Any) -> str:
+    from tiepoint.report.words import counted, summary
+
+    if not result:
+        return f"Not aligned: {result.reason}"
+    if len(result.geometries) < 2:
+        return summary(result.geometry) if result.geometries else "Applied the saved transform"
+    lines = [f"Aligned {counted(len(result.geometries), 'frame')}"]
+    for number, found in enumerate(result.geometries):
+        x, y = (found.points_b - found.points_a).mean(0)
+        support = f"{counted(len(found.points_a), 'tie point')}, rms {found.rms:.2f} px"
+        lines.append(f"{number:6}  {found.model:12} moved by {x:8.2f} {y:8.2f}   {support}")
+    return "\n".join(lines)

@@ -1,0 +1,125 @@
+"""`tiepoint rectify`."""
+
+import json
+import re
+from typing import Annotated, Any
+
+import typer
+
+import tiepoint as tp
+from tiepoint.cli import options
+from tiepoint.cli.align import announce, free_name
+
+
+def rectify(
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="A photograph of a plane, or a stereo pair's left image.")
+    ],
+    b: Annotated[str | None, typer.Argument(metavar="[B]", help="The pair's right image.")] = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The image (twice for a pair), a plane's transform (.json) or a pair's disparities (.csv).  "
+            "[default: NAME_rectified, here]",
+        ),
+    ] = None,
+    template: Annotated[
+        str | None, typer.Option(metavar="IMAGE", help="A straight view of the plane.")
+    ] = None,
+    corners: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,...", help="A rectangle's four corners, the top left one first."),
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="W[xH]", help="Of the flat image.  [default: true proportions]")
+    ] = None,
+    cameras: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--camera",
+            metavar="CAMERA",
+            help="fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file. Once for both images of a pair, or twice.",
+        ),
+    ] = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Flatten a photographed plane, or line up the rows of a stereo pair."""
+    from tiepoint.cli.match import _read_cameras
+    from tiepoint.formats.access import check_output, suffix_of
+
+    tp.set_threads(threads)
+    data = [path for path in outputs or () if suffix_of(path) in (".json", ".csv")]
+    images = [path for path in outputs or () if path not in data]
+    for source in () if outputs else filter(None, (a, b)):
+        images.append(free_name(source, "rectified", images))
+    if b is None and len(images) > 1:
+        raise tp.TiepointError(f"a plane gives one image, not {len(images)}")
+    for path in data:
+        check_output(path, (".csv",) if b else (".json",), [a, b, template, *(cameras or ())])
+    lengths = _numbers("--size", size, int, (1, 2))
+    points = _numbers("--corners", corners, float, (8,))
+    result: Any = tp.rectify(
+        a,
+        b,
+        template=template,
+        corners=points and list(zip(points[::2], points[1::2], strict=True)),
+        size=lengths and (lengths if len(lengths) == 2 else lengths[0]),
+        cameras=_read_cameras(cameras, a, b or a) if cameras else None,
+        output=(images if b else images[0]) if images else None,
+    )
+    if result:
+        for path in data:
+            (result.save_disparities if b else result.transform.save)(path)
+        announce(*images, *data)
+    record = _record(result)
+    typer.echo(json.dumps(record) if as_json else _summary(record))
+    raise typer.Exit(0 if result else 1)
+
+
+def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...]) -> Any:
+    if text is None:
+        return None
+    try:
+        if len(numbers := tuple(map(kind, re.split(r"[\s,;x×]+", text.strip())))) in counts:
+            return numbers
+    except ValueError:
+        pass
+    raise tp.TiepointError(f"{option} takes {' or '.join(map(str, counts))} numbers, not {text!r}")
+
+
+def _record(result: Any) -> dict[str, Any]:
+    from tiepoint.formats.text import VERSION
+
+    record = {"format": "tiepoint", "version": VERSION, "type": type(result).__name__}
+    record |= {"found": bool(result), "reason": result.reason}
+    if not result:
+        return record
+    if result.geometry:
+        record["inlier_count"] = len(result.geometry.points_a)
+    if isinstance(result, tp.Rectified):
+        assert result.transform
+        return record | {"size": result.transform.size, "matrix": result.transform.matrices[0].tolist()}
+    return record | {
+        "size": result.size,
+        "matrix_a": result.matrix_a.tolist(),
+        "matrix_b": result.matrix_b.tolist(),
+        "cameras": result.cameras and [camera.matrix.tolist() for camera in result.cameras],
+        "rms": result.rms,
+        "disparity_range": [result.disparities.min(), result.disparities.max()],
+    }
+
+
+def _summary(record: dict[str, Any]) -> str:
+    if not record["found"]:
+        return f"Not rectified: {record['reason']}"
+    lines = ["Rectified to {} × {}".format(*record["size"])]
+    if "inlier_count" in record:
+        lines.append(f"  tie points   {record['inlier_count']:,}")
+    if "rms" in record:
+        lines.append(f"  rows agree   to {record['rms']:.2f} px rms")
+        lines.append("  disparities  {:.1f} to {:.1f} px".format(*record["disparity_range"]))
+    return "\n".join(lines)

@@ -1,0 +1,191 @@
+"""An image or a stack as a source for resampling, with all that its copy must carry over."""
+
+import itertools
+import math
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image, ImageLike
+from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.images import as_image
+from tiepoint.formats.tiffs import _check, _is_array_of_bands, _plane, tiff_description, tiff_image
+from tiepoint.formats.windows import Pixels, TiffWindows
+
+HUGE = 32_000_000  # pixels; a larger image is read, matched and written in pieces
+# Resolution, GeoTIFF's six and the RPC model: they describe the grid, so they come from the reference.
+GRID_TAGS = (282, 283, 296, 33550, 33922, 34264, 34735, 34736, 34737, 50844)
+# The ICC profile and GDAL's two: they describe the values, so they stay with them.
+NODATA_TAG = 42113
+_VALUE_TAGS = (34675, 42112, NODATA_TAG)
+_GEO_TAGS = GRID_TAGS[3:]
+
+Tags: TypeAlias = Mapping[int, tuple[int, int, Any]]  # by code: the TIFF type, the count and the value
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """Planes of one shape and type, each read when it is asked for.
+
+    Attributes:
+        plane: the (H, W) or (H, W, C) pixels of a plane, by its number.
+        shape, dtype: of a plane.
+        axes, lengths: of a stack, such as "TC" and (40, 2). The last axis counts fastest.
+        like: a single pixel, which says what the channels mean and names the file.
+        tags, style: the TIFF tags, and further arguments of tifffile's writer, that a copy keeps.
+    """
+
+    plane: Callable[[int], Pixels]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    like: Image
+    axes: str = ""
+    lengths: tuple[int, ...] = ()
+    tags: Tags = field(default_factory=dict)
+    style: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.shape[1], self.shape[0]
+
+    @property
+    def count(self) -> int:
+        """How many planes there are."""
+        return math.prod(self.lengths)
+
+    @property
+    def labels(self) -> bool:
+        """The values are indices into a palette, and so cannot be averaged. ImageJ's are intensities."""
+        return "colormap" in self.style and not self.style.get("imagej")
+
+    def frames(self, axis: str) -> np.ndarray:
+        """The planes' numbers, in one row for each step along an axis; for "", all in one row."""
+        numbers = np.arange(self.count).reshape(self.lengths)
+        if not axis:
+            return numbers.reshape(1, -1)
+        numbers = np.moveaxis(numbers, self.axes.index(axis), 0)
+        return numbers.reshape(len(numbers), -1)
+
+    def image(self, pixels: np.ndarray) -> Image:
+        """A window of a plane, as an image to find features in."""
+        if self.labels:
+            colours = self.style["colormap"].T[pixels].astype(np.float32)
+            return Image(np.where((pixels == self.like.nodata)[..., None], np.float32("nan"), colours))
+        return replace(self.like, pixels=pixels)
+
+    def array(self) -> np.ndarray:
+        """All the pixels, with a stack's axes first."""
+        if not self.lengths:
+            return self.plane(0)[:, :]
+        pixels = np.empty((self.count, *self.shape), self.dtype)
+        for number in range(self.count):
+            pixels[number] = self.plane(number)[:, :]
+        return pixels.reshape(self.lengths + self.shape)
+
+
+def open_raster(source: "ImageLike | Raster") -> Raster:
+    """A path, an array or an `Image` as a raster. A TIFF is opened, and not yet read."""
+    if isinstance(source, Raster):
+        return source
+    if isinstance(source, (str, os.PathLike)):
+        with reading(source, "image") as file:
+            if file.peek(2)[:2] in (b"II", b"MM") and (raster := _open_tiff(source)):
+                return raster
+    image = as_image(source)
+    pixels = image.pixels
+    like = replace(image, pixels=pixels[:1, :1].copy())
+    return Raster(lambda _: pixels, pixels.shape, pixels.dtype, like, "", (), *tiff_description(image))
+
+
+def is_georeferenced(tags: Tags) -> bool:
+    """Whether TIFF tags place an image on the Earth."""
+    return any(code in tags for code in _GEO_TAGS)
+
+
+def _open_tiff(path: PathLike) -> Raster | None:
+    """`None` where the samples are not the pixels that a viewer shows; `read_image` converts those."""
+    import tifffile
+
+    tiff = tifffile.TiffFile(path)
+
+    def plane(number: int) -> Pixels:
+        with reading(path, "image"), tiff.filehandle.lock:
+            holder, index = (alike[number], 0) if alike else (series, number)
+            if page.imagewidth * page.imagelength > HUGE and not holder.is_truncated:
+                return TiffWindows(path, holder[index].aspage())
+            return np.ascontiguousarray(_plane(tiff, holder, index), dtype).reshape(shape)
+
+    weakref.finalize(plane, tiff.close)
+    if not tiff.pages:
+        return None
+    tiff.filehandle.set_lock(True)
+    series = tiff.series[0]
+    page = series.keyframe
+    _check(page, 1)
+    colours = tifffile.PHOTOMETRIC(page.photometric).name
+    colours = "RGB" if colours == "YCBCR" and page.compression in (6, 7) else colours  # JPEG decodes to RGB
+    colours = "MINISBLACK" if colours == "MINISWHITE" and tiff.is_imagej else colours
+    axes, lengths = _stack_axes(series, page)
+    alike = [other for other in tiff.series if (other.shape, other.dtype) == (page.shape, page.dtype)]
+    if alike := alike if len(alike) > 1 and not axes else []:
+        axes, lengths = "I", (len(alike),)  # a stack that was saved one page at a time
+    plain = (
+        colours in ("MINISBLACK", "RGB", "PALETTE")
+        and page.tags.valueof("Orientation") not in range(2, 9)
+        and page.dtype is not None
+        and page.dtype.kind in "uif"
+        and not page.is_reduced
+    )
+    if _is_array_of_bands(series) or not (plain or axes):
+        return None
+    if not plain:
+        raise TiepointError("a stack must be upright, and grey or RGB with at least 8 bits")
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
+        raise TiepointError("the file is truncated")
+
+    dtype, channels = page.dtype.newbyteorder("="), page.samplesperpixel
+    shape = (page.imagelength, page.imagewidth, channels)[: 2 + (channels > 1)]
+    kept = (tiff.pages.first.tags[code] for code in GRID_TAGS + _VALUE_TAGS if code in tiff.pages.first.tags)
+    tags = {tag.code: (int(tag.dtype), tag.count, tag.value) for tag in kept}
+    style = {"photometric": colours.lower(), "extrasamples": page.extrasamples or None, **_description(tiff)}
+    if page.compression != tifffile.COMPRESSION.NONE:
+        style["compression"] = "zlib"
+    if colours == "PALETTE":
+        style["colormap"] = page.colormap
+    like = replace(tiff_image(np.zeros((1, 1, *shape[2:]), dtype), page), name=os.fspath(path))
+    return Raster(plane, shape, dtype, like, axes, lengths, tags, style)
+
+
+def _stack_axes(series: Any, page: Any) -> tuple[str, tuple[int, ...]]:
+    """The leading axes that count pages, without those of length 1."""
+    products = list(itertools.accumulate(series.shape, lambda a, b: a * b, initial=1))
+    leading = products.index(series.size // page.size)
+    kept = [k for k in range(leading) if series.shape[k] > 1]
+    return "".join(series.axes[k] for k in kept), tuple(series.shape[k] for k in kept)
+
+
+def _description(tiff: Any) -> dict[str, Any]:
+    """The writer's arguments that keep ImageJ's or OME's calibration, channel names and display settings."""
+    if tiff.is_ome:
+        import tifffile
+
+        image = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
+        pixels = (image[0] if isinstance(image, list) else image)["Pixels"]
+        metadata = {key: pixels[key] for key in pixels if key.startswith(("PhysicalSize", "TimeIncrement"))}
+        channels = pixels.get("Channel")
+        if isinstance(channels, list) and all("Name" in channel for channel in channels):
+            metadata["Channel"] = {"Name": [str(channel["Name"]) for channel in channels]}
+        return {"ome": True, "metadata": metadata}
+    if tiff.is_imagej:
+        rewritten = ("ImageJ", "images", "channels", "slices", "frames", "hyperstack", "ROI", "Overlays")
+        return {
+            "imagej": True,
+            "metadata": {k: v for k, v in tiff.imagej_metadata.items() if k not in rewritten},
+        }
+    return {}

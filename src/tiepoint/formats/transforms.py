@@ -1,0 +1,77 @@
+"""A solved alignment, and its JSON file."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.values import Value, checked_array
+from tiepoint.formats.access import PathLike, check_output, reading, writing
+from tiepoint.formats.rasters import GRID_TAGS, Tags
+
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Transform(Value):
+    """How to put images of one size onto a reference's grid. `align` takes it in place of the reference.
+
+    Attributes:
+        matrices: (N, 3, 3), from the moving image's pixels to the reference's; one for each frame of a stack.
+        moving_size, size: width and height of the moving image and of the reference.
+        tags: the reference's resolution and GeoTIFF tags.
+        units: the reference's pixel size, as ImageJ or OME state it.
+    """
+
+    matrices: np.ndarray
+    moving_size: tuple[int, int]
+    size: tuple[int, int]
+    tags: Tags = field(default_factory=dict)
+    units: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._set(matrices=checked_array("matrices", self.matrices, (None, 3, 3), np.float64))
+        check_count("the number of matrices", len(self.matrices))
+        for name in "moving_size", "size":
+            width, height = checked_array(name, getattr(self, name), (2,), np.int64).tolist()
+            self._set(**{name: (width, height)})
+
+    def __repr__(self) -> str:
+        frames = f", {len(self.matrices)} frames" if len(self.matrices) > 1 else ""
+        return "Transform({} × {} onto {} × {}{})".format(*self.moving_size, *self.size, frames)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a .json file, which `Transform.load` reads."""
+        check_output(path, (".json",))
+        record = {
+            "format": "tiepoint",
+            "version": VERSION,
+            "type": "Transform",
+            "matrices": self.matrices.tolist(),
+            "moving_size": self.moving_size,
+            "size": self.size,
+            "tags": self.tags,
+            "units": self.units,
+        }
+        with writing(path) as file:
+            file.write(json.dumps(record, default=np.ndarray.tolist).encode() + b"\n")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Transform":
+        """The transform that `save` wrote."""
+        with reading(path, "transform") as file:
+            record = json.load(file)
+            if not isinstance(record, dict) or record.get("type") != "Transform":
+                raise TiepointError("it is not a transform that 'tiepoint align' saved")
+            if record["version"] > VERSION:
+                raise TiepointError(
+                    f"its format is version {record['version']}, newer than {VERSION}; upgrade tiepoint"
+                )
+            tags: Any = {
+                int(code): tuple(tag) for code, tag in record["tags"].items() if int(code) in GRID_TAGS
+            }
+            return cls(
+                tags=tags, **{key: record[key] for key in ("matrices", "moving_size", "size", "units")}
+            )

@@ -1,0 +1,136 @@
+"""The grey values of an image that may be too large for memory, a window at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.image import Image
+from tiepoint.formats import rasters
+from tiepoint.formats.rasters import Raster
+from tiepoint.formats.windows import Pixels
+from tiepoint.imaging.blur import gaussian_taps
+from tiepoint.imaging.intensity import BRIGHTEST, DARKEST, read_grey
+from tiepoint.imaging.octaves import CAMERA_BLUR
+from tiepoint.imaging.remap import block_means
+from tiepoint.imaging.tones import Tones
+
+_PIECE = (512, 2048)
+_SAMPLED_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Greys:
+    """(H, W) float32 `Pixels`: the mean of some planes' grey values, with NaN for no data.
+
+    Attributes:
+        as_image: says what the channels of a plane's window mean.
+        mask: (H, W) bool; outside it there is no data.
+        tones, span: a correction of the values, and the two that then become 0 and 1.
+    """
+
+    planes: Sequence[Pixels]
+    as_image: Callable[[np.ndarray], Image] = Image
+    mask: np.ndarray | None = None
+    tones: Tones = Tones()  # noqa: RUF009
+    span: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, raster: Raster, numbers: Sequence[int] | None = None) -> "Greys":
+        """Of some planes of a raster; by default, of all."""
+        return cls([raster.plane(number) for number in numbers or range(raster.count)], raster.image)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.planes[0].shape[:2]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float32)
+
+    @property
+    def huge(self) -> bool:
+        """It is too large to be matched whole."""
+        return math.prod(self.shape) > rasters.HUGE
+
+    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+        grey = self._read(self.planes[0][window])
+        for plane in self.planes[1:]:
+            grey += self._read(plane[window])
+        if self.mask is not None:
+            grey[~self.mask[window]] = np.nan
+        self.tones.apply(grey)
+        if self.span:
+            grey -= self.span[0]
+            grey *= 1 / (self.span[1] - self.span[0])
+            np.clip(grey, DARKEST, BRIGHTEST, out=grey)
+        return grey
+
+    def image(self) -> Image:
+        """The whole, for an image that is not huge."""
+        single = len(self.planes) == 1 and self.mask is None
+        return self.as_image(self.planes[0][:, :]) if single else Image(self[:, :])
+
+    def normalised(self) -> "Greys":
+        """On the scale that `intensity` would give the whole image."""
+        result, span = self, self._span()
+        if self.planes[0].dtype.itemsize > 1:
+            rows = np.linspace(0, self.shape[0] - 1, _SAMPLED_ROWS).astype(int).tolist()
+            if tones := Tones.of(np.vstack([self[y : y + 1, :] for y in rows]), *span):
+                span = (result := replace(self, tones=tones))._span()
+        return replace(result, span=span if span[0] < span[1] else (0, 1))
+
+    def reduced(self, step: int) -> np.ndarray:
+        """The means of `step` × `step` blocks."""
+        return self._shrunk(step, lambda y0, y1, x0, x1: block_means(self[y0:y1, x0:x1][None], step)[0])
+
+    def decimated(self, step: int) -> "Greys":
+        """Every `step`th pixel, as sharp as a camera's at that size."""
+        side = gaussian_taps(CAMERA_BLUR * math.sqrt(step**2 - 1))
+        taps, reach = np.r_[side[:0:-1], side], len(side) - 1
+
+        def piece(y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
+            wanted = np.array([[y0 - reach, y1 + reach], [x0 - reach, x1 + reach]])
+            found = wanted.clip(0, np.array(self.shape)[:, None])
+            grey = np.pad(self[slice(*found[0]), slice(*found[1])], abs(wanted - found), "reflect")
+            for length in y1 - y0, x1 - x0:
+                grey = np.sum([tap * grey[k : k + length : step] for k, tap in enumerate(taps)], 0).T.copy()
+            return grey
+
+        return Greys([self._shrunk(step, piece)])
+
+    def _read(self, pixels: np.ndarray) -> np.ndarray:
+        grey = np.empty(pixels.shape[:2], np.float32)
+        read_grey(self.as_image(pixels), slice(None), grey)
+        return grey
+
+    def _pieces(self, step: int) -> list[tuple[int, int, int, int]]:
+        rows, columns = (
+            threads.spans(n, step * -(-k // step)) for n, k in zip(self.shape, _PIECE, strict=True)
+        )
+        return [(*down, *across) for down in rows for across in columns]
+
+    def _shrunk(self, step: int, piece: Callable[[int, int, int, int], np.ndarray]) -> np.ndarray:
+        result = np.empty([-(-length // step) for length in self.shape], np.float32)
+
+        def work(box: tuple[int, int, int, int]) -> None:
+            top, bottom, left, right = (-(-edge // step) for edge in box)
+            with np.errstate(all="ignore"):
+                result[top:bottom, left:right] = piece(*box)
+
+        threads.run(work, self._pieces(step))
+        return result
+
+    def _span(self) -> tuple[float, float]:
+        """The lowest maximum and the highest minimum of the 2×2 blocks, as in `intensity`."""
+
+        def extremes(box: tuple[int, int, int, int]) -> tuple[float, float]:
+            grey = self[box[0] : box[1] + 1, box[2] : box[3] + 1]
+            highs, lows = np.maximum(grey[1:], grey[:-1]), np.minimum(grey[1:], grey[:-1])
+            highs, lows = np.maximum(highs[:, 1:], highs[:, :-1]), np.minimum(lows[:, 1:], lows[:, :-1])
+            return np.fmin.reduce(highs, None, initial=np.inf), np.fmax.reduce(lows, None, initial=-np.inf)
+
+        lows, highs = zip(*threads.run(extremes, self._pieces(1)), strict=True)
+        return float(min(lows)), float(max(highs))

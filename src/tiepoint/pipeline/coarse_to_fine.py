@@ -1,0 +1,139 @@
+"""Matching huge images: their overviews first, then windows at full resolution where those agree.
+
+Each pair of windows is matched on its own, so the tie points are as precise as in small images, while only
+the overviews and one window for each thread are ever in memory.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.geometry import PLANAR_MODELS, Geometry
+from tiepoint.core.image import Image
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.errors import pixel_errors
+from tiepoint.geometry.estimate import estimate
+from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.warp import warped
+from tiepoint.pipeline.method import Method
+from tiepoint.pipeline.pairing import Pairing
+from tiepoint.pipeline.tiled import extract_tiled
+from tiepoint.pipeline.views import View
+
+_OVERVIEW_PIXELS = 4_000_000
+_WINDOW = 384
+_GRID = 8  # of windows, each way
+_NEIGHBOURS = 9  # tie points whose frames say how a window turns and scales
+_SLACK = 3.0  # in the guide's thresholds: farther from it, a window has matched a repeat of itself
+_ENOUGH = 1 / 3  # of the windows; if fewer match, the images are blurred at that resolution
+_COARSER = 3
+
+
+@dataclass(frozen=True)
+class _Guide:
+    """A geometry between two images that were each reduced by a whole step."""
+
+    geometry: Geometry
+    steps: tuple[int, int]
+
+    def anchors(self) -> list[Keypoints]:
+        """Its tie points in the full images."""
+        sides = zip(_tie_points(self.geometry), self.steps, strict=True)
+        return [Keypoints((side.xy + 0.5) * k - 0.5, side.frames * k, side.scores) for side, k in sides]
+
+    def agrees(self, a: Keypoints, b: Keypoints) -> np.ndarray:
+        points = ((side.xy + 0.5) / step - 0.5 for side, step in zip((a, b), self.steps, strict=True))
+        return pixel_errors(self.geometry, *points) < _SLACK * max(self.geometry.threshold or 0, 1)
+
+
+def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int) -> Geometry:
+    """What `match` does, in memory that does not grow with the images."""
+    # The overviews have other cameras, and may differ in scale.
+    model = {"essential": "fundamental", "translation": "similarity"}.get(pairing.model, pairing.model)
+    rough = replace(pairing, model=model, cameras=None, threshold=None)
+    step_a, step_b = (math.ceil(math.sqrt(math.prod(side.shape) / _OVERVIEW_PIXELS)) for side in (a, b))
+    views = (View.of(Image(side.reduced(k)), None, method, budget) for side, k in ((a, step_a), (b, step_b)))
+    guide = _Guide(rough.match(*views), (step_a, step_b))
+    tried = guide.geometry.tried
+    if not guide.geometry and pairing.effort != "fast":  # all the texture may be too fine for an overview
+        features = (extract_tiled(side, method, 8 * budget, spread=1) for side in (a, b))
+        guide, tried = _Guide(rough.match(*features), (1, 1)), (*tried, "full resolution")
+    if not guide.geometry:
+        return replace(guide.geometry, tried=tried)
+
+    local = replace(
+        rough,
+        model="homography" if guide.geometry.model in PLANAR_MODELS else "auto",
+        effort="auto" if len(guide.geometry.tried) > 1 else "fast",
+    )
+    ties = anchors = guide.anchors()
+    spacing = 1
+    while spacing == 1 or spacing < min(guide.steps):
+        frames = _window_frames(anchors[0], anchors[1], spacing)
+        count = max(budget // len(frames), 200)
+        found = threads.run(lambda pair: _match_window(a, b, pair, method, local, count), frames)  # noqa: B023
+        agreeing = [[side[guide.agrees(*pair)] for side in pair] for pair in found if pair]
+        if sum(len(pair[0]) > 0 for pair in agreeing) >= _ENOUGH * len(frames):
+            ties, tried = [Keypoints.join(side) for side in zip(*agreeing, strict=True)], (*tried, "windows")
+            break
+        spacing *= _COARSER
+    result = estimate(
+        ties[0].xy,
+        ties[1].xy,
+        model=pairing.model,
+        cameras=pairing.cameras,
+        threshold=pairing.threshold,
+        sizes=(a.shape[::-1], b.shape[::-1]),
+        seed=pairing.seed,
+    )
+    return replace(
+        result,
+        significance=min(result.significance, guide.geometry.significance),  # guided matches prove nothing
+        keypoints_a=ties[0],
+        keypoints_b=ties[1],
+        matches=np.arange(len(ties[0])).repeat(2).reshape(-1, 2),
+        tried=tried,
+    )
+
+
+def _tie_points(found: Geometry) -> tuple[Keypoints, Keypoints]:
+    """The inliers, with their refined positions and their detectors' frames."""
+    assert found.keypoints_a is not None and found.keypoints_b is not None and found.matches is not None
+    rows = found.matches[found.inliers]
+    a, b = found.keypoints_a[rows[:, 0]], found.keypoints_b[rows[:, 1]]
+    return replace(a, xy=found.points_a), replace(b, xy=found.points_b)
+
+
+def _window_frames(a: Keypoints, b: Keypoints, spacing: int) -> list[np.ndarray]:
+    """For each cell of a grid that has tie points, (2, 3, 3): from a window's pixels to each image's."""
+    place = (a.xy - a.xy.min(0)) / (np.ptp(a.xy, axis=0) + 1) * _GRID
+    order = np.argsort(np.hypot(*(place % 1 - 0.5).T), kind="stable")
+    chosen = order[np.unique(place[order].astype(int) @ [1, _GRID], return_index=True)[1]]
+    b_from_a, frames = b.frames @ np.linalg.inv(a.frames), []
+    for row in chosen:
+        near = b_from_a[np.argsort(np.hypot(*(a.xy - a.xy[row]).T), kind="stable")[:_NEIGHBOURS]]
+        typical = near[np.argmin(abs(near[:, None] - near).sum((1, 2, 3)))]
+        # A window has the resolution of the coarser image.
+        side = spacing * max(round(abs(np.linalg.det(typical)) ** -0.5), 1)
+        pair = np.array([np.eye(3), np.eye(3)])
+        pair[:, :2, :2] = side * np.eye(2), side * typical
+        pair[:, :2, 2] = np.round([a.xy[row], b.xy[row]] - pair[:, :2, :2].sum(2) * _WINDOW / 2)
+        frames.append(pair)
+    return frames
+
+
+def _match_window(
+    a: Greys, b: Greys, frames: np.ndarray, method: Method, pairing: Pairing, budget: int
+) -> list[Keypoints] | None:
+    windows = (
+        warped(side, np.linalg.inv(frame), (_WINDOW, _WINDOW), fill=math.nan)[:, :]
+        for side, frame in zip((a, b), frames, strict=True)
+    )
+    if not (found := pairing.match(*(View.of(Image(window), None, method, budget) for window in windows))):
+        return None
+    return [
+        Keypoints(side.xy @ frame[:2, :2].T + frame[:2, 2], frame[:2, :2] @ side.frames, side.scores)
+        for side, frame in zip(_tie_points(found), frames, strict=True)
+    ]

@@ -1,0 +1,123 @@
+"""Features of a huge image at full resolution, one tile at a time.
+
+Tiles overlap by more than a patch's reach, start on the grid of every octave that they serve, and share one
+intensity scale, so they find what the whole image would. Keypoints too large for the overlap come from the
+image at a quarter of its size, which is treated in the same way.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.errors import check_count, check_range
+from tiepoint.core.features import Features
+from tiepoint.core.image import Image
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.selection import allowed, ranking
+from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline.extract import describe_keypoints
+from tiepoint.pipeline.method import Method
+
+TILE = 2560
+_OVERLAP = 256
+_LARGEST = 10.0  # σ that a tile serves
+_STEP = 4  # to the next level
+_SPARE = 1.25  # times the budget stays in the running, since a refiner may drop keypoints
+
+
+def extract_tiled(
+    greys: Greys, method: Method, count: int, mask: np.ndarray | None = None, spread: float = 0
+) -> Features:
+    """What `extract` gives, in memory that grows with neither the image nor the threads."""
+    check_count("max_features", count)
+    check_range("spread", spread, 0, 1)
+    size = (greys.shape[1], greys.shape[0])
+    # Later tiles can only push a candidate down the ranking, so one that is out now needs no descriptor.
+    candidates, leaders = Keypoints.from_points([]), np.empty(0, np.intp)
+    parts: list[Features] = []
+    for space, corner, step, found in _candidates(greys.normalised(), method, mask):
+        placed = _placed(found, corner, step)
+        order = ranking(Keypoints.join([candidates[leaders], placed]), size, count, spread)
+        order = order[: int(_SPARE * count)]
+        fresh = order >= len(leaders)
+        rows, numbers = order[fresh] - len(leaders), len(candidates) + np.arange(np.count_nonzero(fresh))
+        order[~fresh], order[fresh] = leaders[order[~fresh]], numbers
+        candidates, leaders = Keypoints.join([candidates, placed[rows]]), order
+        found = replace(found[rows], scores=numbers)  # refiners pass scores on, so these say whose a frame is
+        for refiner in method.refiners:
+            found = refiner.refine(space, found)
+        features = describe_keypoints(space, found, method.descriptor)
+        parts.append(replace(features, keypoints=_placed(found, corner, step)))
+
+    keypoints = Keypoints.join([part.keypoints for part in parts])
+    owners, places = keypoints.scores.astype(np.intp), np.full(len(candidates), len(candidates))
+    places[leaders] = np.arange(len(leaders))
+    rows = np.argsort(places[owners], kind="stable")[: min(count, np.isin(owners, leaders).sum())]
+    return replace(
+        parts[0],
+        keypoints=replace(keypoints, scores=candidates.scores[owners])[rows],
+        descriptors=np.concatenate([part.descriptors for part in parts])[rows],
+        size=size,
+    )
+
+
+def _candidates(
+    greys: Greys, method: Method, mask: np.ndarray | None
+) -> Iterator[tuple[ScaleSpace, np.ndarray, int, Keypoints]]:
+    """For each tile of each level: its scale space, corner and step, and its own usable keypoints."""
+    step, finer = 1, None
+    while True:
+        last, large = max(greys.shape) <= TILE, []
+        for space, corner, found in _tiles(greys, method):
+            placed = _placed(found, corner, step)
+            kept = allowed(found, None, space.valid) & allowed(placed, mask, None)
+            if finer is not None:
+                gain, new = _continuation(finer, placed, _LARGEST * step / _STEP)
+                found, kept = replace(found, scores=found.scores * gain), kept & new
+            if not last:
+                kept &= (scales := found.scales) <= _LARGEST
+                large.append(_placed(found[(scales > _LARGEST / 2) & (scales <= _LARGEST)], corner, step))
+            yield space, corner, step, found[kept]
+        if last or not len(finer := Keypoints.join(large)):
+            return
+        greys, step = greys.decimated(_STEP), step * _STEP
+
+
+def _tiles(greys: Greys, method: Method) -> Iterator[tuple[ScaleSpace, np.ndarray, Keypoints]]:
+    for top, bottom in threads.spans(greys.shape[0], TILE):
+        for left, right in threads.spans(greys.shape[1], TILE):
+            x, y = corner = np.maximum([left - _OVERLAP, top - _OVERLAP], 0)
+            grey = greys[y : bottom + _OVERLAP, x : right + _OVERLAP]
+            space, known = ScaleSpace(Image(grey)), ~np.isnan(grey)
+            # The whole image's scale takes the place of the tile's own.
+            space.valid = None if known.all() else known
+            space.grey[:] = (
+                grey if known.all() else np.nan_to_num(grey, nan=grey[known].mean() if known.any() else 0)
+            )
+            del grey, known
+            found = method.detector.detect(space)
+            at = found.xy + corner + 0.5
+            yield space, corner, found[((at >= (left, top)) & (at < (right, bottom))).all(1)]
+
+
+def _placed(keypoints: Keypoints, corner: np.ndarray, step: int) -> Keypoints:
+    return Keypoints((keypoints.xy + corner) * step, keypoints.frames * step, keypoints.scores)
+
+
+def _continuation(finer: Keypoints, coarser: Keypoints, limit: float) -> tuple[float, np.ndarray]:
+    """The factor that puts a level's scores on the finer level's scale, and which of its keypoints are new.
+
+    Both come from the keypoints that the two levels share, so they hold for any detector.
+    """
+    from scipy.spatial import KDTree
+
+    def places(keypoints: Keypoints) -> np.ndarray:
+        return np.c_[keypoints.xy, keypoints.scales]
+
+    distances, rows = KDTree(places(finer)).query(places(coarser), distance_upper_bound=0.3 * limit)
+    twins = np.isfinite(distances)
+    gain = float(np.median(finer.scores[rows[twins]] / coarser.scores[twins])) if twins.any() else 1.0
+    return gain, ~twins & (coarser.scales > 0.95 * limit)

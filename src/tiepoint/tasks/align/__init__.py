@@ -1,0 +1,1 @@
+"""Putting images onto the pixel grid of a reference."""

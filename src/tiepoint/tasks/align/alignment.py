@@ -1,0 +1,168 @@
+"""`align`: an image, many images or a stack, on the pixel grid of a reference."""
+
+import numbers
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.core.geometry import PLANAR_MODELS, Geometry
+from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.values import Value
+from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.images import IMAGE_SUFFIXES
+from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.transforms import Transform
+from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.remap import INTERPOLATIONS
+from tiepoint.tasks.align.applying import check_target, deliver, moving_axis, onto, transformed
+from tiepoint.tasks.align.registration import Side, register
+from tiepoint.tasks.align.simplest import transfer, with_matrix
+
+_NAMED_FRAMES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Alignment(Value):
+    """An image on a reference's grid. True when every frame was aligned.
+
+    Attributes:
+        image: in the moving image's type and channels, with a stack's axes first. `None` if nothing was
+            found, or if it is huge and went straight to a file.
+        geometries: from the moving image to the reference, one for each frame of a stack. Empty when a saved
+            transform was applied.
+        transform: to save, and to apply to other images.
+        reason: why nothing was found, or "".
+    """
+
+    image: np.ndarray | None = None
+    geometries: tuple[Geometry, ...] = ()
+    transform: Transform | None = None
+    reason: str = ""
+
+    @property
+    def geometry(self) -> Geometry | None:
+        """The one geometry of a single image; of a stack, the one with the fewest tie points."""
+        return min(self.geometries, key=lambda geometry: len(geometry.points_a), default=None)
+
+    def __bool__(self) -> bool:
+        return self.transform is not None
+
+    def __repr__(self) -> str:
+        if not self:
+            return f"Alignment(none: {self.reason})"
+        return f"Alignment({self.geometry if len(self.geometries) == 1 else self.transform})"
+
+
+def align(
+    moving: ImageLike,
+    reference: ImageLike | Transform | int = 0,
+    *,
+    model: str = "auto",
+    interpolation: str = "cubic",
+    output: PathLike | None = None,
+) -> Alignment:
+    """Resamples an image, or each frame of a TIFF stack, onto the pixel grid of a reference.
+
+    Args:
+        reference: an image, a `Transform` that was solved before, or the number of a frame of the stack.
+        model: "translation", "similarity", "affine" or "homography". "auto" is the simplest that fits.
+        interpolation: "cubic", or "nearest" for labels.
+        output: a file to write, if the alignment succeeds. A TIFF gets the reference's GeoTIFF tags and
+            resolution, and is written in tiles if it is huge.
+    """
+    return next(align_all([moving], reference, model=model, interpolation=interpolation, outputs=[output]))
+
+
+def align_all(
+    images: Iterable[ImageLike],
+    reference: ImageLike | Transform | int,
+    *,
+    model: str = "auto",
+    interpolation: str = "cubic",
+    outputs: Sequence[PathLike | None] | None = None,
+) -> Iterator[Alignment]:
+    """`align` for each image in turn, as the results are asked for. The reference is prepared once."""
+    check_name("model", model, ("auto", *PLANAR_MODELS))
+    check_name("interpolation", interpolation, INTERPOLATIONS)
+    if isinstance(images, str) or not isinstance(images, Iterable):
+        raise TiepointError(f"images must be a list of images, not one {type(images).__name__}")
+    sources = list(images)
+    targets = [None] * len(sources) if outputs is None else list(outputs)
+    if len(targets) != len(sources):
+        raise TiepointError(f"there are {len(sources)} images but {len(targets)} outputs")
+    files = [Path(target).resolve() for target in targets if isinstance(target, (str, os.PathLike))]
+    if twice := [file for file, count in Counter(files).items() if count > 1]:
+        raise TiepointError(f"cannot write {quoted(twice[0])}: several images would go there")
+    inputs = [*sources, reference]
+    for target in filter(None, targets):
+        check_output(target, IMAGE_SUFFIXES, [x.name if isinstance(x, Image) else x for x in inputs])
+    fixed = None if isinstance(reference, (Transform, numbers.Integral)) else open_raster(reference)  # type: ignore[arg-type]
+    side = fixed and _side(fixed, fixed.frames(moving_axis(fixed, alone=False))[0])
+
+    def one(source: ImageLike, output: PathLike | None) -> Alignment:
+        raster = open_raster(source)
+        check_target(output, raster, ())
+        if isinstance(reference, Transform):
+            transform, found = reference, []
+        else:
+            found = _register_frames(raster, side or reference, model)  # type: ignore[arg-type]
+            if not all(found):
+                return Alignment(geometries=tuple(found), reason=_reason(found))
+            transform = onto(fixed or raster, raster, [geometry.matrix for geometry in found])
+        image = deliver(transformed(raster, transform, interpolation), output)
+        return Alignment(image=image, geometries=tuple(found), transform=transform)
+
+    return map(one, sources, targets)
+
+
+def _side(raster: Raster, planes: np.ndarray) -> Side:
+    return Side(Greys.of(raster, planes.tolist()))
+
+
+def _register_frames(raster: Raster, reference: Side | int, model: str) -> list[Geometry]:
+    """Each frame against the reference or, as a specimen changes over time, against its neighbour."""
+    frames, start = raster.frames(moving_axis(raster, alone=not isinstance(reference, Side))), 0
+    if not isinstance(reference, Side):
+        if len(frames) == 1:
+            raise TiepointError("a single image needs a reference image; only a TIFF stack can be its own")
+        if not -len(frames) <= reference < len(frames):
+            raise TiepointError(f"there is no frame {reference}: the stack's are 0 to {len(frames) - 1}")
+        start = reference % len(frames)
+        reference = _side(raster, frames[start])
+    found: dict[int, Geometry] = {}
+    for run in range(start, len(frames)), range(start - 1, -1, -1):
+        previous = None
+        for number in run:
+            side = _side(raster, frames[number])
+            geometry = register(side, reference, model)
+            if not geometry and previous and (step := register(side, previous[0], model)):
+                geometry = _chained(step, previous[1])
+            if geometry:
+                previous = side, geometry
+            # A long stack's keypoints would outweigh its tie points many times over.
+            slim = replace(geometry, keypoints_a=None, keypoints_b=None, matches=None)
+            found[number] = geometry if len(frames) == 1 else slim
+    return [found[number] for number in range(len(frames))]
+
+
+def _chained(step: Geometry, onward: Geometry) -> Geometry:
+    assert step.matrix is not None and onward.matrix is not None
+    matrix, model = (
+        onward.matrix @ step.matrix,
+        max(str(step.model), str(onward.model), key=PLANAR_MODELS.index),
+    )
+    moved = replace(step, model=model, points_b=transfer(onward.matrix, step.points_b))
+    return with_matrix(replace(moved, tried=(*step.tried, "by way of its neighbour")), matrix / matrix[2, 2])
+
+
+def _reason(found: list[Geometry]) -> str:
+    failed = [number for number, geometry in enumerate(found) if not geometry]
+    if len(found) == 1:
+        return found[0].reason
+    names = ", ".join(map(str, failed[:_NAMED_FRAMES])) + ", ..." * (len(failed) > _NAMED_FRAMES)
+    return f"{len(failed)} of {len(found)} frames failed ({names}): {found[failed[0]].reason}"

@@ -1,0 +1,98 @@
+"""Carrying a raster onto another grid, and delivering the result to memory or to a file."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.formats import rasters
+from tiepoint.formats.access import PathLike, check_output
+from tiepoint.formats.images import IMAGE_SUFFIXES
+from tiepoint.formats.raster_writing import check_fits, write_raster
+from tiepoint.formats.rasters import GRID_TAGS, NODATA_TAG, Raster
+from tiepoint.formats.transforms import Transform
+from tiepoint.formats.windows import Pixels
+from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warped
+
+_UNITS = ("unit", "PhysicalSizeX", "PhysicalSizeXUnit", "PhysicalSizeY", "PhysicalSizeYUnit")
+
+
+def onto(reference: Raster, moving: Raster, matrices: Any) -> Transform:
+    """The transform that puts `moving` on the grid of `reference`."""
+    tags = {code: tag for code, tag in reference.tags.items() if code in GRID_TAGS}
+    units = {key: value for key, value in reference.style.get("metadata", {}).items() if key in _UNITS}
+    return Transform(matrices=matrices, moving_size=moving.size, size=reference.size, tags=tags, units=units)
+
+
+def transformed(raster: Raster, transform: Transform, interpolation: str) -> Raster:
+    """A raster under a transform. Its pixels are computed when they are read."""
+    if raster.size != transform.moving_size:
+        sizes = (*transform.moving_size, *raster.size)
+        raise TiepointError("the transform is for images of {} × {}, not {} × {}".format(*sizes))
+    count = len(transform.matrices)
+    frames = raster.frames(moving_axis(raster, alone=True) if count > 1 else "")
+    if len(frames) != count:
+        raise TiepointError(f"the transform is for a stack of {count} frames, not {len(frames)}")
+    matrices = transform.matrices[np.argsort(frames, axis=None) // frames.shape[1]]
+
+    def resample(number: int, size: tuple[int, int], **options: Any) -> Pixels:
+        return warped(raster.plane(number), matrices[number], size, **options)
+
+    return regridded(raster, resample, transform, interpolation)
+
+
+def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, interpolation: str) -> Raster:
+    """A raster on a transform's grid, with `resample(plane number, shape, **options)` for its planes."""
+    size, nodata = checked_size(grid.size[::-1]), raster.like.nodata
+    if nodata is not None and raster.dtype.kind in "iu":
+        limits = np.iinfo(raster.dtype)
+        nodata = nodata if limits.min <= nodata <= limits.max else None  # a value that no pixel can have
+    fill = (
+        math.nan
+        if "nan" in str(raster.tags.get(NODATA_TAG)).lower() and raster.dtype.kind == "f"
+        else nodata or 0
+    )
+    premultiplied = 1 in (raster.style.get("extrasamples") or ())
+    alpha = states_alpha(raster.like) and not premultiplied
+    options: dict[str, Any] = {"nodata": nodata, "fill": fill, "alpha": alpha}
+    options["interpolation"] = "nearest" if raster.labels else interpolation
+    metadata = {key: value for key, value in raster.style.get("metadata", {}).items() if key not in _UNITS}
+    return replace(
+        raster,
+        plane=lambda number: resample(number, size, **options),
+        shape=size + raster.shape[2:],
+        tags={**{code: tag for code, tag in raster.tags.items() if code not in GRID_TAGS}, **grid.tags},
+        style={**raster.style, "metadata": metadata | grid.units},
+    )
+
+
+def moving_axis(raster: Raster, *, alone: bool) -> str:
+    """The axis of a stack along which the specimen moves: time, or else depth; planes across it move as one.
+
+    Channels are aligned with each other only when the stack has nothing else and is `alone`.
+    """
+    others = [axis for axis in raster.axes if axis != "C"]
+    return "T" if "T" in others else others[0] if others else raster.axes if alone else ""
+
+
+def check_target(output: PathLike | None, raster: Raster, inputs: Iterable[Any]) -> None:
+    """Refuses, before any work, an output that cannot take a copy of `raster` or that is an input."""
+    if output is not None:
+        check_output(output, IMAGE_SUFFIXES, [x.name if isinstance(x, Image) else x for x in inputs])
+        check_fits(raster, output)
+
+
+def deliver(raster: Raster, output: PathLike | None) -> np.ndarray | None:
+    """The pixels, after writing them to any output. A huge result that has a file is never held in memory."""
+    if output is not None and raster.count * math.prod(raster.size) > rasters.HUGE:
+        write_raster(raster, output)
+        return None
+    check_memory(raster.lengths + raster.shape, raster.dtype, raster.size)
+    pixels = raster.array()
+    if output is not None:
+        write_raster(replace(raster, plane=pixels.reshape(-1, *raster.shape).__getitem__), output)
+    return pixels

@@ -1,0 +1,61 @@
+"""Finding the transform from one image to another, or the reason why none can be trusted."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.estimate import estimate
+from tiepoint.imaging.greys import Greys
+from tiepoint.pipeline.coarse_to_fine import match_huge
+from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.pairing import Pairing
+from tiepoint.pipeline.views import View
+from tiepoint.tasks.align.simplest import simplest, snapped, uncertainty
+
+_METHOD, _FEATURES = "dog+tienet", 8000
+_LOOSEST = (2.0, 1e-3)  # standard error that is accepted: pixels, or that share of the diagonal if it is more
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """An image that keeps its features, since a reference is matched many times."""
+
+    greys: Greys
+
+    @cached_property
+    def view(self) -> View:
+        return View.of(self.greys.image(), None, resolve_method(_METHOD), _FEATURES)
+
+
+def register(moving: Side, reference: Side, model: str) -> Geometry:
+    """The named model between two images, or for "auto" the simplest that fits."""
+    sizes = np.array([side.greys.shape[::-1] for side in (moving, reference)])
+    pairing = Pairing.checked(model="homography" if model == "auto" else model)
+    if moving.greys.huge or reference.greys.huge:
+        found = match_huge(moving.greys, reference.greys, resolve_method(_METHOD), pairing, _FEATURES)
+    else:
+        found = pairing.match(moving.view, reference.view)
+    if model == "auto":
+        found = found or _from_few(found, sizes)
+    if not found:
+        return found
+    found = snapped(simplest(found, sizes) if model == "auto" else found)
+    if (error := uncertainty(found, sizes)) > max(_LOOSEST[0], _LOOSEST[1] * math.hypot(*sizes[1])):
+        reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
+        return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
+    return found
+
+
+def _from_few(failed: Geometry, sizes: np.ndarray) -> Geometry:
+    """Matches that are too few to prove a homography may still prove a simpler model."""
+    a, b, matches = failed.keypoints_a, failed.keypoints_b, failed.matches
+    if a is None or b is None or matches is None:
+        return failed
+    tries = 3 * max(len(failed.tried), 1)
+    for model in "similarity", "translation":
+        if found := estimate(a.xy[matches[:, 0]], b.xy[matches[:, 1]], model=model, sizes=sizes, tries=tries):
+            return replace(found, keypoints_a=a, keypoints_b=b, matches=matches, tried=failed.tried)
+    return failed

@@ -1,0 +1,1 @@
+"""Flattening a plane, and bringing the rows of a stereo pair into line."""

@@ -1,0 +1,99 @@
+"""A photographed plane, seen straight on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.geometry import Geometry
+from tiepoint.core.image import ImageLike
+from tiepoint.core.values import Value
+from tiepoint.formats.access import PathLike
+from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.transforms import Transform
+from tiepoint.imaging.greys import Greys
+from tiepoint.tasks.align.applying import check_target, deliver, onto, transformed
+from tiepoint.tasks.align.registration import Side, register
+from tiepoint.tasks.rectify.rectangle import natural_size, unit_square_to
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rectified(Value):
+    """A plane as a camera straight in front of it would show it. True when it was found.
+
+    Attributes:
+        image: in the photograph's type and channels; `None` as for an `Alignment`.
+        transform: `align` applies it to other photographs from the same place.
+        geometry: from the photograph to the template, if there was one.
+        reason: why nothing was found, or "".
+    """
+
+    image: np.ndarray | None = None
+    transform: Transform | None = None
+    geometry: Geometry | None = None
+    reason: str = ""
+
+    @property
+    def matrix(self) -> np.ndarray | None:
+        """3×3, from the photograph to `image`."""
+        return None if self.transform is None else self.transform.matrices[0]
+
+    def __bool__(self) -> bool:
+        return self.transform is not None
+
+    def __repr__(self) -> str:
+        return (
+            "Rectified({} × {})".format(*self.transform.size)
+            if self.transform
+            else f"Rectified(none: {self.reason})"
+        )
+
+
+def from_template(image: ImageLike, template: ImageLike, size: Any, output: PathLike | None) -> Rectified:
+    """The part of an image that a template shows, on the template's grid or at another size."""
+    raster, model = open_raster(image), open_raster(template)
+    check_target(output, raster, [image, template])
+    wanted = _size(size, model.size)
+    if not (found := register(Side(Greys.of(raster)), Side(Greys.of(model)), "auto")):
+        return Rectified(geometry=found, reason=found.reason)
+    assert found.matrix is not None
+    if wanted == model.size:
+        return _rectified(raster, onto(model, raster, [found.matrix]), found, output)
+    matrix = _from_unit_square(wanted) @ np.linalg.inv(_from_unit_square(model.size)) @ found.matrix
+    return _rectified(
+        raster, Transform(matrices=matrix[None], moving_size=raster.size, size=wanted), found, output
+    )
+
+
+def from_corners(image: ImageLike, corners: Any, size: Any, output: PathLike | None) -> Rectified:
+    """The rectangle with these corners, in its true proportions or at a given size."""
+    square, raster = unit_square_to(corners), open_raster(image)
+    check_target(output, raster, [image])
+    wanted = _size(size, natural_size(square, raster.size, raster.like.focal))
+    matrix = _from_unit_square(wanted) @ np.linalg.inv(square)
+    return _rectified(
+        raster, Transform(matrices=matrix[None], moving_size=raster.size, size=wanted), None, output
+    )
+
+
+def _rectified(
+    raster: Raster, transform: Transform, found: Geometry | None, output: PathLike | None
+) -> Rectified:
+    image = deliver(transformed(raster, transform, "cubic"), output)
+    return Rectified(image=image, transform=transform, geometry=found)
+
+
+def _size(size: Any, natural: tuple[float, float]) -> tuple[int, int]:
+    """Width and height from both, from a width alone, or from nothing."""
+    if np.shape(size) not in ((), (2,)):
+        raise TiepointError(f"size must be a width, or (width, height), not {size!r}")
+    for length in () if size is None else np.atleast_1d(size).tolist():
+        check_count("size", length)
+    width, height = size if np.ndim(size) else np.multiply(natural, size / natural[0] if size else 1)
+    return max(round(width), 1), max(round(height), 1)
+
+
+def _from_unit_square(size: tuple[int, int]) -> np.ndarray:
+    """To the outer edges of an image's pixels."""
+    return np.array([[size[0], 0, -0.5], [0, size[1], -0.5], [0, 0, 1]])

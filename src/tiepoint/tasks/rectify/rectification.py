@@ -1,0 +1,52 @@
+"""`rectify`: one call for a plane and for a stereo pair."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import ImageLike
+from tiepoint.formats.access import PathLike
+from tiepoint.tasks.rectify.plane import Rectified, from_corners, from_template
+from tiepoint.tasks.rectify.stereo import RectifiedPair, from_pair
+
+
+def rectify(
+    a: ImageLike,
+    b: ImageLike | None = None,
+    *,
+    template: ImageLike | None = None,
+    corners: ArrayLike | None = None,
+    size: int | tuple[int, int] | None = None,
+    cameras: Any = None,
+    output: PathLike | Sequence[PathLike] | None = None,
+) -> Rectified | RectifiedPair:
+    """Flattens a photographed plane, or brings the rows of a stereo pair into line.
+
+    Args:
+        b: the second image of a stereo pair.
+        template: a straight view of the plane in `a`, such as a blank form.
+        corners: (4, 2), a rectangle in `a`. The first becomes the top left; the others may come in any order.
+        size: the flat image's width, or its width and height. The default is the template's size, or the
+            rectangle's true proportions at the photograph's resolution.
+        cameras: of a stereo pair, as for `match`. Lens distortion is removed.
+        output: a file to write on success; two for a stereo pair.
+    """
+    if sum(given is not None for given in (b, template, corners)) != 1:
+        raise TiepointError("give exactly one of a second image, a template and four corners")
+    files: Any = output
+    if b is None:
+        if cameras is not None:
+            raise TiepointError("cameras are for a stereo pair, not for a plane")
+        if template is not None:
+            return from_template(a, template, size, files)
+        return from_corners(a, corners, size, files)
+    if size is not None:
+        raise TiepointError("size is for a plane, not for a stereo pair")
+    if files is not None and not (
+        isinstance(files, (tuple, list)) and len({Path(x).resolve() for x in files}) == len(files) == 2
+    ):
+        raise TiepointError("a stereo pair needs two different outputs, one for each image")
+    return from_pair(a, b, cameras, files or (None, None))
