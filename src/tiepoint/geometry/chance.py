@@ -108,7 +108,7 @@ def _independent(matches: Correspondences, rows: np.ndarray) -> np.ndarray:
 def _off_line(fit: Fit, matches: Correspondences) -> np.ndarray | None:
     """If most inliers lie on one line in either image, a mask of the matches that lie off it."""
     width = min(fit.threshold, max(2 * matches.pixel, 4 * fit.noise))
-    sample = matches.table.take(np.flatnonzero(fit.inliers)[:32], axis=1)
+    sample = matches.table.take(np.flatnonzero(fit.inliers)[:24], axis=1)
     # As complex numbers, a point's offset from a line is an imaginary part.
     points, half = sample[[X, U]] + 1j * sample[[Y, V]], sample.shape[1] // 2
     starts, spans = points[:, :half, None], points[:, half : 2 * half, None] - points[:, :half, None]

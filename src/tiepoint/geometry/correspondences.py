@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.scoring import BLOCK, PRECISION, VOTE, Measure, U, V, X, Z
+from tiepoint.geometry.scoring import BLOCK, PRECISION, VOTE, Measure, U, V, X, Y, Z
 
 # Default tolerances are stated for an image with this diagonal, and grow with larger ones.
 _USUAL_DIAGONAL = 1600.0
@@ -88,27 +88,27 @@ def prepare(
 ) -> Correspondences:
     """Takes at least one match, in pixels. `points_a` may be (N, 3), in space. NaN points fit no model."""
     count = len(points_a)
-    source = rng.permutation(count)
-    table = np.zeros((PRECISION + 1, count))
-    a, b = table[X : X + points_a.shape[1]], table[U : V + 1]
-    a[:], b[:] = points_a.take(source, axis=0).T, points_b.take(source, axis=0).T
-    (centre_a, radius_a), (centre_b, radius_b) = centre_and_radius(a), centre_and_radius(b)
+    source, table = np.empty(count, np.int64), np.empty((PRECISION + 1, count))
+    _shuffle(
+        np.ascontiguousarray(points_a),
+        np.ascontiguousarray(points_b),
+        rng.bit_generator.random_raw() >> 1,
+        source,
+        table,
+    )
+    centre_a, radius_a = centre_and_radius(table[X : X + points_a.shape[1]])
+    centre_b, radius_b = centre_and_radius(table[U : V + 1])
     unit = math.sqrt(radius_a * radius_b)
-    a -= centre_a[:, None]
-    b -= centre_b[:, None]
-    table *= 1 / unit
-    # NaN goes far away too, where it is just another outlier.
-    np.fmin(np.fmax(table, -_FARTHEST, out=table), _FARTHEST, out=table)
+    _condition(table, np.array([*centre_a, 0.0][:3] + [*centre_b]), 1 / unit)
     extents = _DIAGONALS_PER_RADIUS * radius_a, _DIAGONALS_PER_RADIUS * radius_b
     diagonal = max(extents) if sizes is None else float(np.hypot(*sizes.T).max())
     pixel = max(diagonal / _USUAL_DIAGONAL, _LEAST_TOLERANCE) / unit
     if threshold is not None:
         pixel = min(pixel, threshold / unit)  # the caller's coordinates need not be pixels at all
-    table[VOTE] = 1
-    table[PRECISION] = (
-        1 if weights is None else np.minimum(weights[source] / np.median(weights[weights > 0]), 1e6)
-    )
-    slots = np.empty((2, 4 << count.bit_length()), np.int32)
+    table[VOTE:] = 1
+    if weights is not None:
+        table[PRECISION] = np.minimum(weights[source] / np.median(weights[weights > 0]), _FARTHEST)
+    slots = np.empty((2, 2 << count.bit_length()), np.int32)
     for row in (X, U):
         _share_votes(table[row], table[row + 1], 4 / pixel, slots, np.empty(count, np.int64), table[VOTE])
     return Correspondences(
@@ -124,7 +124,7 @@ def prepare(
 
 def centre_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:
     """The median of (D, N) points in random order, and their median distance from it, from a sample."""
-    sample = np.fmin(np.fmax(points[:, :255], -1e100), 1e100)
+    sample = np.fmin(np.fmax(points[:, :127], -1e100), 1e100)
     middle = sample.shape[1] // 2
     centre = np.sort(sample)[:, middle]
     squares = np.sort(np.square(sample - centre[:, None]).sum(0))
@@ -151,6 +151,33 @@ def homogeneous(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     a, b = table[X : Z + 1].copy(), table[U : VOTE + 1].copy()
     a[2] = b[2] = 1
     return a, b
+
+
+@kernel(inline=True)
+def next_random(state: int, count: int) -> tuple[int, int]:
+    """The next state of Knuth's 64-bit generator, and a number below `count` from its top 31 bits."""
+    state = state * 6364136223846793005 + 1442695040888963407
+    return state, (((state >> 33) & 0x7FFFFFFF) * count) >> 31
+
+
+@kernel
+def _shuffle(a: np.ndarray, b: np.ndarray, state: int, source: np.ndarray, table: np.ndarray) -> None:
+    for i in range(len(source)):
+        state, j = next_random(state, i + 1)
+        source[i] = source[j]
+        source[j] = i
+    for i, row in enumerate(source):
+        table[X, i], table[Y, i], table[U, i], table[V, i] = a[row, 0], a[row, 1], b[row, 0], b[row, 1]
+        table[Z, i] = a[row, 2] if a.shape[1] > 2 else 0.0
+
+
+@kernel
+def _condition(table: np.ndarray, centres: np.ndarray, scale: float) -> None:
+    """NaN, and what float32 could not square, goes far away, where it is just another outlier."""
+    for row, centre in enumerate(centres):
+        for i in range(table.shape[1]):
+            value = (table[row, i] - centre) * scale
+            table[row, i] = value if abs(value) < _FARTHEST else _FARTHEST
 
 
 @kernel

@@ -190,11 +190,12 @@ class _Problem:
         else:
             matrix = unit(matches.from_pixels(1).T @ fit.matrix @ matches.from_pixels(0))
         inliers = matches.in_given_order(agree)
+        rows = np.flatnonzero(inliers)
         return Geometry(
             model=name,
             matrix=matrix,
-            points_a=self.points[0].compress(inliers, axis=0),
-            points_b=self.points[1].compress(inliers, axis=0),
+            points_a=self.points[0].take(rows, axis=0),
+            points_b=self.points[1].take(rows, axis=0),
             inliers=inliers,
             scene=scene.kind,
             rotation=scene.rotation,

@@ -18,7 +18,7 @@ from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, worth
 
 # MAGSAC++'s cutoff in thresholds. At this width it weighs matches about as a truncated square does.
 REACH = 2.0
-_ENOUGH_INLIERS = 400
+_ENOUGH_INLIERS, _PLENTY = 400, 1024
 # Below this noise, in `Correspondences.pixel`, matches count as exact.
 _NOISELESS = 1e-2
 # A planar fit shares out its votes over a grid with this many cells along the points' extent, and a cell
@@ -119,7 +119,8 @@ def optimise(
 def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
     """The final fit on all the matches. With no threshold given, it follows the noise."""
     model, tolerances = fit.model, _TOLERANCES[fit.model.measure.components]
-    for _ in range(2):
+    # The first round measures the noise on a rough model. That matters only if the cutoff hangs on it.
+    for _ in range(1 if threshold and model.measure is not SAMPSON else 2):
         noise, following = measure_noise(fit, matches, threshold)
         cutoff = REACH * (
             tolerances.inlier * noise if model.measure is SAMPSON else max(following, fit.threshold)
@@ -159,7 +160,7 @@ def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -
     least, most = tolerances.least * pixel, tolerances.most * pixel
     if threshold is not None:
         least = most = threshold
-    ranked = np.sort(fit.squared[fit.squared < most**2])
+    ranked = np.sort(fit.squared.compress(fit.squared < most**2)[:_PLENTY])
     window, noise = max(fit.threshold, least), fit.threshold
     for _ in range(6):
         count = int(ranked.searchsorted(window**2))

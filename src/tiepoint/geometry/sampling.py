@@ -8,7 +8,7 @@ closed form, and its newest member is not forced into the sample.
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.correspondences import Correspondences
+from tiepoint.geometry.correspondences import Correspondences, next_random
 from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
 _SAMPLES_PER_NEWCOMER = 4
@@ -48,8 +48,7 @@ def _draw(table: np.ndarray, pools: np.ndarray, state: int, samples: np.ndarray)
         for slot in range(samples.shape[1]):
             pick = 0
             for _ in range(_REDRAWS):
-                state = state * 6364136223846793005 + 1442695040888963407  # Knuth's 64-bit generator
-                pick = (((state >> 33) & 0x7FFFFFFF) * pools[k]) >> 31
+                state, pick = next_random(state, pools[k])
                 fresh = (state >> 23) & 1023 < 1024 * table[VOTE, pick]
                 for other in range(slot):
                     fresh &= (samples[k, other, X] != table[X, pick]) | (

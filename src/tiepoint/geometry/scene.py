@@ -22,17 +22,16 @@ from tiepoint.geometry.models.parallax import plane_and_parallax
 from tiepoint.geometry.refinement import Fit, assess, optimise, polish, search_threshold
 from tiepoint.geometry.scoring import U, V, X, Y
 
-# A plane with this share of the epipolar inliers may have misled the search.
+# Shares of the epipolar inliers. A plane with the first may have misled the search; one with the second
+# leaves it almost nothing else to go by.
+_DOMINANT, _NEARLY_ALL = 0.5, 0.85
 _KEPT = 0.985
-_DOMINANT = 0.5
-_NEARLY_ALL = 0.85
-# Real walls have some relief, and real lenses some distortion: this share of inliers may miss a plane,
-# and the rest may be this many pixels off.
-_STRAYS = 0.05
-_RELIEF = 3.0
-# Parallax beyond this many pixels, and beyond the noise, is taken for a translation.
-_LEAST_PARALLAX = 1.0
+# Lengths are in `Correspondences.pixel`. A match this near a plane, or a rotation, agrees with it.
+_PLANE_TOLERANCE, _ROTATION_TOLERANCE = 3.0, 1.0
 _NOISE_IN_SIGMAS = 4.0
+_STRAYS = 0.04
+# Real walls have relief and real lenses distortion: beyond each distance, a plane may leave this share.
+_RELIEF = {3.0: 0.3, 5.0: 0.08, 8.0: _STRAYS}
 
 
 @dataclass(frozen=True)
@@ -90,14 +89,14 @@ def classify(
     noise = _NOISE_IN_SIGMAS * _transfer_noise(epipolar, matches)
     flat = False
     if plane and plane.inliers.sum() >= _DOMINANT / 2 * epipolar.inliers.sum():
-        tolerance = max(noise, _RELIEF * matches.pixel)
+        tolerance = max(noise, _PLANE_TOLERANCE * matches.pixel)
         plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance)
-        flat = _explains(plane, epipolar, matches)
+        flat = _nearly_flat(plane, epipolar, matches) or _explains(plane, epipolar, matches)
     scene = Scene("planar" if flat else "general", epipolar, plane)
     if rig is None:
         return scene
     if plane and flat:
-        tolerance, spin = max(noise, _LEAST_PARALLAX * matches.pixel), rig.rotation
+        tolerance, spin = max(noise, _ROTATION_TOLERANCE * matches.pixel), rig.rotation
         turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold)
         turn = polish(turn, matches, tolerance)
         if turn.inliers.sum() > _DOMINANT * plane.inliers.sum() and _explains(turn, epipolar, matches):
@@ -131,7 +130,7 @@ def _best(*fits: Fit | None) -> Fit | None:
 
 
 def _plane_threshold(epipolar_threshold: float, matches: Correspondences) -> float:
-    return max(2 * epipolar_threshold, _RELIEF * matches.pixel)
+    return max(2 * epipolar_threshold, _PLANE_TOLERANCE * matches.pixel)
 
 
 def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit | None:
@@ -168,6 +167,11 @@ def _transfer_noise(epipolar: Fit, matches: Correspondences) -> float:
     spread = matches.table.compress(epipolar.inliers, axis=1).var(axis=1)
     zoom_squared = (spread[U] + spread[V]) / max(spread[X] + spread[Y], 1e-12)
     return epipolar.noise * math.sqrt(1 + min(zoom_squared, 25))
+
+
+def _nearly_flat(plane: Fit, epipolar: Fit, matches: Correspondences) -> bool:
+    squared = plane.squared[epipolar.inliers] / matches.pixel**2
+    return all(np.count_nonzero(squared > far**2) <= share * len(squared) for far, share in _RELIEF.items())
 
 
 def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
