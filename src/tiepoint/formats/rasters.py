@@ -24,6 +24,7 @@ GRID_TAGS = (282, 283, 296, 33550, 33922, 34264, 34735, 34736, 34737, 50844)
 NODATA_TAG = 42113
 _VALUE_TAGS = (34675, 42112, NODATA_TAG)
 _GEO_TAGS = GRID_TAGS[3:]
+_TIFF_MARKS = (b"II", b"MM")
 
 Tags: TypeAlias = Mapping[int, tuple[int, int, Any]]  # by code: the TIFF type, the count and the value
 
@@ -64,10 +65,14 @@ class Raster:
         """The values are indices into a palette, and so cannot be averaged. ImageJ's are intensities."""
         return "colormap" in self.style and not self.style.get("imagej")
 
-    def frames(self, axis: str) -> np.ndarray:
-        """The planes' numbers, in one row for each step along an axis; for "", all in one row."""
-        numbers = np.arange(self.count).reshape(self.lengths)
-        if not axis:
+    def frames(self, *, alone: bool = False) -> np.ndarray:
+        """The planes' numbers, in a row for each frame: the planes that move as one.
+
+        Frames follow time, or else depth. Channels move apart only in a stack that has no other axis and
+        is `alone`, with no reference.
+        """
+        numbers, others = np.arange(self.count).reshape(self.lengths), self.axes.replace("C", "")
+        if not (axis := "T" if "T" in others else others[:1] or self.axes * alone):
             return numbers.reshape(1, -1)
         numbers = np.moveaxis(numbers, self.axes.index(axis), 0)
         return numbers.reshape(len(numbers), -1)
@@ -95,12 +100,25 @@ def open_raster(source: "ImageLike | Raster") -> Raster:
         return source
     if isinstance(source, (str, os.PathLike)):
         with reading(source, "image") as file:
-            if file.peek(2)[:2] in (b"II", b"MM") and (raster := _open_tiff(source)):
+            if file.peek(2)[:2] in _TIFF_MARKS and (raster := _open_tiff(source)):
                 return raster
     image = as_image(source)
     pixels = image.pixels
     like = replace(image, pixels=pixels[:1, :1].copy())
     return Raster(lambda _: pixels, pixels.shape, pixels.dtype, like, "", (), *tiff_description(image))
+
+
+def is_huge_tiff(source: object) -> bool:
+    """Whether it is the path of a TIFF that is better read in windows."""
+    if not isinstance(source, (str, os.PathLike)):
+        return False
+    with reading(source, "image") as file:
+        if file.peek(2)[:2] not in _TIFF_MARKS:
+            return False
+        import tifffile
+
+        with tifffile.TiffFile(file) as tiff:
+            return bool(tiff.pages) and tiff.pages.first.imagewidth * tiff.pages.first.imagelength > HUGE
 
 
 def is_georeferenced(tags: Tags) -> bool:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.core.image import Image
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats import rasters
-from tiepoint.formats.rasters import Raster
+from tiepoint.formats.images import as_image
+from tiepoint.formats.rasters import Raster, is_huge_tiff, open_raster
 from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.intensity import BRIGHTEST, DARKEST, read_grey
@@ -26,25 +27,33 @@ class Greys:
     """(H, W) float32 `Pixels`: the mean of some planes' grey values, with NaN for no data.
 
     Attributes:
-        as_image: says what the channels of a plane's window mean.
+        meaning: says what the channels of a plane's window mean.
+        orientation: as of an `Image`.
         mask: (H, W) bool; outside it there is no data.
         tones, span: a correction of the values, and the two that then become 0 and 1.
     """
 
     planes: Sequence[Pixels]
-    as_image: Callable[[np.ndarray], Image] = Image
+    meaning: Callable[[np.ndarray], Image] = Image
+    orientation: int = 1
     mask: np.ndarray | None = None
     tones: Tones = Tones()  # noqa: RUF009
     span: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, raster: Raster, numbers: Sequence[int] | None = None) -> "Greys":
-        """Of some planes of a raster; by default, of all."""
-        return cls([raster.plane(number) for number in numbers or range(raster.count)], raster.image)
+    def of(cls, raster: Raster, numbers: np.ndarray | None = None) -> "Greys":
+        """Of some planes of a raster; by default, of its first frame."""
+        planes = (raster.frames()[0] if numbers is None else numbers).tolist()
+        return cls([raster.plane(number) for number in planes], raster.image, raster.like.orientation)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.planes[0].shape[:2]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.shape[1], self.shape[0]
 
     @property
     def dtype(self) -> np.dtype:
@@ -71,7 +80,7 @@ class Greys:
     def image(self) -> Image:
         """The whole, for an image that is not huge."""
         single = len(self.planes) == 1 and self.mask is None
-        return self.as_image(self.planes[0][:, :]) if single else Image(self[:, :])
+        return self.meaning(self.planes[0][:, :]) if single else Image(self[:, :])
 
     def normalised(self) -> "Greys":
         """On the scale that `intensity` would give the whole image."""
@@ -103,7 +112,7 @@ class Greys:
 
     def _read(self, pixels: np.ndarray) -> np.ndarray:
         grey = np.empty(pixels.shape[:2], np.float32)
-        read_grey(self.as_image(pixels), slice(None), grey)
+        read_grey(self.meaning(pixels), slice(None), grey)
         return grey
 
     def _pieces(self, step: int) -> list[tuple[int, int, int, int]]:
@@ -134,3 +143,11 @@ class Greys:
 
         lows, highs = zip(*threads.run(extremes, self._pieces(1)), strict=True)
         return float(min(lows)), float(max(highs))
+
+
+def read_unless_huge(source: ImageLike) -> Image | Greys:
+    """An image to treat whole, or the grey values of one that needs windows."""
+    if is_huge_tiff(source):
+        return Greys.of(open_raster(source))
+    image = as_image(source)
+    return Greys.of(open_raster(image)) if math.prod(image.size) > rasters.HUGE else image

@@ -6,17 +6,20 @@ the overviews and one window for each thread are ever in memory.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
-from tiepoint.core.image import Image
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.rasters import open_raster
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.warp import warped
+from tiepoint.pipeline.extract import describe_keypoints, read_mask
 from tiepoint.pipeline.method import Method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.tiled import extract_tiled
@@ -48,6 +51,12 @@ class _Guide:
         return pixel_errors(self.geometry, *points) < _SLACK * max(self.geometry.threshold or 0, 1)
 
 
+def as_greys(side: Image | Greys, mask: ImageLike | None) -> Greys:
+    """A side of a pair that has a huge image."""
+    greys = side if isinstance(side, Greys) else Greys.of(open_raster(side))
+    return greys if mask is None else replace(greys, mask=read_mask(mask, greys.size))
+
+
 def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int) -> Geometry:
     """What `match` does, in memory that does not grow with the images."""
     # The overviews have other cameras, and may differ in scale.
@@ -58,7 +67,8 @@ def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int
     guide = _Guide(rough.match(*views), (step_a, step_b))
     tried = guide.geometry.tried
     if not guide.geometry and pairing.effort != "fast":  # all the texture may be too fine for an overview
-        features = (extract_tiled(side, method, 8 * budget, spread=1) for side in (a, b))
+        describe = partial(describe_keypoints, descriptor=method.descriptor)
+        features = (extract_tiled(side, method, 8 * budget, None, 1, describe) for side in (a, b))
         guide, tried = _Guide(rough.match(*features), (1, 1)), (*tried, "full resolution")
     if not guide.geometry:
         return replace(guide.geometry, tried=tried)
@@ -85,7 +95,7 @@ def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int
         model=pairing.model,
         cameras=pairing.cameras,
         threshold=pairing.threshold,
-        sizes=(a.shape[::-1], b.shape[::-1]),
+        sizes=(a.size, b.size),
         seed=pairing.seed,
     )
     return replace(

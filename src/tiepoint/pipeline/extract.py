@@ -1,6 +1,7 @@
 """From an image to keypoints and features."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,10 +12,12 @@ from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.images import as_image
+from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+from tiepoint.pipeline.tiled import extract_tiled
 
 if TYPE_CHECKING:
     from tiepoint.gpu.pictures import Picture
@@ -39,7 +42,10 @@ def detect(
         spread: from 0, the strongest wherever they are, to 1, as even over the image as it allows.
     """
     chain = resolve_method(method)
-    return select_keypoints(ScaleSpace(as_image(image)), chain, max_features, mask, spread)
+    if isinstance(source := read_unless_huge(image), Greys):
+        region = None if mask is None else read_mask(mask, source.size)
+        return extract_tiled(source, chain, max_features, region, spread).keypoints
+    return select_keypoints(ScaleSpace(source), chain, max_features, mask, spread)
 
 
 def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tienet") -> Features:
@@ -68,7 +74,11 @@ def extract(
     chain = resolve_method(method)
     if gpu := open_gpu(device):
         return gpu.extract([read_picture(gpu, image, mask)], chain, max_features, spread)[0]
-    space = ScaleSpace(as_image(on_host(image)))
+    if isinstance(source := read_unless_huge(on_host(image)), Greys):
+        region = None if mask is None else read_mask(mask, source.size)
+        describe = partial(describe_keypoints, descriptor=chain.descriptor)
+        return extract_tiled(source, chain, max_features, region, spread, describe)
+    space = ScaleSpace(source)
     return describe_keypoints(
         space, select_keypoints(space, chain, max_features, mask, spread), chain.descriptor
     )

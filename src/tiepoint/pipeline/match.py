@@ -9,8 +9,10 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
+from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.devices import open_gpu
+from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
+from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.method import MethodLike, resolve_method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.views import View, masked
@@ -62,10 +64,17 @@ def match(
     if not isinstance(masks, tuple | list) or len(masks) != 2:
         raise TiepointError("masks must be a pair: one mask, or None, for each image")
 
+    sides: list[Any] = [a, b]
+    if not (gpu or isinstance(a, Features) or isinstance(b, Features)):
+        sides = threads.run(lambda side: read_unless_huge(on_host(side)), sides)
+        if any(isinstance(side, Greys) for side in sides):
+            first, second = map(as_greys, sides, masks)
+            return match_huge(first, second, chain, pairing, max_features)
+
     def prepare(given: tuple[ImageLike | Features, ImageLike | None]) -> View | Features:
         side, mask = given
         if isinstance(side, Features):
             return masked(side, mask)
         return View.of(side, mask, chain, max_features, gpu)
 
-    return pairing.match(*threads.run(prepare, [(a, masks[0]), (b, masks[1])]))
+    return pairing.match(*threads.run(prepare, list(zip(sides, masks, strict=True))))

@@ -5,7 +5,7 @@ intensity scale, so they find what the whole image would. Keypoints too large fo
 image at a quarter of its size, which is treated in the same way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,6 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.pipeline.extract import describe_keypoints
 from tiepoint.pipeline.method import Method
 
 TILE = 2560
@@ -29,18 +28,25 @@ _SPARE = 1.25  # times the budget stays in the running, since a refiner may drop
 
 
 def extract_tiled(
-    greys: Greys, method: Method, count: int, mask: np.ndarray | None = None, spread: float = 0
+    greys: Greys,
+    method: Method,
+    count: int,
+    mask: np.ndarray | None,
+    spread: float,
+    describe: Callable[[ScaleSpace, Keypoints], Features] | None = None,
 ) -> Features:
-    """What `extract` gives, in memory that grows with neither the image nor the threads."""
+    """What `extract` gives, in memory that grows with neither the image nor the threads.
+
+    Without `describe`, the descriptors have no columns.
+    """
     check_count("max_features", count)
     check_range("spread", spread, 0, 1)
-    size = (greys.shape[1], greys.shape[0])
     # Later tiles can only push a candidate down the ranking, so one that is out now needs no descriptor.
     candidates, leaders = Keypoints.from_points([]), np.empty(0, np.intp)
     parts: list[Features] = []
     for space, corner, step, found in _candidates(greys.normalised(), method, mask):
         placed = _placed(found, corner, step)
-        order = ranking(Keypoints.join([candidates[leaders], placed]), size, count, spread)
+        order = ranking(Keypoints.join([candidates[leaders], placed]), greys.size, count, spread)
         order = order[: int(_SPARE * count)]
         fresh = order >= len(leaders)
         rows, numbers = order[fresh] - len(leaders), len(candidates) + np.arange(np.count_nonzero(fresh))
@@ -49,7 +55,9 @@ def extract_tiled(
         found = replace(found[rows], scores=numbers)  # refiners pass scores on, so these say whose a frame is
         for refiner in method.refiners:
             found = refiner.refine(space, found)
-        features = describe_keypoints(space, found, method.descriptor)
+        features = (
+            describe(space, found) if describe else Features(found, np.empty((len(found), 0), np.uint8))
+        )
         parts.append(replace(features, keypoints=_placed(found, corner, step)))
 
     keypoints = Keypoints.join([part.keypoints for part in parts])
@@ -60,7 +68,8 @@ def extract_tiled(
         parts[0],
         keypoints=replace(keypoints, scores=candidates.scores[owners])[rows],
         descriptors=np.concatenate([part.descriptors for part in parts])[rows],
-        size=size,
+        size=greys.size,
+        orientation=greys.orientation,
     )
 
 

@@ -19,7 +19,7 @@ from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.remap import INTERPOLATIONS
-from tiepoint.tasks.align.applying import check_target, deliver, moving_axis, onto, transformed
+from tiepoint.tasks.align.applying import check_target, deliver, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.align.simplest import transfer, with_matrix
 
@@ -102,7 +102,7 @@ def align_all(
     for target in filter(None, targets):
         check_output(target, IMAGE_SUFFIXES, [x.name if isinstance(x, Image) else x for x in inputs])
     fixed = None if isinstance(reference, (Transform, numbers.Integral)) else open_raster(reference)  # type: ignore[arg-type]
-    side = fixed and _side(fixed, fixed.frames(moving_axis(fixed, alone=False))[0])
+    side = fixed and Side(Greys.of(fixed))
 
     def one(source: ImageLike, output: PathLike | None) -> Alignment:
         raster = open_raster(source)
@@ -120,25 +120,21 @@ def align_all(
     return map(one, sources, targets)
 
 
-def _side(raster: Raster, planes: np.ndarray) -> Side:
-    return Side(Greys.of(raster, planes.tolist()))
-
-
 def _register_frames(raster: Raster, reference: Side | int, model: str) -> list[Geometry]:
     """Each frame against the reference or, as a specimen changes over time, against its neighbour."""
-    frames, start = raster.frames(moving_axis(raster, alone=not isinstance(reference, Side))), 0
+    frames, start = raster.frames(alone=not isinstance(reference, Side)), 0
     if not isinstance(reference, Side):
         if len(frames) == 1:
             raise TiepointError("a single image needs a reference image; only a TIFF stack can be its own")
         if not -len(frames) <= reference < len(frames):
             raise TiepointError(f"there is no frame {reference}: the stack's are 0 to {len(frames) - 1}")
         start = reference % len(frames)
-        reference = _side(raster, frames[start])
+        reference = Side(Greys.of(raster, frames[start]))
     found: dict[int, Geometry] = {}
     for run in range(start, len(frames)), range(start - 1, -1, -1):
         previous = None
         for number in run:
-            side = _side(raster, frames[number])
+            side = Side(Greys.of(raster, frames[number]))
             geometry = register(side, reference, model)
             if not geometry and previous and (step := register(side, previous[0], model)):
                 geometry = _chained(step, previous[1])

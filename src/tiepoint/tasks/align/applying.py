@@ -34,7 +34,7 @@ def transformed(raster: Raster, transform: Transform, interpolation: str) -> Ras
         sizes = (*transform.moving_size, *raster.size)
         raise TiepointError("the transform is for images of {} × {}, not {} × {}".format(*sizes))
     count = len(transform.matrices)
-    frames = raster.frames(moving_axis(raster, alone=True) if count > 1 else "")
+    frames = raster.frames(alone=True) if count > 1 else np.arange(raster.count)[None]
     if len(frames) != count:
         raise TiepointError(f"the transform is for a stack of {count} frames, not {len(frames)}")
     matrices = transform.matrices[np.argsort(frames, axis=None) // frames.shape[1]]
@@ -68,15 +68,6 @@ def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, 
         tags={**{code: tag for code, tag in raster.tags.items() if code not in GRID_TAGS}, **grid.tags},
         style={**raster.style, "metadata": metadata | grid.units},
     )
-
-
-def moving_axis(raster: Raster, *, alone: bool) -> str:
-    """The axis of a stack along which the specimen moves: time, or else depth; planes across it move as one.
-
-    Channels are aligned with each other only when the stack has nothing else and is `alone`.
-    """
-    others = [axis for axis in raster.axes if axis != "C"]
-    return "T" if "T" in others else others[0] if others else raster.axes if alone else ""
 
 
 def check_target(output: PathLike | None, raster: Raster, inputs: Iterable[Any]) -> None:

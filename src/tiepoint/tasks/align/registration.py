@@ -32,7 +32,7 @@ class Side:
 
 def register(moving: Side, reference: Side, model: str) -> Geometry:
     """The named model between two images, or for "auto" the simplest that fits."""
-    sizes = np.array([side.greys.shape[::-1] for side in (moving, reference)])
+    sizes = np.array([side.greys.size for side in (moving, reference)])
     pairing = Pairing.checked(model="homography" if model == "auto" else model)
     if moving.greys.huge or reference.greys.huge:
         found = match_huge(moving.greys, reference.greys, resolve_method(_METHOD), pairing, _FEATURES)

@@ -1,0 +1,142 @@
+"""The paths for huge images, on small ones: the limits are lowered instead."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import skimage.data
+import tifffile
+from scenes import photograph, texture, transfer
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+import tiepoint as tp
+from tiepoint.formats.windows import TiffWindows
+
+SLANT = np.array([[0.98, -0.1, 60.3], [0.1, 0.98, -40.6], [1e-5, 2e-5, 1]])
+CORNERS = np.array([(0, 0), (1499, 0), (0, 1499), (1499, 1499)])
+
+
+@pytest.fixture
+def lower_limits(monkeypatch):
+    def lower():
+        monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 300_000)
+        monkeypatch.setattr("tiepoint.formats.windows._CACHE_BYTES", 1 << 20)
+        monkeypatch.setattr("tiepoint.pipeline.tiled.TILE", 512)
+        monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._OVERVIEW_PIXELS", 100_000)
+        monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 3)
+
+    return lower
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """Its contrast grows from left to right, so a tile's own range is not the image's."""
+    large = ndimage.zoom(texture((188, 188), 1), 8, order=3)[:1500, :1500]
+    return ((texture((1500, 1500)) + large) * np.linspace(12_000, 25_000, 1500) + 2000).astype(np.uint16)
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_tiles_find_what_the_whole_image_does(scene, lower_limits, spread):
+    mask = np.ones(scene.shape, bool)
+    mask[400:600, 450:700] = False
+    whole = tp.extract(scene, max_features=4000, mask=mask, spread=spread)
+    lower_limits()
+    tiled = tp.extract(scene, max_features=4000, mask=mask, spread=spread)
+    assert len(tiled) == 4000 and tiled.size == whole.size
+    first, second = (np.c_[x.keypoints.xy, x.keypoints.frames[:, :, 0]] for x in (whole, tiled))
+    distances, rows = KDTree(second).query(first)
+    scales, same = whole.keypoints.scales, distances < 0.01
+    assert same[scales < 10].mean() > 0.99
+    assert (scales > 10).sum() > 100 and (distances < 0.1 * scales)[scales > 10].mean() > 0.9
+    at_joins = (abs((whole.keypoints.xy + 256) % 512 - 256) < 8).any(1)
+    assert same[at_joins & (scales < 10)].mean() > 0.98
+    assert abs(whole.descriptors[same].astype(int) - tiled.descriptors[rows[same]]).mean() < 0.1
+    assert len(KDTree(second).query_pairs(0.5)) <= len(KDTree(first).query_pairs(0.5))  # no new duplicates
+
+
+def test_threads_do_not_change_tiled_keypoints(scene, lower_limits, set_threads):
+    lower_limits()
+    set_threads(1)
+    one = tp.detect(scene[:700, :900], max_features=500)
+    set_threads(3)
+    assert np.array_equal(tp.extract(scene[:700, :900], max_features=500).keypoints.xy, one.xy)
+
+
+def test_windows_reach_full_precision(scene, lower_limits):
+    lower_limits()
+    mask = np.ones(scene.shape, bool)
+    mask[:, 700:900] = False
+    found = tp.match(scene, photograph(scene, SLANT, 2), masks=(mask, None))
+    assert found.model == "homography" and found.tried[-1] == "windows"
+    assert abs(transfer(found.matrix, CORNERS) - transfer(SLANT, CORNERS)).max() < 0.03
+    assert not (abs(found.points_a[:, 0] - 800) < 99).any()
+    assert np.allclose(found.keypoints_a.xy[found.matches[found.inliers, 0]], found.points_a)
+
+
+def test_windows_follow_a_scene_in_depth(lower_limits):
+    lower_limits()
+    found = tp.match(*skimage.data.stereo_motorcycle()[:2])
+    assert found.model == "fundamental" and found.tried[-1] == "windows"
+    assert np.median(abs(found.points_a - found.points_b)[:, 1]) < 0.2
+
+
+def test_a_small_image_is_found_in_a_huge_one(scene, lower_limits):
+    lower_limits()
+    assert np.array_equal(tp.align(scene, scene[700:800, 400:510]).image, scene[700:800, 400:510])
+    assert not tp.match(scene[:600, :600], texture((600, 600), 5))
+
+
+def test_tiffs_are_aligned_without_being_whole_in_memory(scene, lower_limits, tmp_path):
+    lower_limits()
+    moving, reference, output = (tmp_path / name for name in ("m.tif", "r.tif", "out.tif"))
+    tifffile.imwrite(moving, scene, compression="zlib")
+    tifffile.imwrite(reference, tp.warp(scene, SLANT, scene.shape), tile=(128, 128))
+    result = tp.align(moving, reference, output=output)
+    assert result.image is None
+    assert abs(transfer(result.geometry.matrix, CORNERS) - transfer(SLANT, CORNERS)).max() < 0.03
+    expected = tp.warp(scene, result.geometry.matrix, scene.shape)
+    assert abs(tifffile.imread(output).astype(int) - expected).max() <= 1
+
+    tifffile.imwrite(moving, np.tile(scene, (4, 4)), tile=(256, 256))
+    shift = tp.Transform(matrices=[SLANT], moving_size=(6000, 6000), size=(6000, 6000))
+    tracemalloc.start()
+    tp.align(moving, shift, output=output)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 6000 * 2 / 3
+
+
+@pytest.mark.parametrize("planar", ["contig", "separate"])
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {},
+        {"byteorder": ">", "bigtiff": True},
+        {"compression": "lzw", "predictor": True, "rowsperstrip": 7},
+        {"tile": (32, 48)},
+        {"tile": (64, 64), "compression": "zstd", "byteorder": ">"},
+    ],
+)
+def test_any_window_of_any_tiff_is_its_array_s(tmp_path, monkeypatch, planar, storage):
+    monkeypatch.setattr("tiepoint.formats.windows._BLOCK", (40, 50))
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(0, 65535, (150, 170, 3), np.uint16)
+    stored = pixels if planar == "contig" else np.moveaxis(pixels, 2, 0)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", planarconfig=planar, **storage)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        windows = TiffWindows(tmp_path / "a.tif", tiff.pages.first)
+    assert np.array_equal(windows[:, :], pixels)
+    for top, left, height, width in rng.integers(0, 149, (20, 4)):
+        window = np.s_[top : top + height + 1, left : left + width + 1]
+        assert np.array_equal(windows[window], pixels[window])
+
+
+def test_a_damaged_tile_names_its_file(scene, lower_limits, tmp_path):
+    lower_limits()
+    tifffile.imwrite(tmp_path / "a.tif", scene, tile=(256, 256), compression="zlib")
+    with (tmp_path / "a.tif").open("r+b") as file:
+        file.seek(1_000_000)
+        file.write(bytes(1000))
+    with pytest.raises(tp.TiepointError, match=r"a\.tif.*damaged"):
+        tp.detect(tmp_path / "a.tif")
