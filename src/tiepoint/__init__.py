@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from tiepoint.core.image import Image as Image
     from tiepoint.core.keypoints import Keypoints as Keypoints
     from tiepoint.core.matches import Matches as Matches
+    from tiepoint.descriptors.learned import LearnedDescriptor as LearnedDescriptor
+    from tiepoint.descriptors.patch import Patch as Patch
     from tiepoint.descriptors.sift import RootSift as RootSift
     from tiepoint.descriptors.sift import Sift as Sift
     from tiepoint.descriptors.tienet import Tienet as Tienet
     from tiepoint.detectors.dog import Dog as Dog
+    from tiepoint.detectors.learned_frames import LearnedOrientation as LearnedOrientation
+    from tiepoint.detectors.learned_frames import LearnedShape as LearnedShape
     from tiepoint.detectors.orientation import Orientation as Orientation
     from tiepoint.formats.archive import load as load
     from tiepoint.formats.images import read_image as read_image
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from tiepoint.imaging.warp import warp as warp
     from tiepoint.matchers.affine_filter import AffineFilter as AffineFilter
     from tiepoint.matchers.nearest import Nearest as Nearest
+    from tiepoint.matchers.rerank import Reranker as Reranker
     from tiepoint.pipeline.batches import extract_many as extract_many
     from tiepoint.pipeline.batches import match_pairs as match_pairs
     from tiepoint.pipeline.catalogue import methods as methods
@@ -50,6 +55,11 @@ if TYPE_CHECKING:
     from tiepoint.tasks.rectify.plane import Rectified as Rectified
     from tiepoint.tasks.rectify.rectification import rectify as rectify
     from tiepoint.tasks.rectify.stereo import RectifiedPair as RectifiedPair
+    from tiepoint.tasks.stitching.layout import Layout as Layout
+    from tiepoint.tasks.stitching.panorama import Panorama as Panorama
+    from tiepoint.tasks.stitching.stitch import stitch as stitch
+    from tiepoint.training.train import Training as Training
+    from tiepoint.training.train import train as train
 
 _HOMES = {
     "align": "tasks.align.alignment",
@@ -58,6 +68,9 @@ _HOMES = {
     "Rectified": "tasks.rectify.plane",
     "rectify": "tasks.rectify.rectification",
     "RectifiedPair": "tasks.rectify.stereo",
+    "stitch": "tasks.stitching.stitch",
+    "Panorama": "tasks.stitching.panorama",
+    "Layout": "tasks.stitching.layout",
     "Transform": "formats.transforms",
     "AffineFilter": "matchers.affine_filter",
     "describe": "pipeline.extract",
@@ -76,6 +89,13 @@ _HOMES = {
     "Dog": "detectors.dog",
     "Orientation": "detectors.orientation",
     "Tienet": "descriptors.tienet",
+    "LearnedDescriptor": "descriptors.learned",
+    "Patch": "descriptors.patch",
+    "LearnedOrientation": "detectors.learned_frames",
+    "LearnedShape": "detectors.learned_frames",
+    "Reranker": "matchers.rerank",
+    "train": "training.train",
+    "Training": "training.train",
     "Sift": "descriptors.sift",
     "RootSift": "descriptors.sift",
     "Camera": "core.camera",

@@ -1,1 +1,1 @@
-"""PyTorch models. Importing any module here needs the `torch` extra."""
+"""Trained patch networks. `model` loads and runs them; the PyTorch models need the `torch` extra."""

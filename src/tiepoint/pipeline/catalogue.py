@@ -28,23 +28,69 @@ class Entry:
         return getattr(import_module(f"tiepoint.{module}"), name)(**self.preset | options)
 
 
+def _trained(home: str, summaries: dict[str, str], extra: str = "") -> dict[str, Entry]:
+    """Methods that differ only in the shipped weights of their name."""
+    return {name: Entry(summary, home, {"weights": name}, extra) for name, summary in summaries.items()}
+
+
 DETECTORS = {
     "dog": Entry("Difference-of-Gaussian blobs: SIFT's detector", "detectors.dog:Dog"),
 }
 REFINERS = {
     "orientation": Entry("Dominant gradient directions; the default", "detectors.orientation:Orientation"),
+    **_trained(
+        "detectors.learned_frames:LearnedShape", {"affnet": "Learned affine shape, for slanted views"}
+    ),
+    **_trained("detectors.learned_frames:LearnedOrientation", {"orinet": "Learned orientation"}),
+    **_trained("detectors.learned_frames:LearnedOrientation", {"yi": "Yi's learned orientation"}, "torch"),
 }
 DESCRIPTORS = {
     "tienet": Entry("Small learned descriptor in 8-bit integers; the default", "descriptors.tienet:Tienet"),
     "sift": Entry("Gradient histograms, comparable with OpenCV's", "descriptors.sift:Sift"),
     "rootsift": Entry("SIFT under Hellinger's distance: better at no cost", "descriptors.sift:RootSift"),
     "patch": Entry("The normalised raw patch: a baseline", "descriptors.patch:Patch"),
+    **_trained(
+        "descriptors.learned:LearnedDescriptor",
+        {
+            "tienet-large": "The most accurate descriptor here, for hard pairs",
+            "l2net": "L2-Net: seven convolutions, trained to pick partners in a batch",
+            "hardnet": "L2-Net trained against the hardest negatives",
+            "sosnet": "HardNet with a second-order term",
+            "logpolardesc": "HardNet on a wide log-polar patch",
+        },
+    ),
+    **_trained(
+        "descriptors.learned:LearnedDescriptor",
+        {
+            "deepdesc": "Early siamese network with hard mining",
+            "pnnet": "Shallow triplet network with the SoftPN loss",
+            "tfeat": "Shallow triplet network with a margin",
+            "gloss-tnet": "Triplet network with the global loss",
+            "gloss-tnet-triplet": "The same network with the triplet loss alone",
+        },
+        "torch",
+    ),
 }
 MATCHERS = {
     "nearest": Entry("Exact nearest neighbours with ratio and mutual tests", "matchers.nearest:Nearest"),
+    **_trained(
+        "matchers.rerank:Reranker",
+        {
+            "matchnet": "Re-ranks neighbours by MatchNet's learned metric",
+            "deepcompare": "Re-ranks neighbours by DeepCompare's two-stream network",
+            "deepcompare-siamese": "DeepCompare with one tower for each patch",
+            "deepcompare-2ch": "DeepCompare with the pair as two channels",
+            "deepcompare-2ch-deep": "DeepCompare with two channels and more layers",
+            "gloss-snet": "Re-ranks neighbours by a network with the global loss",
+            "gloss-cs-snet": "The same with a centre and a surround stream",
+        },
+        "torch",
+    ),
 }
 FILTERS = {
-    "affine": Entry("Keeps matches whose neighbours move alike; the default", "matchers.affine_filter:AffineFilter"),
+    "affine": Entry(
+        "Keeps matches whose neighbours move alike; the default", "matchers.affine_filter:AffineFilter"
+    ),
 }
 SHORTHANDS = {"sift": "dog+sift", "rootsift": "dog+rootsift"}
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
+from os.path import isfile
 from typing import Any, TypeAlias
 
 from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.formats.access import quoted
+from tiepoint.networks.model import is_weights_file, load_model
 from tiepoint.pipeline import catalogue, roles
 
 # A name, an options object, "detector+refiner+descriptor", or a sequence of names and objects.
-MethodLike: TypeAlias = str | roles.Detector | roles.Descriptor | Sequence[Any]
+# A weights file can stand for any name.
+MethodLike: TypeAlias = str | PathLike[str] | roles.Detector | roles.Descriptor | Sequence[Any]
 
 _ROLES: dict[str, tuple[dict[str, catalogue.Entry], type]] = {
     "detector": (catalogue.DETECTORS, roles.Detector),
@@ -16,6 +21,13 @@ _ROLES: dict[str, tuple[dict[str, catalogue.Entry], type]] = {
     "descriptor": (catalogue.DESCRIPTORS, roles.Descriptor),
     "matcher": (catalogue.MATCHERS, roles.Matcher),
     "filter": (catalogue.FILTERS, roles.Filter),
+}
+# For each role of a network: the role of the method that it drives, and that method.
+_LEARNED = {
+    "descriptor": ("descriptor", catalogue.Entry("", "descriptors.learned:LearnedDescriptor")),
+    "orientation": ("refiner", catalogue.Entry("", "detectors.learned_frames:LearnedOrientation")),
+    "shape": ("refiner", catalogue.Entry("", "detectors.learned_frames:LearnedShape")),
+    "scorer": ("matcher", catalogue.Entry("", "matchers.rerank:Reranker")),
 }
 
 
@@ -35,10 +47,15 @@ class Method:
 
 
 def resolve(role: str, part: Any) -> Any:
-    """The options object for one name or object in a role."""
+    """The options object for one name, weights file or object in a role."""
     entries, protocol = _ROLES[role]
     if isinstance(part, protocol) and not isinstance(part, type):
         return part
+    if is_weights_file(part):
+        played, entry = _LEARNED[load_model(part).role]
+        if played != role:
+            raise TiepointError(f"{quoted(part)} holds a {played}, not a {role}")
+        return entry(weights=part)
     check_name(role, part, entries)
     return entries[part]()
 
@@ -46,13 +63,13 @@ def resolve(role: str, part: Any) -> Any:
 def resolve_method(method: MethodLike) -> Method:
     """A whole chain. A missing detector or descriptor is the default one."""
     if isinstance(method, str):
-        parts: list[Any] = [part.strip() for part in catalogue.SHORTHANDS.get(method, method).split("+")]
+        parts: list[Any] = _split(catalogue.SHORTHANDS.get(method, method))
     else:
         parts = list(method) if isinstance(method, Sequence) else [method]
     if not parts:
         raise TiepointError("the method is empty; name a detector and a descriptor, as in 'dog+tienet'")
     if len(parts) == 1 and not _plays("detector", parts[0]):
-        if not _plays("descriptor", parts[0]):
+        if not (_plays("descriptor", parts[0]) or is_weights_file(parts[0])):
             check_name("method", parts[0], catalogue.DETECTORS | catalogue.DESCRIPTORS)
         parts.insert(0, "dog")
     if len(parts) == 1 or _plays("refiner", parts[-1]):
@@ -64,6 +81,20 @@ def resolve_method(method: MethodLike) -> Method:
     return Method(detector, tuple(refiners), resolve("descriptor", parts[-1]))
 
 
+def _split(method: str) -> list[str]:
+    """The parts between plus signs, apart from those in the path of a weights file."""
+    parts: list[str] = []
+    for piece in method.split("+"):
+        parts.append(piece)
+        if is_weights_file(piece.strip()):
+            paths = ("+".join(parts[start:]).strip() for start in range(len(parts)))
+            start = next((start for start, path in enumerate(paths) if isfile(path)), -1)  # noqa: PTH113
+            parts[start:] = ["+".join(parts[start:])]
+    return [part.strip() for part in parts]
+
+
 def _plays(role: str, part: Any) -> bool:
+    if is_weights_file(part):
+        return _LEARNED[load_model(part).role][0] == role
     entries, protocol = _ROLES[role]
     return part in entries if isinstance(part, str) else isinstance(part, protocol)

@@ -1,0 +1,67 @@
+"""Descriptors that a trained network computes from a patch.
+
+Networks that run in integers give bytes: the output at length 180 around 64, in the seven bits that the
+fastest nearest-neighbour search needs. The others give their outputs as they are.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.layers import IntegerNetwork
+from tiepoint.compute.memory import load, store
+from tiepoint.compute.vector import LANES, splat, to_int, vmax, vmin, vsqrt
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.sampler import map_patches
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.model import Trained
+
+LENGTH, CENTRE = 180, 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedDescriptor(Trained):
+    """Any patch network as a descriptor.
+
+    Attributes:
+        weights: a weights file, or the name of a network that ships.
+    """
+
+    role: ClassVar[str] = "descriptor"
+    metric: ClassVar[str] = "l2"
+
+    @property
+    def ratio(self) -> float:
+        """The limit for the ratio test that the weights carry."""
+        return self.model.weights.record["ratio"]
+
+    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+        """(N, D) uint8 from 0 to 127, or float32."""
+        network, grids = self.model.network, self.model.layout.grids
+        if not isinstance(network, IntegerNetwork) or network.outputs % 4:
+            return self.model.run(space, keypoints)
+        width = network.outputs // 4
+
+        def words_of(patches: np.ndarray) -> np.ndarray:
+            words = np.empty((len(patches), width, LANES), np.int32)
+            _to_bytes(network(patches), words)
+            return words
+
+        return map_patches(space.pyramid, keypoints, grids, words_of, width, np.int32).view(np.uint8)
+
+
+@kernel
+def _to_bytes(vectors: np.ndarray, words: np.ndarray) -> None:
+    for block in range(len(vectors)):
+        vector, squares = vectors[block], splat(1e-20)
+        for k in range(0, vector.size, LANES):
+            squares += load(vector, k) * load(vector, k)
+        gain = LENGTH / vsqrt(squares)
+        for word in range(words.shape[1]):
+            packed = splat(0)
+            for byte in range(4):
+                value = load(vector, (4 * word + byte) * LANES) * gain + (CENTRE + 0.5)
+                packed |= to_int(vmin(vmax(value, 0), 127)) << 8 * byte
+            store(words[block], word * LANES, packed)

@@ -1,0 +1,1 @@
+"""Measuring methods against ground truth."""

@@ -1,0 +1,85 @@
+"""Patch verification on real pairs: keypoints found in two photographs, and paired by a true homography."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.image import ImageLike
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.evaluation.correspondences import corresponding, transfer, turns
+from tiepoint.evaluation.roc import fpr95
+from tiepoint.formats.images import as_image
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.model import Model, inference
+from tiepoint.pipeline import catalogue
+from tiepoint.pipeline.extract import select_keypoints
+from tiepoint.pipeline.method import resolve, resolve_method
+
+_KEYPOINTS = 2000  # of an image
+_APART = 10.0  # pixels between the two ends of a non-match
+
+
+@dataclass(frozen=True, eq=False)
+class PatchPairs:
+    """Row i of `a` matches row i of `b`, and does not match row `others[i]`."""
+
+    spaces: tuple[ScaleSpace, ScaleSpace]
+    a: Keypoints
+    b: Keypoints
+    others: np.ndarray
+    a_from_b: np.ndarray
+
+
+def cut_pairs(
+    image_a: ImageLike, image_b: ImageLike, homography: np.ndarray, *, count: int = 200, oriented: bool = True
+) -> PatchPairs:
+    """Up to `count` random pairs of DoG keypoints that the homography from a to b shows to be the same.
+
+    Unless `oriented`, they are upright and paired whatever their angle, for a refiner to work on.
+    """
+    spaces = ScaleSpace(as_image(image_a)), ScaleSpace(as_image(image_b))
+    method = resolve_method(catalogue.DETECTORS["dog"](upright=not oriented))
+    a, b = (select_keypoints(space, method, _KEYPOINTS, None) for space in spaces)
+    random, a_from_b = np.random.default_rng(0), np.linalg.inv(homography)
+    i, j = random.permutation(corresponding(a, transfer(b, a_from_b), oriented=oriented))[:count].T
+    apart = np.linalg.norm(a.xy[i, None] - a.xy[i], axis=2) > _APART
+    if not (len(i) and apart.any(1).all()):
+        return PatchPairs(spaces, a[:0], b[:0], i[:0], a_from_b)
+    return PatchPairs(spaces, a[i], b[j], (random.random(apart.shape) * apart).argmax(1), a_from_b)
+
+
+def false_positive_rate(method: Any, pairs: Sequence[PatchPairs]) -> float:
+    """`roc.fpr95` of a descriptor, or of the `Model` of a pair-scoring network, over all the pairs."""
+    return fpr95(*np.hstack([_scores(method, part) for part in pairs if len(part.a)]))
+
+
+def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[np.ndarray, np.ndarray]:
+    """How the two frames of each pair differ after refiners that keep every keypoint.
+
+    Returns:
+        The angle between them in radians, and the ratio of the axes of what is left of the tilt.
+    """
+    angles, tilts = [], []
+    for part in pairs:
+        a, b = part.a, part.b
+        for refiner in (resolve("refiner", refiner) for refiner in refiners):
+            a, b = refiner.refine(part.spaces[0], a), refiner.refine(part.spaces[1], b)
+        frames = transfer(b, part.a_from_b).frames
+        angles.append(np.abs(turns(a.frames, frames)))
+        tilts.append(np.divide(*np.linalg.svd(np.linalg.solve(a.frames, frames), compute_uv=False).T))
+    return np.concatenate(angles), np.concatenate(tilts)
+
+
+def _scores(method: Any, pairs: PatchPairs) -> np.ndarray:
+    """(2, N): of the matches, and of the others."""
+    sides = zip(pairs.spaces, (pairs.a, pairs.b), strict=True)
+    if isinstance(method, Model):
+        with inference():
+            a, b = (method.embed(*side) for side in sides)
+            return np.stack([method.network.score(a, second).numpy() for second in (b, b[pairs.others])])
+    descriptor = resolve("descriptor", method)
+    a, b = (descriptor.describe(*side) for side in sides)
+    a, b = (np.unpackbits(r, 1) if descriptor.metric == "hamming" else r for r in (a, b))
+    return -np.square(a.astype(np.float32) - [b, b[pairs.others]]).sum(2)

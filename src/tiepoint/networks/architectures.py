@@ -1,0 +1,59 @@
+"""PyTorch networks from their records, and back to weights."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.formats.weights import Weights
+from tiepoint.networks import affnet, deepcompare, deepdesc, gloss, matchnet, stack, tfeat, yi
+from tiepoint.networks.base import PatchNetwork
+from tiepoint.networks.layout import Layout
+
+ARCHITECTURES: dict[str, Callable[..., PatchNetwork]] = {
+    "stack": stack.Stack,
+    "tfeat": tfeat.TFeat,
+    "deepdesc": deepdesc.DeepDesc,
+    "matchnet": matchnet.MatchNet,
+    "siamese": deepcompare.Siamese,
+    "two-channel": deepcompare.two_channel,
+    "two-channel-deep": deepcompare.two_channel_deep,
+    "two-stream": deepcompare.two_stream,
+    "tnet": gloss.TNet,
+    "snet": gloss.snet,
+    "yi": yi.YiOrientation,
+    "affnet": affnet.AffNet,
+    "orinet": affnet.OriNet,
+}
+
+
+def build(design: Mapping[str, Any], layout: Layout) -> PatchNetwork:
+    """An untrained network. `design` holds the name of its "architecture", and that one's options."""
+    options = dict(design)
+    name = options.pop("architecture")
+    check_name("architecture", name, ARCHITECTURES)
+    return ARCHITECTURES[name](layout, **options)
+
+
+def state(network: PatchNetwork) -> dict[str, torch.Tensor]:
+    """The tensors that a weights file holds."""
+    return {name: tensor for name, tensor in network.state_dict().items() if tensor.is_floating_point()}
+
+
+def load_into(network: PatchNetwork, weights: Weights) -> PatchNetwork:
+    """Fills a network, or names the first tensor that does not fit."""
+    given = weights.floats()
+    for name, tensor in state(network).items():
+        if name not in given:
+            raise TiepointError(f"the tensor {name} is missing")
+        if given[name].shape != tensor.shape:
+            raise TiepointError(f"{name} has shape {given[name].shape}, not {tuple(tensor.shape)}")
+        tensor.copy_(torch.tensor(given[name]))
+    return network
+
+
+def restore(weights: Weights) -> PatchNetwork:
+    """The trained network that the weights describe, frozen."""
+    network = build(weights.record["network"], Layout(**weights.record["layout"]))
+    return load_into(network, weights).eval().requires_grad_(False)

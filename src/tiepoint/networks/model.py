@@ -1,0 +1,181 @@
+"""Trained networks, ready to run on keypoints. PyTorch is imported only for those that need it."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.layers import IntegerNetwork
+from tiepoint.core.errors import TiepointError, check_name, check_range
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
+from tiepoint.imaging.sampler import map_patches, sample
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.integer import integer_network
+from tiepoint.networks.layout import Layout
+from tiepoint.networks.published import published_record
+
+ROLES = {
+    "descriptor": "a descriptor",
+    "orientation": "an orientation network",
+    "shape": "an affine shape network",
+    "scorer": "a pair-scoring network",
+}
+BATCH = 256  # patches that PyTorch sees at once
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A loaded weights file.
+
+    Attributes:
+        name: the method's name for weights that ship. For all others it is the recipe and a digest, so
+            features from different weights never pass for the same.
+        network: an `IntegerNetwork`, or a frozen PyTorch `PatchNetwork`.
+    """
+
+    name: str
+    weights: Weights
+    layout: Layout
+    network: Any
+
+    @property
+    def role(self) -> str:
+        """One of `ROLES`."""
+        return self.weights.record["role"]
+
+    def run(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+        """(N, D) float32: the network's outputs at each keypoint."""
+        if isinstance(self.network, IntegerNetwork):
+            width = self.network.outputs
+            return map_patches(space.pyramid, keypoints, self.layout.grids, self.network, width, np.float32)
+        with inference() as torch:
+            if not len(keypoints):
+                return self.network(torch.zeros(1, *self.layout.shape))[:0].numpy()
+            spans = threads.spans(len(keypoints), BATCH)
+            return np.concatenate([self.embed(space, keypoints[slice(*span)]).numpy() for span in spans])
+
+    def embed(self, space: ScaleSpace, keypoints: Keypoints) -> Any:
+        """A PyTorch network's outputs for one batch, as a tensor."""
+        import torch
+
+        patches = sample(space.pyramid, keypoints, self.layout.grids)
+        return self.network(torch.from_numpy(patches).reshape(-1, *self.layout.shape))
+
+
+@contextlib.contextmanager
+def torch_threads() -> Iterator[Any]:
+    """PyTorch, within the cap of `set_threads`."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, threads.thread_count()))
+    try:
+        yield torch
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def inference() -> Iterator[Any]:
+    """`torch_threads`, with no gradients."""
+    with torch_threads() as torch, torch.no_grad():
+        yield torch
+
+
+def require_torch(user: str) -> None:
+    """Says what to install if PyTorch is missing."""
+    if importlib.util.find_spec("torch") is None:
+        raise TiepointError(f"{user} needs PyTorch: pip install 'tiepoint[torch]'")
+
+
+def is_weights_file(name: object) -> bool:
+    """Whether what stands for a method is a file, not a name."""
+    return isinstance(name, os.PathLike) or (isinstance(name, str) and name.lower().endswith(SUFFIX))
+
+
+def load_model(source: PathLike, role: str | None = None) -> Model:
+    """The model of a weights file or of a shipped network's name. It must play `role`, if that is given."""
+    path = Path(source) if is_weights_file(source) else SHIPPED / f"{source}{SUFFIX}"
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        if not is_weights_file(source):
+            check_name("network", source, sorted(file.stem for file in SHIPPED.glob(f"*{SUFFIX}")))
+        raise TiepointError(f"cannot read weights {quoted(source)}: there is no such file") from None
+    model = _load(path, status.st_ino, status.st_mtime_ns, status.st_size)
+    if role not in (None, model.role):
+        raise TiepointError(f"{quoted(source)} is {ROLES[model.role]}, not {ROLES[role]}")
+    return model
+
+
+@functools.lru_cache(16)
+def _load(path: Path, *version: int) -> Model:
+    """`version` makes a file that was written again load again."""
+    weights = read_weights(path)
+    try:
+        weights = replace(weights, record=weights.record or published_record(weights))
+        record, layout = weights.record, Layout(**weights.record["layout"])
+        check_name("role", record["role"], ROLES)
+        check_range("ratio", record["ratio"], 0, 1, above=True)
+        network = _network(weights, layout)
+        return Model(_name(weights, layout, path), weights, layout, network)
+    except TiepointError as error:
+        raise TiepointError(f"cannot use weights {quoted(path)}: {error}") from error
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0]
+        raise TiepointError(
+            f"cannot use weights {quoted(path)}: they do not fit their record: {cause}"
+        ) from error
+
+
+def _network(weights: Weights, layout: Layout) -> Any:
+    if weights.record["network"]["architecture"] == "stack":
+        return integer_network(weights, layout)
+    require_torch(weights.record["recipe"])
+    from tiepoint.networks.architectures import restore
+
+    network = restore(weights)
+    with inference() as torch:
+        network(torch.zeros(1, *layout.shape))  # fails now if the layout does not suit it
+    return network
+
+
+def _name(weights: Weights, layout: Layout, path: Path) -> str:
+    recipe = str(weights.record["recipe"])
+    shipped = SHIPPED / f"{Path(recipe).name}{SUFFIX}"
+    if path == shipped or (shipped.is_file() and shipped.read_bytes() == path.read_bytes()):
+        return recipe
+    return f"{recipe}@{weights.digest(asdict(layout))}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """Base of the methods that a network drives. Bad weights are refused when one is made."""
+
+    role: ClassVar[str]
+    weights: PathLike
+
+    def __post_init__(self) -> None:
+        load_model(self.weights, self.role)
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """The network, as it was when first used."""
+        return load_model(self.weights, self.role)
+
+    @property
+    def name(self) -> str:
+        """That of the model."""
+        return self.model.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

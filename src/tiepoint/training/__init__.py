@@ -1,0 +1,1 @@
+"""Training patch networks. It needs the `torch` extra; start at `train`."""

@@ -1,0 +1,66 @@
+"""Losses for networks that predict frames.
+
+Both patches of a pair are disturbed, the network corrects each by itself, and the teacher describes the
+corrected patches. The gradient reaches the network through the spatial transformer. The papers stop there.
+Here the true warp is known, so the error of angle or shape is added: a tolerant descriptor says little
+about small errors, and none says much about large ones.
+"""
+
+import torch
+from torch import Tensor
+
+from tiepoint.networks.base import PatchNetwork
+from tiepoint.networks.frames import rotations, shapes
+from tiepoint.training.batch import Batch
+from tiepoint.training.losses import described, distances, nearest_other
+
+
+def turned(network: PatchNetwork, batch: Batch) -> Tensor:
+    """(2N, 2, 2): a random turn of each patch, followed by the network's."""
+    start = rotations(batch.normal(2), torch)
+    return start @ rotations(network(batch.read(network.layout, start)), torch)
+
+
+def reshaped(network: PatchNetwork, batch: Batch) -> Tensor:
+    """(2N, 2, 2): a random turn and shape of each patch, the network's shape, and the true orientation."""
+    start = rotations(batch.normal(2), torch) @ shapes(batch.normal(3) * 0.2, torch)
+    changes = start @ shapes(network(batch.read(network.layout, start)), torch)
+    turns = rotations(_parts(batch, changes.detach())[0], torch)
+    return torch.cat([changes[: batch.count] @ turns, changes[batch.count :]])
+
+
+def _parts(batch: Batch, changes: Tensor) -> tuple[Tensor, Tensor]:
+    """What is left between the patches of each pair: a turn's cosine and sine, and a stretch's two parts."""
+    a, b, c, d = batch.slips(changes).flatten(1).T
+    turn, stretch = torch.stack([a + d, c - b], 1), torch.stack([a - d, c + b], 1)
+    size = turn.norm(dim=1, keepdim=True)
+    return turn / size, stretch / size
+
+
+def _angle_error(batch: Batch, changes: Tensor) -> Tensor:
+    return (2.0001 - 2 * _parts(batch, changes)[0][:, 0]).sqrt().mean()
+
+
+def _constant_negative(teacher: PatchNetwork, batch: Batch, changes: Tensor) -> Tensor:
+    """HardNet's loss with no gradient through the negative, which a frame should not be moved to escape."""
+    a, b = (torch.nn.functional.normalize(side) for side in described(teacher, batch, changes))
+    return (1 + distances(a, b) - nearest_other(a, b, batch.distinct).detach()).relu().mean()
+
+
+def yi(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:
+    """The distance between the descriptors of a pair."""
+    turns = turned(network, batch)
+    return distances(*described(teacher, batch, turns)).mean() + _angle_error(batch, turns)
+
+
+def orinet(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:
+    """AffNet's loss, for turns."""
+    turns = turned(network, batch)
+    return _constant_negative(teacher, batch, turns) + _angle_error(batch, turns)
+
+
+def affnet(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:
+    """The hard negative-constant loss."""
+    changes = reshaped(network, batch)
+    stretch = (_parts(batch, changes)[1].square().sum(1) + 1e-4).sqrt().mean()
+    return _constant_negative(teacher, batch, changes) + 4 * stretch

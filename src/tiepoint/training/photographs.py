@@ -1,0 +1,117 @@
+"""Training pairs from plain photographs, with no labels.
+
+Each photograph is rendered several times. The detector runs on each view by itself, and its keypoints are
+paired by the known warps, so a pair differs by real errors of position, scale and angle.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.evaluation.correspondences import corresponding, transfer
+from tiepoint.formats.access import quoted
+from tiepoint.formats.images import read_image
+from tiepoint.imaging.intensity import intensity
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.transformer import levels_of
+from tiepoint.pipeline.extract import select_keypoints
+from tiepoint.pipeline.method import resolve_method
+from tiepoint.training.bank import Bank, Data, Scene
+from tiepoint.training.render import render, resize
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm", ".pnm"}
+VIEWS = 8  # of each scene
+_PARTNERS = 3  # later views that each is paired with
+_SIDE, _SMALLEST_SIDE = 640, 64  # of a scene
+_MOST_REDUCTION = 4.0  # of the window that a scene is cut from
+_PIXELS_PER_KEYPOINT = 120
+_MOST_PAIRS = 6000  # of a scene, so that dense textures do not dominate
+_FEWEST_PAIRS = 16
+_APART = 4.0  # pixels, beyond σ, from which two keypoints count as different
+_HELD_OUT = 25  # one photograph in this many
+
+
+def photograph_data(
+    folder: Path, scenes: int, device: torch.device, seed: int, report: Callable[[str], None]
+) -> Data:
+    """About `scenes` scenes from the pictures in and under a folder. Bad ones are named and skipped."""
+    files = sorted(f for f in folder.rglob("[!.]*") if f.suffix.lower() in SUFFIXES and not f.is_dir())
+    if not files:
+        raise TiepointError(f"there are no pictures in {quoted(folder)}")
+    waiting = np.random.default_rng(seed).permutation(len(files)).tolist()
+    each = max(round(scenes / len(files)), 1)
+
+    def prepare(index: int) -> list[Scene]:
+        try:
+            return _scenes(files[index], index, each, np.random.default_rng([seed, index]))
+        except TiepointError as error:
+            report(f"skipped: {error}")
+            return []
+
+    made: list[list[Scene]] = []
+    while waiting and (missing := max(scenes, 2) - len(made)) > 0:
+        made += filter(None, threads.run(prepare, waiting[:missing]))
+        del waiting[:missing]
+    if len(made) < 2:
+        raise TiepointError(
+            f"training needs two usable pictures, one to hold out, but {quoted(folder)} has {len(made)}"
+        )
+    held = max(len(made) // _HELD_OUT, 1)
+    training, held_out = (
+        Bank([scene for group in part for scene in group], device) for part in (made[held:], made[:held])
+    )
+    record = {"kind": "photographs", "pictures": len(made) - held, "held_out": held, "pairs": len(training)}
+    return Data(training, held_out, record)
+
+
+def _scenes(path: Path, subject: int, count: int, random: np.random.Generator) -> list[Scene]:
+    grey = intensity(read_image(path))[0].clip(0, 1)
+    if min(grey.shape) < _SMALLEST_SIDE:
+        raise TiepointError(f"{quoted(path)} is under {_SMALLEST_SIDE} pixels wide or high")
+    made = [_scene(*_window(grey, random), subject, random) for _ in range(count)]
+    if not (made := [scene for scene in made if len(scene.views) >= _FEWEST_PAIRS]):
+        raise TiepointError(f"{quoted(path)} has too little texture")
+    return made
+
+
+def _window(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A part of a large picture, at any of several resolutions, and the matrix from it to the picture."""
+    if max(grey.shape) <= _SIDE:
+        return grey, np.eye(3)
+    most = min(max(grey.shape) / _SIDE, min(grey.shape) / _SMALLEST_SIDE, _MOST_REDUCTION)
+    reduction = most ** random.random()
+    height, width = np.minimum(grey.shape, int(_SIDE * reduction))
+    top, left = random.integers(0, np.subtract(grey.shape, (height, width)), endpoint=True)
+    part = np.ascontiguousarray(grey[top : top + height, left : left + width])
+    window, matrix = resize(part, round(width / reduction), round(height / reduction))
+    matrix[:2, 2] += left, top
+    return window, matrix
+
+
+def _scene(grey: np.ndarray, to_picture: np.ndarray, subject: int, random: np.random.Generator) -> Scene:
+    method, images, frames, true = resolve_method("dog"), [], [], []
+    for _ in range(VIEWS):
+        pixels, matrix = render(grey, random)
+        space = ScaleSpace(Image(pixels))
+        found = select_keypoints(space, method, max(pixels.size // _PIXELS_PER_KEYPOINT, 1), None)
+        images.append(levels_of(space.pyramid))
+        frames.append(np.dstack([found.frames, found.xy]))
+        true.append(transfer(found, matrix))
+    parts = []
+    for a in range(VIEWS):
+        for b in (a + np.arange(1, _PARTNERS + 1)) % VIEWS:
+            i, j = corresponding(true[a], true[b]).T
+            first = true[a][i]
+            places = np.c_[first.xy, _APART + first.scales] * to_picture[0, 0] + [*to_picture[:2, 2], 0]
+            ends = np.stack([frames[a][i], frames[b][j]], 1)
+            parts.append(
+                (np.tile([a, b], (len(i), 1)), ends, np.linalg.solve(first.frames, true[b].frames[j]), places)
+            )
+    views, ends, slips, places = map(np.concatenate, zip(*parts, strict=True))
+    kept = random.permutation(len(views))[:_MOST_PAIRS]
+    return Scene(images, views[kept], ends[kept], slips[kept], np.full(len(kept), subject), places[kept])

@@ -1,0 +1,150 @@
+"""From a folder of pictures to a weights file."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tiepoint.compute.threads import thread_count
+from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.weights import SUFFIX, write_weights
+from tiepoint.networks.model import load_model, require_torch, torch_threads
+
+_CHECKPOINT_SECONDS = 30.0
+_SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
+_SCENES = {"cpu": (8, 300), "cuda": (8, 1000)}  # a scene takes about 10 MB
+
+
+@dataclass(frozen=True)
+class Training:
+    """Where a run stands. It is true once the budget is spent and the weights are written.
+
+    Attributes:
+        path: the weights; or, while the run is unfinished, its checkpoint.
+        minutes, steps: of training, in all pieces so far.
+        fpr95: the false-positive rate at 95% recall on the held-out pictures, from 0 to 1.
+    """
+
+    finished: bool
+    path: Path
+    minutes: float
+    steps: int
+    fpr95: float
+
+    def __bool__(self) -> bool:
+        return self.finished
+
+
+def train(
+    recipe: str,
+    pictures: PathLike,
+    output: PathLike,
+    *,
+    minutes: float = 10.0,
+    piece: float | None = None,
+    start: PathLike | None = None,
+    teacher: PathLike | None = None,
+    inverted: float | None = None,
+    scenes: int | None = None,
+    licence: str = "unspecified",
+    credit: str = "",
+    device: str = "auto",
+    seed: int = 0,
+    report: Callable[[str], None] = lambda line: None,
+) -> Training:
+    """Trains a network. The same call resumes a run that was killed or cut into pieces.
+
+    Args:
+        recipe: the name of a learned method.
+        pictures: a folder of pictures, which need no labels, or a Brown (PhotoTour) folder.
+        output: the `.safetensors` file to write. Until then, the state is kept beside it.
+        minutes: the whole budget. Preparing the pictures comes on top.
+        piece: stop after this many minutes of the budget.
+        start: weights to begin with: a file, or the name of a network that ships.
+        teacher: a descriptor, as a file or a name. The tienets learn to imitate it; pair-scoring networks
+            take their hard negatives from it, and frame networks their loss.
+        inverted: the share of pairs with one patch in inverted contrast, as between sensors or stains.
+        scenes: how many windows to cut from the pictures, at about 10 MB each. The default suits the budget.
+        licence, credit: for the weights' record: their terms, and whose the pictures are.
+        device: "cpu", "cuda", or "auto" for a GPU if there is one.
+        report: takes each line of progress, and the name of each picture that is skipped.
+    """
+    require_torch("training")
+    import torch
+
+    from tiepoint.training import checkpoint
+    from tiepoint.training.brown import brown_data, is_brown
+    from tiepoint.training.photographs import photograph_data
+    from tiepoint.training.recipes import RECIPES
+    from tiepoint.training.trainer import Trainer
+
+    check_name("recipe", recipe, RECIPES)
+    check_range("minutes", minutes, 0, above=True)
+    check_range("piece", minutes if piece is None else piece, 0, above=True)
+    check_count("seed", seed, 0)
+    check_output(output, [SUFFIX], [start, teacher])
+    chosen, folder, output = RECIPES[recipe], Path(pictures), Path(output)
+    if inverted is not None:
+        check_range("inverted", inverted, 0, 1)
+        chosen = replace(chosen, hardship=replace(chosen.hardship, inverted=inverted))
+    if teacher and not (chosen.teacher or recipe.startswith("tienet")):
+        raise TiepointError(f"the recipe {recipe} has no use for a teacher")
+    if not folder.is_dir():
+        raise TiepointError(f"{quoted(folder)} is not a folder")
+    where = torch.device(_device(device, torch.cuda.is_available()))
+    if scenes is None:
+        fewest, most = _SCENES[where.type]
+        scenes = min(max(round(minutes * _SCENES_A_MINUTE[where.type]), fewest), most)
+    check_count("scenes", scenes, 2)
+    first = load_model(start, chosen.role) if start else None
+    guide = load_model(teacher or chosen.teacher, "descriptor") if teacher or chosen.teacher else None
+    origins = {"start": first and first.name, "teacher": guide and guide.name, "seed": seed}
+    settings: dict[str, Any] = origins | {
+        "recipe": recipe,
+        "pictures": os.fspath(folder.resolve()),
+        "minutes": minutes,
+        "inverted": chosen.hardship.inverted,
+    }
+    saved = output.with_name(output.name + ".checkpoint")
+
+    with torch_threads(), torch.random.fork_rng([where] if where.type == "cuda" else []):
+        torch.manual_seed(seed)
+        trainer = Trainer(chosen, 60 * minutes, where, first, guide)
+        if saved.exists():
+            checkpoint.resume(trainer, settings, saved)
+            report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
+        report(f"preparing pairs on {thread_count()} threads")
+        if is_brown(folder):
+            data = brown_data(folder, scenes, where, seed)
+        else:
+            data = photograph_data(folder, scenes, where, seed, report)
+        error = trainer.validate(data)[0]
+        report(f"{len(data.training):,} pairs; held-out FPR95 {error:.2%}")
+        torch.manual_seed(seed + trainer.steps + 1)  # a later piece must not repeat an earlier one's batches
+        end = trainer.budget if piece is None else min(trainer.spent + 60 * piece, trainer.budget)
+        while trainer.spent < end:
+            loss = trainer.run(data, min(trainer.spent + _CHECKPOINT_SECONDS, end))
+            checkpoint.save(trainer, settings, saved)
+            error = trainer.validate(data)[0]
+            clock = f"{trainer.spent / 60:.1f} of {minutes:g} minutes"
+            report(f"{clock}, {trainer.steps:,} steps: loss {loss:.3f}, held-out FPR95 {error:.2%}")
+        finished = trainer.spent >= trainer.budget
+        if finished:
+            hardware = torch.cuda.get_device_name() if where.type == "cuda" else "CPU"
+            record = {
+                "licence": licence,
+                "training": origins | {"device": hardware},
+                "data": {"credit": credit},
+            }
+            write_weights(trainer.weights(recipe, data, record), output)
+            saved.unlink()
+    return Training(finished, output if finished else saved, trainer.spent / 60, trainer.steps, error)
+
+
+def _device(name: str, has_gpu: bool) -> str:
+    check_name("device", name, ["auto", "cpu", "cuda"])
+    if name == "cuda" and not has_gpu:
+        raise TiepointError("PyTorch finds no CUDA device; train with the device 'cpu'")
+    return "cuda" if has_gpu and name != "cpu" else "cpu"
