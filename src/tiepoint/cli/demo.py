@@ -11,7 +11,7 @@ from tiepoint.cli.match import BULKY_FIELDS
 
 
 def demo(
-    outputs: options.Outputs = None, threads: options.Threads = None, as_json: options.Json = False
+    outputs: options.PairOutputs = None, threads: options.Threads = None, as_json: options.Json = False
 ) -> None:
     """Match a sample stereo pair and check it against the truth.
 
@@ -28,7 +28,7 @@ def demo(
             "the demo's photographs need scikit-image: pip install 'tiepoint[demo]'"
         ) from None
     outputs = outputs or ["demo.png"]
-    options.begin(outputs, [], threads)
+    options.begin(outputs, [], threads, report=True)
     left, right, disparities = stereo_motorcycle()
     found = tp.match(left, right)
     options.write(found, outputs, (left, right))

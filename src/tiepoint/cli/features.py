@@ -10,11 +10,14 @@ from tiepoint.cli import options
 
 
 def features(
-    image: Annotated[str, typer.Argument(metavar="IMAGE", help="JPEG, PNG, TIFF, WebP, BMP or PNM.")],
+    image: Annotated[str, typer.Argument(metavar="IMAGE", help="JPEG, PNG, TIFF, WebP, BMP, PNM or HEIC.")],
     outputs: options.Outputs = None,
     method: options.Method = "dog+tienet",
     max_features: options.MaxFeatures = 8000,
     mask: Annotated[str | None, typer.Option(metavar="IMAGE", help="Ignore where this is black.")] = None,
+    band: options.Band = None,
+    page: options.Page = 0,
+    nodata: options.Nodata = None,
     spread: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="From 0, the strongest anywhere, to 1, evenly spread."),
@@ -29,7 +32,8 @@ def features(
     from tiepoint.report.words import counted
 
     options.begin(outputs, [image, mask], threads)
-    pixels, spread = tp.read_image(image), SPREAD if spread is None else spread
+    pixels = tp.read_image(image, band=band, page=page, nodata=nodata)
+    spread = SPREAD if spread is None else spread
     found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
     options.write(found, outputs, pixels)
     if as_json:

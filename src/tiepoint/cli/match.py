@@ -16,7 +16,7 @@ _SIDE = "An image, or an .npz file from 'tiepoint features'."
 def match(
     a: Annotated[str, typer.Argument(metavar="A", help=_SIDE)],
     b: Annotated[str, typer.Argument(metavar="B", help="Likewise. Matrices map A to B.")],
-    outputs: options.Outputs = None,
+    outputs: options.PairOutputs = None,
     model: Annotated[
         str,
         typer.Option(
@@ -37,6 +37,15 @@ def match(
     ] = None,
     mask_a: Annotated[str | None, typer.Option(metavar="IMAGE", help="Ignore A where this is black.")] = None,
     mask_b: Annotated[str | None, typer.Option(metavar="IMAGE", help="Ignore B where this is black.")] = None,
+    bands: Annotated[
+        list[int] | None,
+        typer.Option("--band", metavar="N", help="Find features in this band alone, from 0. Once, or twice."),
+    ] = None,
+    pages: Annotated[
+        list[int] | None,
+        typer.Option("--page", metavar="N", help="Which image of a multi-page TIFF, from 0. Once, or twice."),
+    ] = None,
+    nodata: options.Nodata = None,
     threshold: Annotated[
         float | None,
         typer.Option(metavar="PIXELS", help="An inlier's largest error.  [default: from the noise]"),
@@ -62,9 +71,12 @@ def match(
     from tiepoint.formats.text import record
     from tiepoint.report.words import summary
 
-    options.begin(outputs, [a, b, mask_a, mask_b, *(cameras or ())], threads)
+    options.begin(outputs, [a, b, mask_a, mask_b, *(cameras or ())], threads, report=True)
     intrinsics = _read_cameras(cameras, a, b) if cameras else None
-    sides = run(_read_side, [a, b])
+    choices = zip(
+        (a, b), _for_each("--band", bands or [None]), _for_each("--page", pages or [0]), strict=True
+    )
+    sides = run(lambda choice: _read_side(*choice, nodata), list(choices))
     found = tp.match(
         *sides,
         method=method,
@@ -79,14 +91,24 @@ def match(
         seed=seed,
         device=device,
     )
-    options.write(found, outputs, sides)
+    options.write(found, outputs, sides, intrinsics)
     typer.echo(json.dumps(record(found, omit=BULKY_FIELDS)) if as_json else summary(found))
     raise typer.Exit(0 if found else 1)
 
 
-def _read_side(path: str) -> Any:
+def _for_each(option: str, given: list[Any]) -> tuple[Any, Any]:
+    if len(given) > 2:
+        raise tp.TiepointError(f"give {option} once for both images or once for each, not {len(given)} times")
+    return given[0], given[-1]
+
+
+def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
+    from tiepoint.formats.rasters import is_huge_tiff
+
     if not path.lower().endswith(".npz"):
-        return tp.read_image(path)
+        if (band, page, nodata) == (None, 0, None) and is_huge_tiff(path):
+            return path  # the library reads it in windows
+        return tp.read_image(path, band=band, page=page, nodata=nodata)
     if not isinstance(saved := tp.load(path), tp.Features):
         raise tp.TiepointError(f"{path!r} holds a {type(saved).__name__}, not features")
     return saved
@@ -95,6 +117,5 @@ def _read_side(path: str) -> Any:
 def _read_cameras(given: list[str], a: str, b: str) -> Any:
     from tiepoint.formats.cameras import parse_camera
 
-    if len(given) > 2:
-        raise tp.TiepointError(f"give --camera once for both images or once for each, not {len(given)} times")
-    return parse_camera(given[0], a), parse_camera(given[-1], b)
+    first, second = _for_each("--camera", given)
+    return parse_camera(first, a), parse_camera(second, b)

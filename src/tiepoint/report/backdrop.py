@@ -1,14 +1,22 @@
 """What marks are drawn on."""
 
+from typing import TypeAlias
+
+import numpy as np
+
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.images import as_image
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.rasters import Raster, open_raster
+
+PLAIN = 128  # the grey that stands for no picture
+Backdrop: TypeAlias = ImageLike | Features | Keypoints
 
 
-def backdrop(source: ImageLike | Features) -> tuple[Image | None, tuple[int, int]]:
-    """An image and its size. Features have only a size, or at least the extent of their keypoints."""
-    if not isinstance(source, Features):
-        image = as_image(source)
-        return image, image.size
-    width, height = source.size or source.keypoints.xy.max(axis=0, initial=0) + 2
-    return None, (int(width), int(height))
+def backdrop(source: Backdrop) -> Raster:
+    """An image. Features have only a size, or at least the extent of their keypoints, and so are plain."""
+    if not isinstance(source, (Features, Keypoints)):
+        return open_raster(source)
+    size, keypoints = (source.size, source.keypoints) if isinstance(source, Features) else (None, source)
+    width, height = size or keypoints.xy.max(axis=0, initial=0) + 2
+    return open_raster(Image(np.broadcast_to(np.uint8(PLAIN), (int(height), int(width)))))

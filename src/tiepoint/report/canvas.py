@@ -12,10 +12,11 @@ from PIL import ImageDraw, ImageFont
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.image import Image
+from tiepoint.formats.rasters import Raster
+from tiepoint.report.backdrop import PLAIN
+from tiepoint.report.preview import Preview
 
 INK = (24, 24, 28)
-_NO_DATA = 128
-_CLIPPED_PERCENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,13 @@ class Canvas:
         width = max(panels[-1].left + panels[-1].shown[0], least_width)
         self.pixels = np.full((max(panel.shown[1] for panel in panels), width, 3), 255, np.uint8)
 
-    def show(self, panel: Panel, image: Image | None, brightness: float) -> None:
-        """Puts an image in its panel, dimmed so that marks stand out. Without one, the panel is grey."""
+    def show(self, panel: Panel, image: Image | Raster, brightness: float) -> None:
+        """Puts an image in its panel, dimmed so that marks stand out. Where it has no data, it is grey."""
+        picture = Preview.shown(image, panel.shown).picture
+        ground = PIL.Image.new("RGB", panel.shown, (PLAIN,) * 3)
+        ground.paste(picture, mask=picture if picture.mode == "RGBA" else None)
         area = self.pixels[: panel.shown[1], panel.left : panel.left + panel.shown[0]]
-        if image is None:
-            area[...] = _NO_DATA * brightness
-            return
-        # A huge image is thinned first, to no less than four pixels for each one shown.
-        step = max(int(0.25 / panel.zoom.max()), 1)
-        picture = PIL.Image.fromarray(_eight_bits(np.atleast_3d(image.pixels)[::step, ::step]))
-        box = 0, 0, panel.size[0] / step, panel.size[1] / step
-        picture = picture.resize(panel.shown, PIL.Image.Resampling.BICUBIC, box, reducing_gap=2)
-        area[...] = np.atleast_3d(np.asarray(picture.point(lambda value: round(value * brightness))))
+        area[...] = np.asarray(ground.point(lambda value: round(value * brightness)))
 
     def stroke(self, paths: np.ndarray, colours: ArrayLike, width: float, opacity: float = 1) -> None:
         """Draws (N, K, 2) polylines with round ends, in one colour or one each."""
@@ -90,29 +86,6 @@ class Canvas:
             ImageDraw.Draw(strip).text(position, line, INK, font, anchor="lm")
         self.pixels = np.concatenate([self.pixels, np.asarray(strip)])
         return symbols
-
-
-def _eight_bits(pixels: np.ndarray) -> np.ndarray:
-    """Grey or RGB bytes. Other depths are stretched, and transparent or NaN pixels turn grey."""
-    bands = 3 if pixels.shape[2] >= 3 else 1
-    if pixels.dtype != np.uint8 or pixels.shape[2] > bands:
-        step = math.isqrt(pixels.size // 500_000) + 1
-        sample = pixels[::step, ::step]
-        values = sample[_visible(sample, bands)][:, :bands].astype(np.float64)
-        low, high = 0.0, 255.0
-        if pixels.dtype != np.uint8 and values.size:
-            low, high = np.percentile(values, (_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT))
-
-        def convert(strip: np.ndarray) -> np.ndarray:
-            levels = ((strip[..., :bands].astype(np.float64) - low) * (255 / (high - low or 1))).clip(0, 255)
-            return np.where(_visible(strip, bands)[..., None], levels, _NO_DATA).astype(np.uint8)
-
-        pixels = np.concatenate([convert(pixels[top : top + 32]) for top in range(0, len(pixels), 32)])
-    return pixels[..., 0] if bands == 1 else pixels
-
-
-def _visible(pixels: np.ndarray, bands: int) -> np.ndarray:
-    return np.isfinite(pixels).all(axis=2) & (pixels[..., bands:] > 0).all(axis=2)
 
 
 @kernel

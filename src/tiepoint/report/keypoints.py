@@ -4,10 +4,9 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
-from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.report import marks
-from tiepoint.report.backdrop import backdrop
+from tiepoint.report.backdrop import Backdrop, backdrop
 from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted
 
@@ -15,7 +14,7 @@ _LONGEST_SIDES = 1200, 2000
 _RADIUS = 2  # in σ: a little beyond the edge of a blob, which lies at √2 σ
 
 
-def draw_keypoints(image: ImageLike | Features, keypoints: Keypoints | Features) -> np.ndarray:
+def draw_keypoints(image: Backdrop, keypoints: Keypoints | Features) -> np.ndarray:
     """An image with its keypoints, as (H, W, 3) uint8 RGB with a caption.
 
     Each frame is an ellipse of radius 2σ with a spoke along its first axis, from yellow for the strongest
@@ -25,7 +24,8 @@ def draw_keypoints(image: ImageLike | Features, keypoints: Keypoints | Features)
         keypoints = keypoints.keypoints
     if not isinstance(keypoints, Keypoints):
         raise TiepointError(f"keypoints must be Keypoints or Features, not {type(keypoints).__name__}")
-    pixels, size = backdrop(image)
+    pixels = backdrop(image)
+    size = pixels.size
     longest = int(np.clip(1.3 * max(size), *_LONGEST_SIDES))
     panel = Panel.scaled(size, longest / max(size))
     canvas = Canvas([panel], longest // 2)

@@ -3,13 +3,13 @@
 import numpy as np
 
 # Light on any photograph, and apart from the outliers' red also for colour-blind readers.
-_RAMP = np.array([(255, 232, 60), (120, 240, 110), (40, 225, 235), (110, 160, 255)])
+RAMP = np.array([(255, 232, 60), (120, 240, 110), (40, 225, 235), (110, 160, 255)])
 RED = (255, 60, 50)
 
 
 def ramp(shares: np.ndarray) -> np.ndarray:
     """(N, 3) colours from yellow at 0 through green and cyan to blue at 1."""
-    return np.stack([np.interp(shares, np.linspace(0, 1, len(_RAMP)), band) for band in _RAMP.T], axis=1)
+    return np.stack([np.interp(shares, np.linspace(0, 1, len(RAMP)), band) for band in RAMP.T], axis=1)
 
 
 def ranks(values: np.ndarray) -> np.ndarray:

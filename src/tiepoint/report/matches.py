@@ -3,11 +3,9 @@
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
-from tiepoint.core.image import ImageLike
 from tiepoint.report import marks
-from tiepoint.report.backdrop import backdrop
+from tiepoint.report.backdrop import Backdrop, backdrop
 from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted, verdict
 
@@ -16,7 +14,7 @@ _TALLEST = 1600
 _MOST_LINES = 48
 
 
-def draw_matches(a: ImageLike | Features, b: ImageLike | Features, geometry: Geometry) -> np.ndarray:
+def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
     """The two images side by side, as (H, W, 3) uint8 RGB with a caption.
 
     Each inlier is a dot of the same colour in both, and lines join up to 48 well-spread ones. The other
@@ -24,8 +22,8 @@ def draw_matches(a: ImageLike | Features, b: ImageLike | Features, geometry: Geo
     """
     if not isinstance(geometry, Geometry):
         raise TiepointError(f"geometry must be a Geometry, not {type(geometry).__name__}")
-    (image_a, size_a), (image_b, size_b) = backdrop(a), backdrop(b)
-    left, right = _side_by_side(size_a, size_b)
+    image_a, image_b = backdrop(a), backdrop(b)
+    left, right = _side_by_side(image_a.size, image_b.size)
     canvas = Canvas([left, right], _WIDTHS[0] // 2)
     canvas.show(left, image_a, 0.8)
     canvas.show(right, image_b, 0.8)
@@ -35,7 +33,8 @@ def draw_matches(a: ImageLike | Features, b: ImageLike | Features, geometry: Geo
     unit = max(canvas.pixels.shape) / 1400
     # Marks shrink as they crowd, so that they never hide the photographs.
     dot = unit * np.clip(32 / max(len(geometry.inliers), 1) ** 0.3, 2.2, 9)
-    outliers = _outliers(geometry, left, right)
+    wrong_a, wrong_b = rejected(geometry)
+    outliers = np.concatenate([left.place(wrong_a), right.place(wrong_b)])
     canvas.outlined(
         marks.crosses(outliers, 0.45 * dot + 0.5 * unit), marks.RED, max(0.22 * dot, 1.1), 0.3 * unit
     )
@@ -70,9 +69,9 @@ def _side_by_side(size_a: tuple[int, int], size_b: tuple[int, int]) -> tuple[Pan
     return left, Panel.scaled(size_b, height / size_b[1], left.shown[0] + round(width / 150))
 
 
-def _outliers(geometry: Geometry, left: Panel, right: Panel) -> np.ndarray:
+def rejected(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     """Both ends of each rejected match. A result of `estimate` does not know them."""
     if geometry.matches is None or geometry.keypoints_a is None or geometry.keypoints_b is None:
-        return np.empty((0, 2))
+        return np.empty((0, 2)), np.empty((0, 2))
     i, j = geometry.matches[~geometry.inliers].T
-    return np.concatenate([left.place(geometry.keypoints_a.xy[i]), right.place(geometry.keypoints_b.xy[j])])
+    return geometry.keypoints_a.xy[i], geometry.keypoints_b.xy[j]

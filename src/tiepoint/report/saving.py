@@ -1,7 +1,8 @@
 """Saving a result in the format that a file's extension names."""
 
+import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,30 +17,45 @@ from tiepoint.formats.text import write_csv, write_json
 from tiepoint.report.keypoints import draw_keypoints
 from tiepoint.report.matches import draw_matches
 
+if TYPE_CHECKING:
+    from tiepoint.tasks.align.alignment import Alignment
+    from tiepoint.tasks.stitching.panorama import Panorama
+
 _WRITERS = {".npz": write_archive, ".json": write_json, ".csv": write_csv}
+PAGE = ".html"
 SUFFIXES = (*PICTURE_SUFFIXES, *_WRITERS)
 
 
 def save(
-    result: Features | Geometry | np.ndarray,
+    result: "Features | Geometry | Alignment | Panorama | np.ndarray",
     path: PathLike,
     *,
-    images: ImageLike | Sequence[ImageLike | Features] = (),
+    images: ImageLike | Sequence[ImageLike | Features | int] = (),
+    cameras: Any = None,
 ) -> None:
     """Writes a result as .npz (which `load` reads back), .json or .csv, or draws it as .png or .jpg.
 
+    A .html file is a report on a `Geometry`, an alignment or a panorama: one page that needs no other file.
     The file appears whole or not at all.
 
     Args:
         result: `Features`, a `Geometry`, or a picture from `draw_matches` or `draw_keypoints`.
-        images: to draw on: the features' image, or the geometry's two. They are never overwritten.
+        images: those that the result came from, in the same order. They are never overwritten.
+        cameras: those that `match` was given, so that a report measures residuals as it did.
     """
-    if not isinstance(result, (Features, Geometry, np.ndarray)):
-        raise TiepointError(
-            f"only Features, a Geometry or a picture can be saved, not {type(result).__name__}"
-        )
     sources: list[Any] = list(images) if isinstance(images, (tuple, list)) else [images]
     files = [source.name if isinstance(source, Image) else source for source in sources]
+    if isinstance(path, (str, os.PathLike)) and suffix_of(path) == PAGE:
+        from tiepoint.report.page.writing import write_page
+
+        check_output(path, (PAGE,), files)
+        write_page(result, path, sources, cameras)
+        return
+    if not isinstance(result, (Features, Geometry, np.ndarray)):
+        raise TiepointError(
+            f"only Features, a Geometry or a picture can be saved, not {type(result).__name__}; "
+            f"an alignment or a panorama can have a {PAGE} report"
+        )
     check_output(path, PICTURE_SUFFIXES if isinstance(result, np.ndarray) else SUFFIXES, files)
     if isinstance(result, np.ndarray):
         write_picture(result, path)

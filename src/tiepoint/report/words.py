@@ -14,10 +14,18 @@ def verdict(geometry: Geometry) -> str:
     """The model and its error, or why there is none, in one line."""
     if not geometry:
         return f"No geometry: {geometry.reason}"
+    return f"{model_name(str(geometry.model))}, {scene_name(geometry)}, rms {geometry.rms:.2f} px"
+
+
+def model_name(model: str) -> str:
+    """A model as the start of a sentence."""
     name = {"fundamental": "fundamental matrix", "essential": "essential matrix", "affine": "affine map"}
-    scene = "pure rotation" if geometry.scene == "rotation" else f"{geometry.scene} scene"
-    model = str(geometry.model)
-    return f"{name.get(model, model).capitalize()}, {scene}, rms {geometry.rms:.2f} px"
+    return name.get(model, model).capitalize()
+
+
+def scene_name(geometry: Geometry) -> str:
+    """Such as "planar scene"."""
+    return "pure rotation" if geometry.scene == "rotation" else f"{geometry.scene} scene"
 
 
 def summary(geometry: Geometry) -> str:

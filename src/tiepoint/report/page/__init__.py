@@ -1,0 +1,1 @@
+"""Reports: one HTML page that holds its own pictures, style and script."""

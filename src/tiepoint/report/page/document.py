@@ -1,0 +1,131 @@
+"""A page under construction. Text goes in as text: only `tag` makes markup."""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from tiepoint import __version__
+from tiepoint.report.preview import data_address
+
+LONGEST = 3000  # pixels along a side of an embedded image
+
+
+class Markup(str):
+    """HTML that `tag` made, as opposed to text."""
+
+
+def tag(name: str, /, *children: str, **attributes: object) -> Markup:
+    """An element. In an attribute's name, an underscore stands for a hyphen, or at the end for nothing."""
+    listed = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"'
+        for key, value in attributes.items()
+    )
+    inner = "".join(child if isinstance(child, Markup) else html.escape(child) for child in children)
+    return Markup(f"<{name}{listed}>" + ("" if name in ("img", "meta", "input") else f"{inner}</{name}>"))
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> Markup:
+    """A table whose first `words` columns are text, and the rest numbers."""
+
+    def line(cells: Sequence[str], kind: str) -> Markup:
+        return tag(
+            "tr", *(tag(kind, x, class_="word" if k < words else "number") for k, x in enumerate(cells))
+        )
+
+    body = tag("tbody", *(line(row, "td") for row in rows))
+    return tag("div", tag("table", tag("thead", line(head, "th")), body), class_="table", tabindex=0)
+
+
+def short_names(names: Sequence[str], unnamed: Sequence[str]) -> list[str]:
+    """Files by as few of their last folders as tell them apart, since a page is made to be sent on."""
+    parts = [Path(name).absolute().parts if name else (x,) for name, x in zip(names, unnamed, strict=True)]
+    depth = 1
+    while len({part[-depth:] for part in parts}) < len(set(parts)):
+        depth += 1
+    return ["/".join(part[-depth:]) for part in parts]
+
+
+class Page:
+    """A heading, figures at a glance, and sections. The script draws each pane from its description."""
+
+    def __init__(self, kind: str, title: str, verdict: str, found: bool) -> None:
+        self._title = f"{kind}: {title}"
+        self._head = [
+            tag("p", kind, class_="kind"),
+            tag("h1", title),
+            tag("p", verdict, class_="verdict " + ("found" if found else "failed")),
+        ]
+        self._sections: list[Markup] = []
+        self._pictures: list[Markup] = []
+        self._panes: list[dict[str, Any]] = []
+
+    def figures(self, *entries: tuple[str, str, str]) -> None:
+        """Adds the headline figures, each as a label, a value and a remark."""
+        cards = (tag("div", tag("dt", a), tag("dd", b), tag("dd", c, class_="remark")) for a, b, c in entries)
+        self._head.append(tag("dl", *cards, class_="figures"))
+
+    def section(self, title: str, note: str, *content: Markup) -> None:
+        """Adds a part of the page."""
+        heading = tag("div", tag("h2", title), tag("p", note), class_="heading")
+        self._sections.append(tag("section", heading, *content, id=title.lower().replace(" ", "-")))
+
+    def layer(
+        self, picture: PIL.Image.Image, size: Sequence[float], corner: Sequence[float] = (0, 0)
+    ) -> dict[str, Any]:
+        """Embeds a picture, for any number of panes to show at `size`, with its top left edge at `corner`."""
+        self._pictures.append(tag("img", src=data_address(picture), alt=""))
+        return {"picture": len(self._pictures) - 1, "box": [*corner, *size]}
+
+    def pane(self, caption: str, size: Sequence[int], layer: dict[str, Any], **marks: Any) -> Markup:
+        """A zoomable view of an image of `size`. viewer.js lists the `marks` that it can draw."""
+        self._panes.append({"size": size, "layer": layer, **marks})
+        canvas = tag("canvas", tabindex=0, role="img", aria_label=caption, data_pane=len(self._panes) - 1)
+        shape = f"--aspect:{np.clip(size[0] / size[1], 0.4, 5):.4f}"
+        return tag("figure", tag("div", canvas, class_="view"), tag("figcaption", caption), style=shape)
+
+    def html(self) -> str:
+        """The whole document. Its policy forbids the network, and every script but its own."""
+        style, script = (
+            files(__package__).joinpath(name).read_text("utf-8") for name in ("style.css", "viewer.js")
+        )
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+        panes = json.dumps(self._panes, default=_listed, separators=(",", ":"), allow_nan=False)
+        head = tag(
+            "head",
+            tag("meta", charset="utf-8"),
+            tag("meta", http_equiv="Content-Security-Policy", content=policy),
+            tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+            tag("meta", name="generator", content=f"tiepoint {__version__}"),
+            tag("title", self._title),
+            tag("style", Markup(style)),
+        )
+        hint = "Every picture zooms: double-click it, pinch it, or click it and scroll. Drag to pan."
+        body = tag(
+            "body",
+            tag("header", *self._head, *[tag("p", hint, class_="hint")] * bool(self._panes)),
+            tag("noscript", "The pictures need JavaScript: open this file in a browser."),
+            tag("main", *self._sections),
+            tag("footer", f"Made by tiepoint {__version__}"),
+            tag("div", *self._pictures, id="pictures", hidden=""),
+            tag("script", Markup(panes.replace("<", "\\u003c")), type="application/json", id="panes"),
+            tag("script", Markup(script)),
+        )
+        return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def row(*content: Markup) -> Markup:
+    """Things side by side, or under each other on a narrow screen."""
+    return tag("div", *content, class_="row")
+
+
+def _listed(array: np.ndarray) -> Any:
+    return (np.round(array.astype(np.float64), 3) if array.dtype.kind == "f" else array).tolist()

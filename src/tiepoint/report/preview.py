@@ -1,0 +1,119 @@
+"""Any image as bytes for a screen."""
+
+import base64
+import io
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import PIL.Image
+
+from tiepoint.core.image import Image, ImageLike
+from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.windows import Pixels
+from tiepoint.imaging.intensity import read_grey
+from tiepoint.imaging.tones import Tones
+
+_CLIPPED_PERCENT = 0.1
+_SAMPLES = 250_000
+_STRIP = 256  # rows
+_QUALITY = 85
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A picture in mode L, RGB or RGBA that stands for an image of `size`, which may be larger."""
+
+    picture: PIL.Image.Image
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, source: ImageLike | Raster, longest: float, planes: np.ndarray | None = None) -> "Preview":
+        """With no side over `longest`. A huge file is read in strips."""
+        raster = open_raster(source)
+        return cls.shown(raster, fitted(raster.size, longest), planes)
+
+    @classmethod
+    def shown(
+        cls, source: ImageLike | Raster, shown: tuple[int, int], planes: np.ndarray | None = None
+    ) -> "Preview":
+        """At a given width and height. Of a stack, some `planes` are shown as bands: the first frame's."""
+        raster = open_raster(source)
+        width, height = raster.size
+        # Thinning comes first. An odd step keeps the middle pixel of each block, so nothing moves.
+        step = max(int(min(width / shown[0], height / shown[1]) / 1.5) - 1, 0) | 1
+        thinned = [
+            _thinned(raster.plane(k), step)
+            for k in (raster.frames()[0] if planes is None else planes).tolist()
+        ]
+        image = raster.image(thinned[0])
+        if len(thinned) > 1 and image.pixels.ndim == 2:
+            image = replace(image, pixels=np.dstack(thinned))
+        picture = eight_bits(image)
+        box = 0, 0, min(width / step, picture.width), min(height / step, picture.height)
+        return cls(picture.resize(shown, PIL.Image.Resampling.BICUBIC, box), raster.size)
+
+    def place(self, xy: np.ndarray) -> np.ndarray:
+        """Pixels of the image as pixels of the picture."""
+        return (xy + 0.5) * np.divide(self.picture.size, self.size) - 0.5
+
+
+def fitted(size: tuple[float, float], longest: float) -> tuple[int, int]:
+    """A size, shrunk if need be so that no side is over `longest`."""
+    zoom = min(longest / max(size), 1)
+    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
+
+
+def data_address(picture: PIL.Image.Image) -> str:
+    """A picture as a data: URL, which carries none of its file's metadata."""
+    kind, stream = "webp" if picture.mode == "RGBA" else "jpeg", io.BytesIO()
+    picture.save(stream, kind, quality=_QUALITY, method=0, icc_profile=None)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getbuffer()).decode()}"
+
+
+def eight_bits(image: Image) -> PIL.Image.Image:
+    """Grey or RGB, with alpha if some pixels have no data. Other depths than 8 bits are stretched.
+
+    An image that is not RGB, or that has a chosen band, appears as the grey in which features are found.
+    """
+    pixels = np.atleast_3d(image.pixels)
+    colour = image.bands in (3, 4) and image.band is None
+    if pixels.dtype == np.uint8 and pixels.shape[2] == (3 if colour else 1) and image.nodata is None:
+        return PIL.Image.fromarray(pixels if colour else pixels[..., 0])
+    fills, low, high = ((), 0.0, 255.0) if pixels.dtype == np.uint8 else _stretch(image, colour)
+    shown = np.empty((*pixels.shape[:2], 4), np.uint8)
+    for top in range(0, len(pixels), _STRIP):
+        rows = slice(top, top + _STRIP)
+        grey = _grey(image, rows)
+        values = pixels[rows, :, :3].astype(np.float32) if colour else grey[..., None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            shown[rows, :, :3] = ((values - low) * (255 / (high - low or 1)) + 0.5).clip(0, 255)
+        shown[rows, :, 3] = 255 * ~(np.isnan(grey) | np.isin(grey, fills))
+    picture = PIL.Image.fromarray(shown)
+    return picture.convert("RGB" if colour else "L") if shown[..., 3].all() else picture
+
+
+def _thinned(pixels: Pixels, step: int) -> np.ndarray:
+    if step == 1:
+        return pixels[:, :]
+    tops, middle = range(0, pixels.shape[0], _STRIP * step), np.s_[step // 2 :: step]
+    return np.concatenate([pixels[top : top + _STRIP * step, :][middle, middle].copy() for top in tops])
+
+
+def _grey(image: Image, rows: slice) -> np.ndarray:
+    read_grey(image, rows, grey := np.empty(image.pixels[rows].shape[:2], np.float32))
+    return grey
+
+
+def _stretch(image: Image, colour: bool) -> tuple[tuple[float, ...], float, float]:
+    """Any fill values, and the values that become black and white."""
+    step = math.isqrt(math.prod(image.size) // _SAMPLES) + 1
+    sample = replace(image, pixels=image.pixels[::step, ::step])
+    grey = _grey(sample, slice(None))
+    if np.isnan(grey).all():
+        return (), 0.0, 1.0
+    tones = Tones.of(grey, float(np.nanmin(grey)), float(np.nanmax(grey)))
+    known = ~(np.isnan(grey) | np.isin(grey, tones.fills))
+    values = (sample.pixels[known][:, :3] if colour else grey[known]).astype(np.float64)
+    low, high = np.percentile(values, (_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT)).clip(*tones.linear)
+    return tones.fills, float(low), float(high)
