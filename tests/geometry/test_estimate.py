@@ -15,11 +15,13 @@ from geometry.scenes import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
 from tiepoint.core.geometry import MODELS
 from tiepoint.geometry.errors import pixel_errors, pixel_matrix
 from tiepoint.geometry.estimate import refit
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER
 
 CAMERAS = (K, K)
 TRANSFORMS = {
@@ -229,9 +231,29 @@ def test_refit_trusts_the_precise_matches():
     )
 
 
-def test_refit_on_matches_that_disagree_is_false():
-    truth, rng = views(on_plane=1), np.random.default_rng(1)
+@pytest.mark.parametrize("on_plane", [0, 1])
+def test_refit_on_matches_that_disagree_is_false(on_plane):
+    truth, rng = views(on_plane=on_plane), np.random.default_rng(1)
     assert "too few" in refit(tp.estimate(truth.a, truth.b), scatter(rng, 50), scatter(rng, 50)).reason
+
+
+def test_each_kernel_has_one_signature():
+    truth = views(on_plane=0.7)
+    for model in ("auto", *MODELS):
+        found = pickle.loads(
+            pickle.dumps(tp.estimate(truth.a[::-1], truth.b[::-1], model=model, cameras=CAMERAS))
+        )
+        refit(found, found.points_a, np.asfortranarray(found.points_b, np.float32), cameras=CAMERAS)
+    assert [len(kernel.signatures) for kernel in (*TRANSFER[1:], *SAMPSON[1:])] == [1] * 6
+
+
+def test_false_matches_beside_their_epipolar_lines_do_not_bend_the_pose():
+    """As repeated windows give: a second, slightly different geometry with nearly the same inliers."""
+    truth = views(inliers=600, outliers=0, noise=0.05)
+    turn = Rotation.from_rotvec([0, 0, 0.002]).as_matrix()
+    moved = (truth.points[:200] * 1.5) @ (turn @ truth.rotation).T + truth.translation
+    truth.b[:200] = transfer(K, moved[:, :2] / moved[:, 2:])
+    assert turn_between(tp.estimate(truth.a, truth.b, cameras=CAMERAS).rotation, truth.rotation) < 0.015
 
 
 def test_the_pixel_matrix_of_an_essential_matrix():

@@ -99,7 +99,7 @@ def prepare(
     centre_a, radius_a = centre_and_radius(table[X : X + points_a.shape[1]])
     centre_b, radius_b = centre_and_radius(table[U : V + 1])
     unit = math.sqrt(radius_a * radius_b)
-    _condition(table, np.array([*centre_a, 0.0][:3] + [*centre_b]), 1 / unit)
+    _condition(table, np.array([*(*centre_a, 0.0)[:3], *centre_b]), 1 / unit)
     extents = _DIAGONALS_PER_RADIUS * radius_a, _DIAGONALS_PER_RADIUS * radius_b
     diagonal = max(extents) if sizes is None else float(np.hypot(*sizes.T).max())
     pixel = max(diagonal / _USUAL_DIAGONAL, _LEAST_TOLERANCE) / unit

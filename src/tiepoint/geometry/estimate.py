@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tiepoint.core.camera import as_cameras
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
-from tiepoint.core.geometry import EPIPOLAR_MODELS, MODELS, PLANAR_MODELS, Geometry
+from tiepoint.core.geometry import MODELS, PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
 from tiepoint.geometry import chance
 from tiepoint.geometry.algebra import unit
@@ -22,7 +22,7 @@ from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.refinement import Fit, assess, measure_noise, optimise, polish, search_threshold
-from tiepoint.geometry.scene import Scene, classify, find_scene, scene_of_plane
+from tiepoint.geometry.scene import Scene, classify, find_scene, scene_of_plane, settle
 
 ESTIMATORS = ("magsac", "ransac", "dlt")
 
@@ -94,7 +94,7 @@ def refit(
     sizes: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Geometry:
-    """An accepted geometry, fitted again to other matches of the same images, without a new search.
+    """An accepted geometry, fitted again to other matches of the same images, with no search beyond its vicinity.
 
     Matches that the geometry itself guided prove nothing, so the result keeps `found.significance`. It is
     false if too few of the new matches agree. `weights` are (N,) inverse variances, on any scale.
@@ -107,13 +107,15 @@ def refit(
     into_b = matches.from_pixels(1) if name in PLANAR_MODELS else matches.to_pixels(1).T
     matrix = model.project(into_b @ matrix @ matches.to_pixels(0))
     with np.errstate(all="ignore"):
-        start = problem.threshold or max(
-            search_threshold(model, matches, None), (found.threshold or 0) / matches.unit
-        )
-        fit = polish(optimise(model, matrix, matches, start), matches, problem.threshold)
+        start = max(search_threshold(model, matches, None), (found.threshold or 0) / matches.unit)
+        fit, scene = optimise(model, matrix, matches, problem.threshold or start), None
+        if name in PLANAR_MODELS:
+            fit = polish(fit, matches, problem.threshold)
+        else:
+            scene = settle(fit, matches, problem.threshold, problem.rig, problem.rng)
+            fit = scene.epipolar or fit
         if np.count_nonzero(fit.inliers) <= model.size:
             return Geometry.none(f"too few of the new matches fit the {name} model", len(matches))
-        scene = classify(fit, matches, problem.rig, problem.rng) if name in EPIPOLAR_MODELS else None
         return problem.result(fit, scene, found.significance)
 
 

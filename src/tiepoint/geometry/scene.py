@@ -25,6 +25,7 @@ from tiepoint.geometry.scoring import U, V, X, Y
 # Shares of the epipolar inliers. A plane with the first may have misled the search; one with the second
 # leaves it almost nothing else to go by.
 _DOMINANT, _NEARLY_ALL = 0.5, 0.85
+# Of the inliers at a caller's threshold, the share that a more precise fit must keep.
 _KEPT = 0.985
 # Lengths are in `Correspondences.pixel`. A match this near a plane, or a rotation, agrees with it.
 _PLANE_TOLERANCE, _ROTATION_TOLERANCE = 3.0, 1.0
@@ -66,8 +67,22 @@ def find_scene(
         epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
+    return settle(epipolar, matches, threshold, rig, rng, plane)
+
+
+def settle(
+    epipolar: Fit,
+    matches: Correspondences,
+    threshold: float | None,
+    rig: Rig | None,
+    rng: np.random.Generator,
+    plane: Fit | None = None,
+) -> Scene:
+    """Takes an epipolar fit that is about right to its best optimum, and classifies the scene."""
+    plane = plane or _plane_within(epipolar, matches, rng)
     # Without cameras, a plane leaves the epipole free to fit noise, which can outweigh a few matches off it.
-    if model is not FUNDAMENTAL or not plane or plane.inliers.sum() < _NEARLY_ALL * epipolar.inliers.sum():
+    on_plane = plane and plane.inliers.sum() >= _NEARLY_ALL * epipolar.inliers.sum()
+    if not (on_plane and epipolar.model is FUNDAMENTAL):
         sharper = explore(epipolar, matches, rng)
         # A caller's threshold says which matches are right, so their number must not be traded for precision.
         if threshold is None or sharper.inliers.sum() >= _KEPT * epipolar.inliers.sum():
@@ -102,14 +117,10 @@ def classify(
         if turn.inliers.sum() > _DOMINANT * plane.inliers.sum() and _explains(turn, epipolar, matches):
             return replace(scene, kind="rotation", rotation=rig.rotation_of(turn.matrix))
     if epipolar.model is not rig.essential:
-        start = search_threshold(rig.essential, matches, None)
-        guesses = [
-            rig.essential.project(epipolar.matrix),
-            *(rig.essentials_of(plane.matrix) if plane else []),
-        ]
-        epipolar = polish(
-            optimise(rig.essential, guesses, matches, max(start, epipolar.threshold)), matches, None
+        guesses = [rig.essential.project(epipolar.matrix)] + (
+            rig.essentials_of(plane.matrix) if plane else []
         )
+        epipolar = _essential_from(guesses, matches, epipolar.threshold, rig)
     inliers = matches.subset(epipolar.inliers)
     rotation, translation, _ = rig.pose(epipolar.matrix, inliers.table, epipolar.threshold)
     return replace(scene, rotation=rotation, translation=translation)
@@ -119,10 +130,14 @@ def scene_of_plane(plane: Fit, matches: Correspondences, rig: Rig | None, rng: n
     """The scene behind a planar transform that is to be returned whatever else the matches show."""
     if rig is None:
         return Scene("planar", None, plane)
-    start = max(search_threshold(rig.essential, matches, None), plane.threshold / 2)
-    epipolar = polish(optimise(rig.essential, rig.essentials_of(plane.matrix), matches, start), matches, None)
+    epipolar = _essential_from(rig.essentials_of(plane.matrix), matches, plane.threshold / 2, rig)
     scene = classify(epipolar, matches, rig, rng, plane)
     return replace(scene, kind="planar") if scene.kind == "general" else scene
+
+
+def _essential_from(guesses: list[np.ndarray], matches: Correspondences, threshold: float, rig: Rig) -> Fit:
+    threshold = max(threshold, search_threshold(rig.essential, matches, None))
+    return polish(optimise(rig.essential, guesses, matches, threshold), matches, None)
 
 
 def _best(*fits: Fit | None) -> Fit | None:
