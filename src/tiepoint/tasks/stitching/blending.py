@@ -1,0 +1,87 @@
+"""Multi-band blending (Burt and Adelson, "A multiresolution spline with application to image mosaics", 1983).
+
+Each band of frequencies crosses a seam over its own wavelength. The bands here are those of each image's
+difference from the mosaic, so images that agree are left exactly as they are. What they change is smooth,
+and becomes an offset that is added to the full-size pixels; the finest band is the seam's own soft edge.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.tasks.stitching.layers import Grid, Layer
+from tiepoint.tasks.stitching.sheets import Sheet, eroded
+
+_FADE = 6  # cells over which a confined offset dies away
+
+
+def blend(
+    layers: Sequence[Layer], colours: Sequence[np.ndarray], mosaic: Sheet, owners: Sheet, grid: Grid
+) -> list[np.ndarray]:
+    """For each layer, the (C, H, W) offsets that take it to the blend."""
+
+    def pyramid(number: int) -> list[Sheet]:
+        """From level 1 up: the differences, where they are known, and where the layer shows."""
+        layer, place = layers[number], layers[number].colours
+        own = owners.window(*place.box) == number + 1
+        known = layer.valid & ~own
+        levels = [
+            place.holding(
+                np.concatenate([(colours[number] - mosaic.window(*place.box)) * known, [known, own]])
+            )
+        ]
+        for _ in range(grid.levels):
+            levels.append(levels[-1].reduced())
+        return levels[1:]
+
+    pyramids = threads.run(pyramid, range(len(layers)))
+    covers = [grid.blank(level=level + 1) for level in range(grid.levels)]
+    for levels in pyramids:
+        for cover, sheet in zip(covers, levels, strict=True):
+            cover.add(sheet.holding(sheet.values[-1]))
+
+    def bands(levels: list[Sheet]) -> tuple[list[Sheet], Sheet]:
+        """A layer's weighted bands, coarsest first, and its finest difference."""
+        weighted, coarser = [], None
+        for cover, sheet in zip(covers[::-1], levels[::-1], strict=True):
+            share = sheet.values[-1] / np.maximum(cover.window(*sheet.box), 1e-30)
+            # Beyond the image's edge, its difference is taken to go on as it is nearby.
+            difference = sheet.values[:-2] * ((1 - share) / (sheet.values[-2] + 1e-4))
+            band = difference if coarser is None else difference - coarser.expanded(*sheet.box)
+            weighted.append(sheet.holding(band * share))
+            coarser = sheet.holding(difference)
+        assert coarser
+        return weighted, coarser
+
+    parts = threads.run(bands, pyramids)
+    total = None
+    for step, level in enumerate(range(grid.levels, 0, -1)):
+        finer = grid.blank(len(colours[0]), level=level)
+        if total is not None:
+            finer.values[:] = total.expanded(*finer.box)
+        for weighted, _ in parts:
+            finer.add(weighted[step])
+        total = finer
+
+    def offsets(number: int) -> np.ndarray:
+        finest = parts[number][1]
+        assert total
+        return finest.holding(total.window(*finest.box) - finest.values).expanded(*layers[number].colours.box)
+
+    return threads.run(offsets, range(len(layers)))
+
+
+def confined(offsets: Sequence[np.ndarray], layers: Sequence[Layer], grid: Grid) -> list[np.ndarray]:
+    """Offsets that fade out before they reach any pixel that one image alone shows."""
+    counts = grid.blank(dtype=np.int16)
+    for layer in layers:
+        counts.add(layer.colours.holding(layer.valid))
+    faded = []
+    for layer, values in zip(layers, offsets, strict=True):
+        inner, fade = eroded(counts.window(*layer.colours.box) != 1), np.zeros_like(layer.radii)
+        for _ in range(_FADE):
+            inner = eroded(inner)
+            fade += inner
+        faded.append(values * (fade / _FADE))
+    return faded

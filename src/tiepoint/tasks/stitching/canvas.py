@@ -1,0 +1,134 @@
+"""From a fit to a layout: the projection, and a canvas that holds every image and is not absurd."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.images import MAX_PIXELS
+from tiepoint.tasks.stitching.adjustment import Transfer
+from tiepoint.tasks.stitching.layout import Layout
+from tiepoint.tasks.stitching.motion import centring
+from tiepoint.tasks.stitching.straightening import face_on, level
+
+GROWTH = 25  # the canvas may have this many times the pixels of its images, more if they form a long chain
+_PLANAR, _CYLINDRICAL = math.radians(40), math.radians(35)  # from the middle; beyond, they stretch too much
+_WHOLE = 0.1  # pixels; shifts that are all this near whole numbers are whole, and need no resampling
+
+
+def lay_out(
+    fit: Transfer, members: Sequence[int], sizes: Sequence[tuple[int, int]], projection: str
+) -> Layout:
+    """The layout of all images, of which `members` are those of the fit."""
+    estimate, unit = fit.estimate, fit.ties.unit
+    into = centring(np.array(sizes)[members], unit)
+    into[:, :2] /= estimate.focals[:, None, None]
+    focals = dict(zip(members, (estimate.focals * unit).tolist(), strict=True)) if estimate.rotating else {}
+
+    def placed(matrices: np.ndarray, projection: str, scale: float = 1.0) -> Layout:
+        transforms = dict(zip(members, matrices, strict=True))
+        return Layout(
+            model=estimate.model,
+            projection=projection,
+            size=(1, 1),
+            sizes=tuple(sizes),
+            transforms=tuple(map(transforms.get, range(len(sizes)))),
+            focals=tuple(map(focals.get, range(len(sizes)))),
+            distortion=estimate.k,
+            scale=scale,
+        )
+
+    if not estimate.rotating:
+        matrices = np.diag([unit, unit, 1]) @ face_on(estimate.matrices) @ estimate.matrices @ into
+        matrices /= np.abs(matrices[:, 2:, 2:])
+        matrices[:, :2] -= matrices[0, :2, 2:] * matrices[:, 2:]  # the first image keeps its pixel grid
+        if estimate.model == "translation":
+            matrices[:, :2, :2] = np.eye(2)
+            if np.abs(matrices - matrices.round()).max() < _WHOLE:
+                matrices = matrices.round()
+        return _fitted(placed(matrices, "planar"), "if the camera turned, use the spherical projection")
+
+    rays, scale = (
+        level(estimate.matrices) @ estimate.matrices @ into,
+        float(np.median(estimate.focals)) * unit,
+    )
+    sphere = placed(rays, "spherical", scale)
+    left, top, right, bottom = _hull(sphere) / scale
+    if projection == "auto":
+        across, down = max(-left, right), max(-top, bottom)
+        projection = (
+            "planar" if max(across, down) < _PLANAR else "cylindrical" if down < _CYLINDRICAL else "spherical"
+        )
+    width, height = min(right - left, 2 * math.pi) * scale, (bottom - top) * scale
+    advice = f"the spherical projection needs {width:,.0f} × {height:,.0f}"
+    if projection == "planar":
+        rays = np.diag([scale, scale, 1]) @ rays
+    return _fitted(
+        placed(rays, projection, scale), advice if projection != "spherical" else "reduce the images"
+    )
+
+
+def bounds(layout: Layout, index: int) -> np.ndarray:
+    """Left, top, right and bottom of one image. It may hang over the edge of a canvas that wraps."""
+    x, y = layout.outline(index).T
+    if layout.projection == "planar":
+        return np.array([x.min(), y.min(), x.max(), y.max()])
+    turn = 2 * math.pi * layout.scale
+    x = np.unwrap(np.append(x, x[0]), period=turn)
+    if abs(x[-1] - x[0]) < turn / 2:
+        middle = (x.min() + x.max()) / 2 - layout.origin[0]
+        x -= round(middle / turn) * turn
+        return np.array([x.min(), y.min(), x.max(), y.max()])
+    # The outline winds around a pole.
+    pole = math.copysign(
+        turn / 4 if layout.projection == "spherical" else math.inf, y.mean() - layout.origin[1]
+    )
+    y = np.append(y, layout.origin[1] + pole)
+    return np.array([layout.origin[0] - turn / 2, y.min(), layout.origin[0] + turn / 2, y.max()])
+
+
+def check_canvas(layout: Layout, width: float, height: float, advice: str) -> None:
+    """Refuses a canvas that is out of all proportion to its images."""
+    pixels = sum(math.prod(layout.sizes[index]) for index in layout.placed)
+    limit = min(max(GROWTH, len(layout.placed)) * pixels, MAX_PIXELS)
+    if not width * height <= limit:
+        size = f"{width:,.0f} × {height:,.0f} pixels"
+        if not math.isfinite(width * height):
+            edge = "horizon" if layout.projection == "planar" else "pole"
+            size = f"of infinite size (an image reaches its {edge})"
+        raise TiepointError(
+            f"the {layout.projection} canvas would be {size}, over the limit of {limit:,} pixels; {advice}"
+        )
+
+
+def _hull(layout: Layout) -> np.ndarray:
+    boxes = np.array([bounds(layout, index) for index in layout.placed])
+    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
+def _fitted(layout: Layout, advice: str) -> Layout:
+    """The layout on the canvas whose pixel centres just span its images."""
+    left, top, right, bottom = _hull(layout)
+    turn = 2 * math.pi * layout.scale
+    wraps = layout.projection != "planar" and right - left >= turn - 1
+    check_canvas(layout, turn if wraps else right - left, bottom - top, advice)
+    if wraps:
+        width = 2 * round(turn / 2)
+        layout = replace(layout, scale=width / (2 * math.pi), wraps=True)
+        left, right, (_, top, _, bottom) = -width / 2 - 0.5, width / 2 - 0.5, _hull(layout)
+    x, y = -math.ceil(left), -math.ceil(top)
+    size = (math.ceil(right) + x, math.ceil(bottom) + y)
+    return cropped(layout, -x, -y, size)
+
+
+def cropped(layout: Layout, left: int, top: int, size: tuple[int, int]) -> Layout:
+    """The layout on a window of its canvas."""
+    transforms = layout.transforms
+    if layout.projection == "planar":
+        shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
+        transforms = tuple(None if matrix is None else shift @ matrix for matrix in transforms)
+    origin = (layout.origin[0] - left, layout.origin[1] - top)
+    wraps = layout.wraps and size[0] == round(2 * math.pi * layout.scale)
+    return replace(layout, size=size, transforms=transforms, origin=origin, wraps=wraps)

@@ -1,0 +1,26 @@
+"""Images as nodes, and their overlaps as edges."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+
+def label_groups(count: int, edges: Iterable[tuple[int, int]]) -> np.ndarray:
+    """For each node, the lowest node that it is connected to."""
+    labels = np.arange(count)
+    for a, b in edges:
+        if labels[a] != labels[b]:
+            labels[labels == max(labels[a], labels[b])] = min(labels[a], labels[b])
+    return labels
+
+
+def strongest_tree(
+    ends: np.ndarray, strengths: Sequence[float] | np.ndarray, root: int
+) -> list[tuple[int, bool]]:
+    """Prim's spanning tree of (P, 2) edges: each edge in turn, and whether its second end is the new one."""
+    reached, steps = np.arange(ends.max() + 1) == root, []
+    while (leaving := reached[ends[:, 0]] != reached[ends[:, 1]]).any():
+        edge = int(np.where(leaving, strengths, -np.inf).argmax())
+        steps.append((edge, bool(reached[ends[edge, 0]])))
+        reached[ends[edge]] = True
+    return steps

@@ -1,0 +1,97 @@
+"""Each image on a coarse grid over the canvas, where exposure, seams and blending are decided.
+
+The grid takes point samples. Images that agree then agree exactly, and are left as they are, while a seam
+still sees the finest detail that it would cut.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tiepoint.compute.buffers import round_up
+from tiepoint.tasks.stitching.canvas import bounds
+from tiepoint.tasks.stitching.layout import Layout
+from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.sources import Source
+
+_CELLS = 36_000  # that one image covers
+_FINEST = 2  # pixels from cell to cell
+_RIM = 2  # empty cells around a layer
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells whose first is the canvas's first pixel, `across` and `down` pixels apart."""
+
+    across: float
+    down: float
+    rows: int
+    columns: int
+    levels: int
+    wraps: bool
+
+    @classmethod
+    def over(cls, layout: Layout) -> "Grid":
+        area = float(np.median([math.prod(layout.sizes[index]) for index in layout.placed]))
+        step = max(round(math.sqrt(area / _CELLS)), _FINEST)
+        levels = max(round(math.log2(math.sqrt(area) / step / 6)), 1)  # the widest band: a sixth of an image
+        width, height = layout.size
+        columns = round_up(math.ceil(width / step), 2**levels) if layout.wraps else width // step + 2
+        across = width / columns if layout.wraps else step
+        return cls(float(across), float(step), height // step + 2, columns, levels, layout.wraps)
+
+    def blank(self, *planes: int, level: int = 0, dtype: DTypeLike = np.float32) -> Sheet:
+        """Zeros over the whole canvas, with room for what a pyramid spreads beyond it."""
+        rim = _RIM + 2
+        columns = (self.columns >> level) + (0 if self.wraps else 2 * rim)
+        return Sheet(
+            np.zeros((*planes, (self.rows >> level) + 2 * rim, columns), dtype), -rim, -rim, self.wraps
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One image on the grid.
+
+    Attributes:
+        index: its place in the layout.
+        colours: (C, H, W) float32, without alpha; 0 where it is not `valid`.
+        place: (2, H, W) float32, the position in the image, from -1 to 1; clipped outside.
+        radii: (H, W) float32, the squared distance from its centre, in half diagonals.
+    """
+
+    index: int
+    source: Source
+    colours: Sheet
+    valid: np.ndarray
+    place: np.ndarray
+    radii: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout, grid: Grid, index: int, source: Source) -> "Layer":
+        steps, limits = np.array([grid.across, grid.down]), np.array([grid.columns, grid.rows])
+        box = np.nan_to_num(bounds(layout, index).reshape(2, 2), nan=0) / steps
+        first, last = np.floor(box[0]).clip(0, limits - 1), np.ceil(box[1]).clip(0, limits - 1)
+        if grid.wraps:
+            first[0], last[0] = (
+                np.floor(box[0, 0]),
+                min(np.ceil(box[1, 0]), np.floor(box[0, 0]) + grid.columns - 1),
+            )
+        (left, top), (right, bottom) = first.astype(int) - _RIM, last.astype(int) + _RIM + 1
+        xy = layout.from_canvas(
+            index, np.arange(left, right) * grid.across, np.arange(top, bottom) * grid.down
+        )
+
+        size = np.array(layout.sizes[index], np.float32)[:, None, None]
+        xy = np.fmin(np.fmax(xy.astype(np.float32) + 0.5, -1), size + 1)
+        valid = ((xy >= 0) & (xy < size)).all(0)
+        x, y = xy.astype(np.int32) * valid
+        colours = source.pixels[y, x, : source.colours].transpose(2, 0, 1).astype(np.float32, order="C")
+        if source.valid is not None:
+            valid &= source.valid[y, x]
+        colours[:, ~valid] = 0
+        place = (2 * xy / size - 1).clip(-1, 1)
+        radii = ((place * size) ** 2).sum(0) / (size**2).sum()
+        return cls(index, source, Sheet(colours, int(top), int(left)), valid, place, radii)

@@ -1,0 +1,185 @@
+"""Where each image lies on a canvas: the solution, apart from any pixels."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.core.values import Value, checked_array
+from tiepoint.formats.access import PathLike, reading, writing
+from tiepoint.tasks.stitching.adjustment import GENERATORS
+from tiepoint.tasks.stitching.lens import STRONGEST, undistortion
+
+VERSION = 1
+PROJECTIONS = ("planar", "cylindrical", "spherical")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Layout(Value):
+    """The place of each image, with `None` for one that has no place.
+
+    Attributes:
+        model: "translation", "similarity", "affine", "homography", "rotation" or "rotation and zoom".
+        projection: "planar", "cylindrical" or "spherical".
+        size: width and height of the canvas.
+        sizes: width and height of each image.
+        transforms: 3×3, from an image's undistorted pixels to canvas pixels if the projection is planar, and
+            else to directions, with x to the right, y down and z ahead.
+        focals: in pixels, for a rotating camera.
+        distortion: k. An ideal point q from the centre, in half diagonals, appears at q (1 + k |q|²).
+        origin, scale: for a rotating camera, the canvas pixel straight ahead, and pixels per radian there.
+        wraps: the canvas is a full circle, so that its left and right edges meet.
+    """
+
+    model: str
+    projection: str
+    size: tuple[int, int]
+    sizes: tuple[tuple[int, int], ...]
+    transforms: tuple[np.ndarray | None, ...]
+    focals: tuple[float | None, ...]
+    distortion: float = 0.0
+    origin: tuple[float, float] = (0.0, 0.0)
+    scale: float = 1.0
+    wraps: bool = False
+
+    def __post_init__(self) -> None:
+        check_name("model", self.model, GENERATORS)
+        check_name("projection", self.projection, PROJECTIONS)
+        check_range("distortion", self.distortion, -STRONGEST, STRONGEST)
+        check_range("scale", self.scale, 0, above=True)
+        sizes = tuple((width, height) for width, height in (self.size, *self.sizes))
+        for length in sum(sizes, ()):
+            check_count("a width or height", length)
+        transforms = [
+            None if m is None else checked_array("a transform", m, (3, 3), np.float64)
+            for m in self.transforms
+        ]
+        placed = [matrix for matrix in transforms if matrix is not None]
+        if not (
+            len(transforms) == len(self.sizes) == len(self.focals) and placed and np.linalg.det(placed).all()
+        ):
+            raise TiepointError(
+                "a layout needs a size, a focal length and an invertible transform for each image"
+            )
+        for matrix in placed:
+            matrix.flags.writeable = False
+        origin = tuple(checked_array("origin", self.origin, (2,), np.float64).tolist())
+        self._set(
+            size=sizes[0],
+            sizes=sizes[1:],
+            transforms=tuple(transforms),
+            focals=tuple(self.focals),
+            origin=origin,
+        )
+
+    @property
+    def rotating(self) -> bool:
+        """Whether a camera turned in place, or else the scene is flat."""
+        return self.model.startswith("rotation")
+
+    @property
+    def placed(self) -> list[int]:
+        """The images that have a place."""
+        return [index for index, matrix in enumerate(self.transforms) if matrix is not None]
+
+    def to_canvas(self, index: int, points: ArrayLike) -> np.ndarray:
+        """(N, 2) pixels of one image as pixels of the canvas; NaN where the projection cannot show them."""
+        centre, radius = self._lens(index)
+        offsets = checked_array("points", points, (None, 2), np.float64) - centre
+        offsets *= undistortion((offsets**2).sum(1, keepdims=True) / radius**2, self.distortion)
+        x, y, z = self.transform(index) @ np.vstack([(offsets + centre).T, np.ones(len(offsets))])
+        with np.errstate(all="ignore"):
+            if self.projection == "planar":
+                return np.stack([x, y], 1) / np.where(z > 0, z, np.nan)[:, None]
+            height = y / np.hypot(x, z)
+        height = np.arctan(height) if self.projection == "spherical" else height
+        return np.stack([np.arctan2(x, z), height], 1) * self.scale + self.origin
+
+    def from_canvas(self, index: int, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(2, rows, columns): x and y in one image for a grid of canvas positions; NaN far outside it."""
+        u, v = np.array(columns, np.float64), np.array(rows, np.float64)
+        depth, reach = np.ones(len(u)), np.ones(len(v))
+        if self.projection != "planar":
+            u, v = (u - self.origin[0]) / self.scale, (v - self.origin[1]) / self.scale
+            u, depth = np.sin(u), np.cos(u)
+        if self.projection == "spherical":
+            v, reach = np.sin(v), np.cos(v)
+        (x, y), radius = self._lens(index)
+        inverse = np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ np.linalg.inv(self.transform(index))
+        xy = np.empty((2, len(v), len(u)))
+        _look(inverse, u, depth, v, reach, (float(x), float(y), radius**-2, float(self.distortion)), xy)
+        return xy
+
+    def outline(self, index: int) -> np.ndarray:
+        """(N, 2) canvas pixels around the outer edge of one image."""
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * self.sizes[index] - 0.5
+        return self.to_canvas(index, np.linspace(corners[:-1], corners[1:], 64, False, axis=1).reshape(-1, 2))
+
+    def record(self) -> dict[str, Any]:
+        """The layout in JSON's own types."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["transforms"] = [None if matrix is None else matrix.tolist() for matrix in self.transforms]
+        return {"format": "tiepoint", "version": VERSION, "type": "Layout"} | values
+
+    def save(self, path: PathLike) -> None:
+        """Writes the layout as JSON, which `load` reads and `stitch` takes as `layout`."""
+        with writing(path) as file:
+            file.write(json.dumps(self.record()).encode() + b"\n")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Layout":
+        """The layout that `save` wrote."""
+        with reading(path, "layout") as file:
+            record = json.load(file) if file.peek(64).lstrip().startswith(b"{") else {}
+            if (record.get("format"), record.get("type")) != ("tiepoint", "Layout"):
+                raise TiepointError("it is not a layout that tiepoint saved")
+            if record["version"] > VERSION:
+                raise TiepointError(
+                    f"its format is version {record['version']}, newer than {VERSION}; upgrade tiepoint"
+                )
+            return cls(**{field.name: record[field.name] for field in fields(cls)})
+
+    def __repr__(self) -> str:
+        return "Layout({} images, {}, {}, {} × {})".format(
+            len(self.placed), self.model, self.projection, *self.size
+        )
+
+    def transform(self, index: int) -> np.ndarray:
+        """That of one image, which must have a place."""
+        if (matrix := self.transforms[index]) is None:
+            raise TiepointError(f"image {index} was left out, so it has no place on the canvas")
+        return matrix
+
+    def _lens(self, index: int) -> tuple[np.ndarray, float]:
+        return (np.array(self.sizes[index]) - 1) / 2, float(np.hypot(*self.sizes[index])) / 2
+
+
+@kernel
+def _look(
+    h: np.ndarray,
+    across: np.ndarray,
+    depth: np.ndarray,
+    down: np.ndarray,
+    reach: np.ndarray,
+    lens: tuple[float, float, float, float],
+    xy: np.ndarray,
+) -> None:
+    """Every projection's ray is (across × reach, down, depth × reach), of a column's and a row's terms."""
+    centre_x, centre_y, per_square, k = lens
+    farthest = 0.3 / -k if k < 0 else np.inf  # just beyond, barrel distortion folds back into the image
+    for row in range(len(down)):
+        xu, yu, wu = h[0, 0] * reach[row], h[1, 0] * reach[row], h[2, 0] * reach[row]
+        xz, yz, wz = h[0, 2] * reach[row], h[1, 2] * reach[row], h[2, 2] * reach[row]
+        x0, y0, w0 = h[0, 1] * down[row], h[1, 1] * down[row], h[2, 1] * down[row]
+        xs, ys = xy[0, row], xy[1, row]
+        for column in range(len(across)):
+            u, z = across[column], depth[column]
+            nearness = 1 / (wu * u + wz * z + w0)
+            x, y = (xu * u + xz * z + x0) * nearness, (yu * u + yz * z + y0) * nearness
+            squared = (x * x + y * y) * per_square
+            factor = 1 + k * squared if (nearness > 0) & (squared < farthest) else np.nan
+            xs[column], ys[column] = x * factor + centre_x, y * factor + centre_y

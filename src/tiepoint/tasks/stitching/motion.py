@@ -1,0 +1,143 @@
+"""How the images moved: the simplest model that fits about as well as any."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.tasks.stitching.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
+from tiepoint.tasks.stitching.graph import strongest_tree
+from tiepoint.tasks.stitching.overlaps import Overlap
+from tiepoint.tasks.stitching.starts import Tree, chained, flat_start, rotating_start
+from tiepoint.tasks.stitching.straightening import face_on, stretch
+
+# The models that each choice allows, simplest first.
+MOTIONS = {
+    "auto": tuple(GENERATORS),
+    "rotation": ("rotation", "rotation and zoom"),
+    "flat": ("translation", "similarity", "affine", "homography"),
+    **{name: (name,) for name in ("translation", "similarity", "affine", "homography")},
+}
+_FEW = 25  # tie points of a pair that the models are compared on
+_EXACT = 0.03  # pixels that no model is blamed for
+_NEARLY = 1.35  # times the best error
+_HAND_HELD = 2.5  # the same for a rotation against flat models, whose spare freedom soaks up parallax
+_LOOSE = 0.02  # in half diagonals; a pair that is further off contradicts the rest
+_DRIFT = 0.6  # in half diagonals; a pair that is further off is no loop waiting to be closed
+_STRETCHED = 3.0
+
+
+def solve(
+    overlaps: Sequence[Overlap], sizes: np.ndarray, focals: Sequence[float | None], motion: str
+) -> tuple[Transfer, np.ndarray]:
+    """The fit of one connected group, and which of its overlaps the fit rests on.
+
+    `sizes` is (N, 2), and `focals` are those that the files state, in pixels.
+    """
+    ties = Ties.of(overlaps, sizes)
+    tree = strongest_tree(ties.ends, [one.support for one in overlaps], ties.root)
+    few, noise = ties.part(points=_FEW), max(0.002 * ties.unit, 0.5)
+    fits = {}
+    with np.errstate(all="ignore"):  # a wrong model may run wild; its errors then rule it out
+        for model in MOTIONS[motion]:
+            fits[model] = _closed(_start(model, few, tree, overlaps, sizes, focals), few, noise)
+        rough = _choose(fits, noise)
+        errors = rough.pair_errors()
+        kept = errors < max(_LOOSE * ties.unit, 5 * np.median(errors))
+        kept[[edge for edge, _ in tree]] = True
+        ties, noise = ties.part(kept), max(2 * float(np.median(errors)), 0.05)
+        curved = adjust(rough.estimate, ties, noise)
+        straight = adjust(replace(rough.estimate, k=0.0), ties, noise, lens=False)
+    bent = curved.pair_errors().mean() + _EXACT < 0.95 * (straight.pair_errors().mean() + _EXACT)
+    return curved if bent else straight, kept
+
+
+def _start(
+    model: str,
+    ties: Ties,
+    tree: Tree,
+    overlaps: Sequence[Overlap],
+    sizes: np.ndarray,
+    focals: Sequence[float | None],
+) -> Estimate:
+    flat = flat_start(model, ties, tree)
+    if model == "homography":
+        into = centring(sizes, ties.unit)[ties.ends]
+        pairs = into[:, 1] @ np.array([one.matrix for one in overlaps]) @ np.linalg.inv(into[:, 0])
+        pairs /= np.cbrt(np.linalg.det(pairs))[:, None, None]
+        options = [flat, replace(flat, matrices=chained(ties, tree, pairs))]
+        return min(options, key=lambda start: np.log1p(Transfer(start, ties).pair_errors()).sum())
+    if not flat.rotating:
+        return flat
+    stated = np.array([focal or np.nan for focal in focals]) / ties.unit
+    zooms = stated if np.isfinite(stated).all() else ties.radii
+    if model == "rotation and zoom":
+        zooms = np.linalg.det(flat.matrices) ** -0.5
+    zooms = zooms / np.median(zooms)
+    options = [rotating_start(model, ties, tree, zooms, None)]
+    if np.isfinite(stated).any():  # trusted unless the tie points speak against it
+        options.append(rotating_start(model, ties, tree, zooms, float(np.nanmedian(stated / zooms))))
+    found, told = [np.median(Transfer(start, ties).pair_errors()) for start in (options[0], options[-1])]
+    return options[-1] if told < 2 * found else options[0]
+
+
+def centring(sizes: np.ndarray, unit: float) -> np.ndarray:
+    """(N, 3, 3): from each image's pixels to the coordinates of `Ties`."""
+    matrices = np.tile(np.diag([1 / unit, 1 / unit, 1]), (len(sizes), 1, 1))
+    matrices[:, :2, 2] = (1 - sizes) / (2 * unit)
+    return matrices
+
+
+def _closed(start: Estimate, ties: Ties, noise: float) -> Transfer:
+    """A fit that false pairs do not bend, and that then tries to close its open loops."""
+    fit = adjust(start, ties, noise)
+    errors = fit.pair_errors()
+    near = errors < _DRIFT * ties.unit
+    if (errors[near] > 5 * max(np.median(errors), noise)).any():
+        pulled = adjust(fit.estimate, replace(ties, weights=ties.weights * near[:, None]), noise, convex=True)
+        other = adjust(pulled.estimate, ties, noise)
+        if np.log1p(other.pair_errors() / noise).sum() < np.log1p(errors / noise).sum():
+            return other
+    return fit
+
+
+def _choose(fits: dict[str, Transfer], noise: float) -> Transfer:
+    ties = next(iter(fits.values())).ties
+    ends, loose = ties.ends.ravel(), _LOOSE * ties.unit
+    pairs = {name: fit.pair_errors() for name, fit in fits.items()}
+    # Homographies fit nearly any chain of images, but may have to stretch it out of all shape.
+    if "homography" in fits and any(np.median(pairs[name]) < loose for name in fits if name != "homography"):
+        matrices = fits["homography"].estimate.matrices
+        if not stretch(face_on(matrices) @ matrices, ties.radii) < _STRETCHED:
+            del pairs["homography"]
+    # A pair that no model fits is false, and says nothing.
+    least = np.min(list(pairs.values()), axis=0)
+    counted = least < max(loose, 5 * np.median(least))
+
+    def by_image(errors: np.ndarray) -> np.ndarray:
+        return (
+            np.bincount(ends, np.repeat(errors.clip(max=ties.unit) * counted, 2)) / np.bincount(ends) + _EXACT
+        )
+
+    turning = {name: by_image(errors) for name, errors in pairs.items() if fits[name].estimate.rotating}
+    flat = {name: by_image(errors) for name, errors in pairs.items() if name not in turning}
+    if not (turning and flat):
+        return fits[_simplest(turning or flat)]
+    turned, still = (min(errors.mean() for errors in family.values()) for family in (turning, flat))
+    similar = rigid = flat["similarity"].mean()
+    if (estimate := fits["similarity"].estimate).k > 0:  # pincushion distortion imitates a slight turn
+        rigid = by_image(adjust(replace(estimate, k=0.0), ties, noise, lens=False).pair_errors()).mean()
+    shifted = flat["translation"].mean() < _NEARLY * turned
+    curved = _NEARLY * turned < rigid and turned < _NEARLY * similar and not shifted
+    return fits[_simplest(turning if curved and turned < _HAND_HELD * still else flat)]
+
+
+def _simplest(errors: dict[str, np.ndarray]) -> str:
+    """The first model whose errors, image by image, are nearly the least."""
+    allowed = _NEARLY * min(errors.values(), key=lambda each: each.mean())
+    single = 2 * np.maximum(
+        allowed, np.median(allowed)
+    )  # one image that has turned must not vanish in the mean
+    return next(
+        name for name, each in errors.items() if each.mean() <= allowed.mean() and (each <= single).all()
+    )

@@ -1,0 +1,183 @@
+"""Which images overlap, and their tie points."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.features import Features
+from tiepoint.core.image import Image
+from tiepoint.core.values import Value
+from tiepoint.geometry.estimate import estimate
+from tiepoint.imaging.intensity import intensity
+from tiepoint.imaging.pyramid import Pyramid
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.matchers.nearest import Nearest
+from tiepoint.matchers.refinement import refine_matches
+from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
+from tiepoint.pipeline.method import resolve_method
+from tiepoint.tasks.stitching.graph import label_groups
+from tiepoint.tasks.stitching.shortlist import shortlist
+
+# Working pixels and features of an image. The second look is taken only if the first leaves images apart.
+_LOOKS = ((350_000, 1200), (2_000_000, 6000))
+_SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom are
+_RATIO = 0.9
+_TOLERANCE = 0.004  # of the diagonal: room for the lens and for some parallax
+_FEWEST, _MOST = 8, 96  # tie points of a pair
+_CELLS = 10  # along each side of an image
+_LEAST_SHARE = 0.15
+_LARGEST_ZOOM = 8.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Overlap(Value):
+    """The tie points of two images.
+
+    Attributes:
+        a, b: the images' places in the list.
+        points_a, points_b: (K, 2) pixels. Any first few are spread over the overlap.
+        support: how many matches agreed, of which the tie points are a choice.
+        matrix: the pair's own homography from a to b.
+        residuals: (K, 2) pixels of b, from each tie point to where the layout puts it.
+    """
+
+    a: int
+    b: int
+    points_a: np.ndarray
+    points_b: np.ndarray
+    support: int
+    matrix: np.ndarray
+    residuals: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"Overlap({self.a} and {self.b}, {len(self.points_a)} tie points)"
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """An image at its working size. `enlarge` maps its pixels to the full-size ones."""
+
+    features: Features
+    pyramid: Pyramid
+    size: tuple[int, int]
+    enlarge: np.ndarray
+
+
+def find_overlaps(images: Sequence[Image]) -> tuple[list[Overlap], list[bool]]:
+    """The overlaps, and whether each image has enough features to have any."""
+    found: list[Overlap] = []
+    groups = np.arange(len(images))
+    for pixels, budget in _LOOKS:
+        views = threads.run(partial(_view, pixels, budget), images)
+        tried: set[tuple[int, int]] = set()
+        while groups.any():
+            pairs = shortlist([view.features for view in views], groups, tried)
+            tried.update(pairs)
+            if not (fresh := [one for one in threads.run(partial(_verify, views), pairs) if one]):
+                break
+            found += fresh
+            groups = label_groups(len(images), [(one.a, one.b) for one in found])
+        textured = [len(view.features) >= _FEWEST for view in views]
+        del views
+        if not groups.any():
+            break
+    return found, textured
+
+
+def _view(pixels: int, budget: int, image: Image) -> _View:
+    step = max(min(round(math.sqrt(math.prod(image.size) / pixels)), *image.size), 1)
+    space = ScaleSpace(_reduced(image, step) if step > 1 else image)
+    method = resolve_method("dog+tienet")
+    keypoints = select_keypoints(space, method, budget, None, _SPREAD)
+    enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
+    return _View(describe_keypoints(space, keypoints, method.descriptor), space.pyramid, space.size, enlarge)
+
+
+def _reduced(image: Image, step: int) -> Image:
+    """Sums of whole blocks of intensity, with NaN for no data."""
+    grey, valid = intensity(image)
+    if valid is not None:
+        grey[~valid] = np.nan
+    height, width = (length // step * step for length in grey.shape)
+    rows = grey[:height, :width].reshape(-1, step, width).sum(1)
+    return Image(sum((rows[:, i::step] for i in range(1, step)), rows[:, ::step]))
+
+
+def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
+    first, second = views[pair[0]], views[pair[1]]
+    if min(len(first.features), len(second.features)) < _FEWEST:
+        return None
+    matches = Nearest().match(first.features, second.features, ratio=_RATIO, mutual=True)
+    tolerance = max(_TOLERANCE * math.hypot(*second.size), 1.5)
+    for tries in (1, 2):  # the true overlap may hide behind a watermark's matches
+        if len(matches) < _FEWEST:
+            return None
+        a, b = (
+            first.features.keypoints[matches.indices[:, 0]],
+            second.features.keypoints[matches.indices[:, 1]],
+        )
+        options = {"threshold": tolerance, "scores": matches.scores, "sizes": (first.size, second.size)}
+        found = estimate(a.xy, b.xy, model="homography", tries=tries, **options)  # type: ignore[arg-type]
+        if found.matrix is None or len(found.points_a) < _FEWEST:
+            return None
+        matrix = found.matrix * np.sign(found.matrix[2] @ [*found.points_a.mean(0), 1])
+        if (
+            _plausible(matrix, found.points_a)
+            and _share(first, second, matrix, found.points_a) > _LEAST_SHARE
+        ):
+            break
+        matches = matches[~found.inliers]
+    else:
+        return None
+    rows = np.flatnonzero(found.inliers)
+    rows = rows[np.argsort(a.scales[rows], kind="stable")]  # small features are the precise ones
+    rows = rows[_in_turns(a.xy[rows])[:_MOST]]
+    refined = refine_matches(first.pyramid, second.pyramid, a[rows], b[rows])
+    held = refined.correlation > 0.7
+    if held.sum() < _FEWEST:
+        held[:] = True
+    return Overlap(
+        *pair,
+        mapped(first.enlarge, a.xy[rows[held]]),
+        mapped(second.enlarge, refined.keypoints.xy[held]),
+        len(found.points_a),
+        second.enlarge @ matrix @ np.linalg.inv(first.enlarge),
+    )
+
+
+def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 2) points under a homography; NaN beyond its horizon."""
+    rays = points @ matrix[:, :2].T + matrix[:, 2]
+    return rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)
+
+
+def _plausible(matrix: np.ndarray, points: np.ndarray) -> bool:
+    """No mirror image, and no collapse."""
+    area = np.linalg.det(matrix) / np.maximum(points @ matrix[2, :2] + matrix[2, 2], 1e-9) ** 3
+    return bool(area.min() > _LARGEST_ZOOM**-2 and area.max() < _LARGEST_ZOOM**2)
+
+
+def _share(first: _View, second: _View, matrix: np.ndarray, agreeing: np.ndarray) -> float:
+    """How much of the overlap's texture lies near a match. A shared logo or date stamp explains little."""
+
+    def cells(points: np.ndarray) -> np.ndarray:
+        return (points * _CELLS / first.size).astype(int).clip(0, _CELLS - 1) @ [1, _CELLS]
+
+    keypoints = first.features.keypoints
+    there = mapped(matrix, keypoints.xy)
+    inside = ((there >= 0) & (there < second.size)).all(1)
+    texture = np.zeros(_CELLS**2)
+    np.maximum.at(texture, cells(keypoints.xy[inside]), keypoints.scores[inside])
+    return texture[np.unique(cells(agreeing))].sum() / max(texture.sum(), 1e-30)
+
+
+def _in_turns(points: np.ndarray) -> np.ndarray:
+    """An order in which the cells of a grid over the points take turns."""
+    cells = ((points - points.min(0)) * 4.99 / (np.ptp(points, axis=0) + 1e-6)).astype(int) @ [1, 5]
+    order = np.argsort(cells, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    return order[np.lexsort((cells[order] * 7 % 25, turns))]

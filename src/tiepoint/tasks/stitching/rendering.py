@@ -1,0 +1,251 @@
+"""Drawing the canvas at full size, tile by tile. Only the images that show in a tile are resampled there."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.buffers import scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.imaging.remap import Resampled
+from tiepoint.imaging.warp import check_memory
+from tiepoint.tasks.stitching.blending import blend, confined
+from tiepoint.tasks.stitching.exposure import Exposure, compensate, exposed
+from tiepoint.tasks.stitching.layers import Grid, Layer
+from tiepoint.tasks.stitching.layout import Layout
+from tiepoint.tasks.stitching.seams import cut_seams
+from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.sources import Source
+
+_TILE = (128, 256)
+_SOFTNESS = 5.0  # pixels over which the finest band crosses a seam
+
+
+@dataclass(frozen=True, eq=False)
+class _Paint:
+    """What drawing one image needs. `fields` is its weight, the channels' gains, and their offsets."""
+
+    index: int
+    source: Source
+    fields: Sheet
+    white: float
+
+
+def render(
+    layout: Layout, sources: Sequence[Source], *, exposure: bool, blending: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (H, W, C) canvas and its mask, from a source for each placed image."""
+    like, (width, height), grid = sources[0].pixels, layout.size, Grid.over(layout)
+    check_memory((height, width, like.shape[2]), like.dtype, layout.size)
+    paints = _prepare(layout, grid, sources, exposure, blending)
+    canvas, mask = np.zeros((height, width, like.shape[2]), like.dtype), np.zeros((height, width), bool)
+    # The cells that each image spans, so that a tile need not ask them all.
+    boxes = np.array([paint.fields.box for paint in paints])
+    sharpness = max(grid.down / _SOFTNESS, 1) if blending else 1e6
+
+    def tile(corner: tuple[int, int]) -> None:
+        top, left = corner
+        window = np.s_[top : top + _TILE[0], left : left + _TILE[1]]
+        rows, columns = mask[window].shape
+        y, x = np.arange(top, top + rows) / grid.down, np.arange(left, left + columns) / grid.across
+        cells = (int(y[0]), int(x[0]), int(y[-1]) - int(y[0]) + 2, int(x[-1]) - int(x[0]) + 2)
+        gaps = (cells[1] + cells[3] - boxes[:, 1], cells[0] + cells[2] - boxes[:, 0])
+        across = gaps[0] % grid.columns if grid.wraps else gaps[0]
+        near = (
+            (across >= 0)
+            & (across < boxes[:, 3] + cells[3])
+            & (gaps[1] > 0)
+            & (gaps[1] < boxes[:, 2] + cells[2])
+        )
+        sums = scratch("stitch sums", (like.shape[2] + 1, rows, columns), np.float32)
+        sums[:] = 0
+        fields = {paints[i]: _wrapped(paints[i].fields, cells, grid) for i in np.flatnonzero(near)}
+        steps = (y - cells[0]).astype(np.float32), (x - cells[1]).astype(np.float32)
+        for paint, values in fields.items():
+            if values[0].any():
+                shown = (_span(values[0].any(axis), at) for axis, at in zip((1, 0), steps, strict=True))
+                _draw(layout, paint, values, corner, tuple(shown), steps, sharpness, sums)
+        # Cells are coarser than pixels: along the outline and around holes, any image may have to step in.
+        for paint, values in fields.items():
+            if not (missing := sums[-1] == 0).any():
+                break
+            _fill(layout, paint, values, corner, missing, steps, sums)
+        np.greater(sums[-1], 0, out=mask[window])
+        _finish(sums, canvas[window])
+
+    threads.run(tile, [(y, x) for y in range(0, height, _TILE[0]) for x in range(0, width, _TILE[1])])
+    if (nodata := sources[0].nodata) is not None:
+        _mark_gaps(canvas, mask, nodata)
+    elif like.dtype.kind == "f" and not sources[0].alpha and any(one.valid is not None for one in sources):
+        canvas[~mask] = np.nan
+    return canvas, mask
+
+
+def _mark_gaps(canvas: np.ndarray, mask: np.ndarray, nodata: float) -> None:
+    if canvas.dtype.kind in "iu":
+        if not np.iinfo(canvas.dtype).min <= nodata <= np.iinfo(canvas.dtype).max:
+            return
+        # Blending must not punch a new hole.
+        canvas[(canvas == nodata).all(2)] = nodata + (1 if nodata < np.iinfo(canvas.dtype).max else -1)
+    canvas[~mask] = nodata
+
+
+def _prepare(
+    layout: Layout, grid: Grid, sources: Sequence[Source], exposure: bool, blending: bool
+) -> list[_Paint]:
+    layers = threads.run(
+        lambda job: Layer.of(layout, grid, *job), list(zip(layout.placed, sources, strict=True))
+    )
+    exposures = compensate(layers, grid) if exposure else [Exposure.unchanged(layer) for layer in layers]
+    colours = [one.applied(layer) for one, layer in zip(exposures, layers, strict=True)]
+    mosaic, owners = cut_seams(layers, colours, grid)
+    offsets = blend(layers, colours, mosaic, owners, grid) if blending else [0 * values for values in colours]
+    if blending and not exposure:
+        offsets = confined(offsets, layers, grid)
+    paints = []
+    for number, (layer, light) in enumerate(zip(layers, exposures, strict=True)):
+        own = owners.window(*layer.colours.box) == number + 1
+        fields = layer.colours.holding(
+            np.concatenate([[own], light.gains, offsets[number]], dtype=np.float32)
+        )
+        paints.append(_Paint(layer.index, layer.source, fields, light.white))
+    return paints
+
+
+def _wrapped(fields: Sheet, cells: tuple[int, int, int, int], grid: Grid) -> np.ndarray:
+    """A layer's fields on some cells of the canvas, which it may reach by going round."""
+    top, left, height, width = cells
+    values = fields.window(*cells)
+    for turn in (-grid.columns, grid.columns) if grid.wraps else ():
+        other = fields.window(top, left + turn, height, width)
+        np.copyto(values, other, where=other[1] > 0)
+    return values
+
+
+def _span(cells: np.ndarray, positions: np.ndarray) -> slice:
+    """The pixels at `positions` that are under a cell's width from the outermost `cells` that are set."""
+    first, last = np.flatnonzero(cells)[[0, -1]]
+    return slice(*np.searchsorted(positions, [first - 0.999, last + 0.999]).tolist())
+
+
+def _fill(
+    layout: Layout,
+    paint: _Paint,
+    fields: np.ndarray,
+    corner: tuple[int, int],
+    missing: np.ndarray,
+    steps: tuple[np.ndarray, np.ndarray],
+    sums: np.ndarray,
+) -> None:
+    """Draws an image on those `missing` pixels of a tile that it covers."""
+    rows, columns = (np.flatnonzero(missing.any(axis)) for axis in (1, 0))
+    x, y = layout.from_canvas(paint.index, columns + corner[1], rows + corner[0])
+    width, height = layout.sizes[paint.index]
+    wanted = (x >= -0.5) & (x < width - 0.5) & (y >= -0.5) & (y < height - 0.5) & missing[rows][:, columns]
+    if wanted.any():
+        rows, columns = rows[wanted.any(1)], columns[wanted.any(0)]
+        part = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        fields[0] = 1
+        _draw(layout, paint, fields, corner, part, steps, 1.0, sums, missing[part])
+
+
+def _draw(
+    layout: Layout,
+    paint: _Paint,
+    fields: np.ndarray,
+    corner: tuple[int, int],
+    part: tuple[slice, ...],
+    steps: tuple[np.ndarray, np.ndarray],
+    sharpness: float,
+    sums: np.ndarray,
+    wanted: np.ndarray | None = None,
+) -> None:
+    """Adds one image to a part of a tile."""
+    rows, columns = part
+    if rows.start >= rows.stop or columns.start >= columns.stop:
+        return
+
+    def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        x, y = layout.from_canvas(paint.index, np.arange(left, left + width), np.arange(top, top + height))
+        return x, y
+
+    source, size = paint.source, layout.size[::-1]
+    window = [slice(start + span.start, start + span.stop) for start, span in zip(corner, part, strict=True)]
+    pixels, covered = Resampled(source.pixels, mapping, size, nodata=source.nodata, alpha=source.alpha).read(
+        *window
+    )
+    values = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+    if source.valid is not None:
+        covered &= Resampled(source.valid, mapping, size, interpolation="nearest").read(*window)[0]
+        covered &= np.isfinite(values).all(0)
+    if wanted is not None:
+        covered &= wanted
+    lines = scratch("stitch lines", (len(fields), fields.shape[1], covered.shape[1]), np.float32)
+    _widen(fields, steps[1][columns], lines)
+    tone = (np.float32(paint.white), np.float32(sharpness))
+    weights = np.empty(covered.shape[1], np.float32)
+    _add(values, covered, lines, steps[0][rows], tone, (int(rows.start), int(columns.start)), weights, sums)
+
+
+def _finish(sums: np.ndarray, canvas: np.ndarray) -> None:
+    values = sums[:-1]
+    values /= np.maximum(sums[-1], 1e-30)
+    if canvas.dtype.kind != "f":
+        low, high = (
+            (0, 1) if canvas.dtype == bool else (np.iinfo(canvas.dtype).min, np.iinfo(canvas.dtype).max)
+        )
+        np.rint(values, out=values).clip(low, math.floor(high * (1 - 2**-23) + 0.5), out=values)
+    for channel, plane in enumerate(values):
+        canvas[..., channel] = plane
+
+
+@kernel
+def _widen(fields: np.ndarray, positions: np.ndarray, lines: np.ndarray) -> None:
+    """Interpolates every row of cells to the tile's columns."""
+    for plane in range(len(fields)):
+        for row in range(fields.shape[1]):
+            cells, line = fields[plane, row], lines[plane, row]
+            for x in range(len(positions)):
+                cell = min(int(positions[x]), len(cells) - 2)
+                line[x] = cells[cell] + (cells[cell + 1] - cells[cell]) * (positions[x] - np.float32(cell))
+
+
+@kernel
+def _add(
+    values: np.ndarray,
+    covered: np.ndarray,
+    lines: np.ndarray,
+    positions: np.ndarray,
+    tone: tuple[np.float32, np.float32],
+    corner: tuple[int, int],
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Adds weighted, compensated `values` to `sums`, whose last plane gathers the weights."""
+    (white, sharpness), (top, left), width = tone, corner, len(weights)
+    colours = len(lines) // 2
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    for y in range(len(positions)):
+        cell = min(int(positions[y]), lines.shape[1] - 2)
+        t = positions[y] - np.float32(cell)
+        above, below, inside, total = lines[0, cell], lines[0, cell + 1], covered[y], sums[-1, top + y, left:]
+        for x in range(width):
+            weight = above[x] + (below[x] - above[x]) * t
+            # An image that is merely near keeps a trace of weight, for pixels that no other covers.
+            weight = min(max((weight - half) * sharpness + half, weight * np.float32(2**-30)), one)
+            weights[x] = weight if inside[x] else zero
+            total[x] += weights[x]
+        for channel in range(len(values)):
+            source, target = values[channel, y], sums[channel, top + y, left:]
+            if channel == colours:  # alpha
+                for x in range(width):
+                    target[x] += weights[x] * source[x] if inside[x] else zero
+                continue
+            gain_above, gain_below = lines[1 + channel, cell], lines[1 + channel, cell + 1]
+            above, below = lines[1 + colours + channel, cell], lines[1 + colours + channel, cell + 1]
+            for x in range(width):
+                gain = gain_above[x] + (gain_below[x] - gain_above[x]) * t
+                value = exposed(source[x], gain, white) + above[x] + (below[x] - above[x]) * t
+                target[x] += weights[x] * value if inside[x] else zero

@@ -1,0 +1,59 @@
+"""Which image shows each cell: cuts that run where the images agree, and so around what has moved.
+
+Kwatra, Schödl, Essa, Turk and Bobick, "Graphcut textures", 2003. The images join the mosaic one at a time.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiepoint.tasks.stitching.graph_cut import FREE, SINK, SOURCE, minimum_cut
+from tiepoint.tasks.stitching.layers import Grid, Layer
+from tiepoint.tasks.stitching.sheets import Sheet, eroded
+
+_SURE = 0.85  # an image this much the deeper at a cell keeps it, whatever it shows
+_LENGTH = 0.03  # what a step of a seam costs where images agree, in units of their contrast
+_QUANTA = 150  # of a cost, per unit of contrast
+
+
+def cut_seams(layers: Sequence[Layer], colours: Sequence[np.ndarray], grid: Grid) -> tuple[Sheet, Sheet]:
+    """The mosaic of the layers' `colours`, and for each cell its layer's number, from 1."""
+    mosaic, depths, owners = grid.blank(len(colours[0])), grid.blank(), grid.blank(dtype=np.int16)
+    samples = np.hstack(
+        [values[:, ::4, ::4][:, layer.valid[::4, ::4]] for layer, values in zip(layers, colours, strict=True)]
+    )
+    contrast = samples.std(1, dtype=np.float64) if samples.size else np.ones(len(samples))
+    weights = (1 / np.maximum(contrast, 1e-30) / len(contrast)).astype(np.float32)[:, None, None]
+    # From left to right, so that the order of the files makes no difference.
+    for number in sorted(range(len(layers)), key=lambda i: (layers[i].colours.left, layers[i].colours.top)):
+        layer, place = layers[number], layers[number].colours
+        new, old = _depth(layer), depths.window(*place.box)
+        taken = layer.valid & (new > old)
+        if (both := layer.valid & (old > 0)).any():
+            share = new / np.maximum(new + old, 1e-30)
+            sides = np.where(share > _SURE, SOURCE, np.where(share < 1 - _SURE, SINK, FREE)).astype(np.int8)
+            differences = (np.abs(colours[number] - mosaic.window(*place.box)) * weights).sum(0) * both
+            costs = _spread(differences.clip(max=2)) + _LENGTH * (1 + 4 * (2 * share - 1) ** 2)
+            near = ~eroded(~both) & (new + old > 0)
+            taken = layer.valid & (minimum_cut(np.ceil(costs * _QUANTA) * near, sides) | ~both)
+        mosaic.paste(place.holding(colours[number]), taken)
+        depths.paste(place.holding(new), taken)
+        owners.paste(place.holding(np.full(taken.shape, number + 1, np.int16)), taken)
+    return mosaic, owners
+
+
+def _depth(layer: Layer) -> np.ndarray:
+    """How far inside its image each cell lies. Blending needs a few cells of room behind a seam."""
+    depth = (1.02 - np.abs(layer.place)).prod(0) * layer.valid
+    inner = layer.valid
+    for _ in range(2):
+        inner = eroded(inner)
+        depth[~inner] *= 0.1
+    return depth
+
+
+def _spread(differences: np.ndarray) -> np.ndarray:
+    """A cell's difference stands for the pixels around it too."""
+    padded = np.pad(differences, 1)
+    rows = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+    return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 16

@@ -1,0 +1,135 @@
+"""From unordered images to one."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.core.image import Image, ImageLike
+from tiepoint.formats.access import PathLike
+from tiepoint.tasks.stitching.canvas import check_canvas, cropped, lay_out
+from tiepoint.tasks.stitching.cropping import largest_rectangle
+from tiepoint.tasks.stitching.graph import label_groups
+from tiepoint.tasks.stitching.layout import PROJECTIONS, Layout
+from tiepoint.tasks.stitching.motion import MOTIONS, solve
+from tiepoint.tasks.stitching.overlaps import find_overlaps
+from tiepoint.tasks.stitching.panorama import Panorama
+from tiepoint.tasks.stitching.rendering import render
+from tiepoint.tasks.stitching.sources import alike, label, read_all
+
+
+def stitch(
+    images: Iterable[ImageLike],
+    *,
+    motion: str = "auto",
+    projection: str = "auto",
+    exposure: bool = True,
+    blend: bool = True,
+    crop: bool = False,
+    layout: Layout | PathLike | None = None,
+) -> Panorama:
+    """Joins overlapping images, given in any order, into one of their own type and channels.
+
+    Of separate groups, the largest is shown; the result names the others, and each image that is left out.
+
+    Args:
+        motion: "rotation" for a camera that turned in place; "flat" for a flat scene, or one of its models
+            "translation", "similarity", "affine" and "homography". "auto" takes the simplest that fits.
+        projection: "planar", "cylindrical" or "spherical". "auto" is the first that stretches little.
+        exposure: even out brightness, colour and vignetting. Without it, only overlaps are ever changed.
+        blend: hide the seams. Without it, each pixel comes from one image.
+        crop: keep the largest rectangle that has no empty pixel.
+        layout: an earlier result's `.layout`, or its file, to place these images without matching them.
+    """
+    check_name("motion", motion, MOTIONS)
+    check_name("projection", projection, ("auto", *PROJECTIONS))
+    for name, value in {"exposure": exposure, "blend": blend, "crop": crop}.items():
+        if not isinstance(value, (bool, np.bool_)):
+            raise TiepointError(f"{name} must be True or False, not {value!r}")
+    if layout is not None and (motion, projection) != ("auto", "auto"):
+        raise TiepointError("a layout has its own motion and projection; give either it or them")
+    if projection in PROJECTIONS[1:]:
+        if motion not in ("auto", "rotation"):
+            raise TiepointError(
+                f"the {projection} projection needs a rotating camera, not the motion {motion!r}"
+            )
+        motion = "rotation"
+
+    read, names = read_all(images)
+    result = Panorama(
+        names=names, files=tuple(x.name for x in read), orientations=tuple(x.orientation for x in read)
+    )
+    result = _register(result, read, motion, projection) if layout is None else _reuse(result, read, layout)
+    if (layout := result.layout) is None:
+        return result
+    sources = alike([read[i] for i in layout.placed], [names[i] for i in layout.placed])
+    image, mask = render(layout, sources, exposure=exposure, blending=blend)
+    if crop and mask.any():
+        top, left, height, width = largest_rectangle(mask)
+        image, mask = (array[top : top + height, left : left + width].copy() for array in (image, mask))
+        layout = cropped(layout, left, top, (width, height))
+    like = max((read[i] for i in layout.placed), key=lambda one: one.bands)
+    image = image[..., 0] if image.shape[2] == 1 and like.pixels.ndim == 2 else image
+    picture = Image(image, alpha=sources[0].alpha, nodata=sources[0].nodata, profile=like.profile)
+    return replace(result, picture=picture, mask=mask, layout=layout)
+
+
+def _register(result: Panorama, images: Sequence[Image], motion: str, projection: str) -> Panorama:
+    """The result with its layout, or with the reason why it has none."""
+    names = result.names
+    overlaps, textured = find_overlaps(images)
+    labels = label_groups(len(images), [(one.a, one.b) for one in overlaps])
+    groups = [np.flatnonzero(labels == first).tolist() for first in np.unique(labels)]
+    groups = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
+    reasons = {
+        i: "it overlaps no other image" if textured[i] else "it has too little texture to be matched"
+        for i in range(len(images))
+    }
+    for number, group in enumerate(groups[1:], 2):
+        reasons |= dict.fromkeys(
+            group, f"it is in group {number}, whose {len(group)} images do not overlap group 1"
+        )
+    members = groups[0] if groups else []
+    result = replace(
+        result,
+        groups=tuple(tuple(names[i] for i in group) for group in groups),
+        left_out={names[i]: reason for i, reason in reasons.items() if i not in members},
+    )
+    if not members:
+        return replace(result, reason="no two images overlap")
+
+    overlaps = [one for one in overlaps if one.a in members]
+    local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in overlaps]
+    sizes = [image.size for image in images]
+    fit, kept = solve(local, np.array(sizes)[members], [images[i].focal for i in members], motion)
+    used = [one for one, keep in zip(overlaps, kept, strict=True) if keep]
+    used = [
+        replace(one, residuals=rows.T[: len(one.points_a)])
+        for one, rows in zip(used, fit.residuals, strict=True)
+    ]
+    return replace(result, layout=lay_out(fit, members, sizes, projection), overlaps=tuple(used))
+
+
+def _reuse(result: Panorama, images: Sequence[Image], layout: Layout | PathLike) -> Panorama:
+    """The result with a given layout, which must suit the images."""
+    if isinstance(layout, (str, os.PathLike)):
+        layout = Layout.load(layout)
+    if not isinstance(layout, Layout):
+        raise TiepointError(f"layout must be a result's .layout or its file, not {type(layout).__name__}")
+    if len(layout.sizes) != len(images):
+        raise TiepointError(f"the layout is for {len(layout.sizes)} images, not {len(images)}")
+    for i in layout.placed:
+        if images[i].size != layout.sizes[i]:
+            sizes = "{} × {}, but the layout's is {} × {}".format(*images[i].size, *layout.sizes[i])
+            raise TiepointError(f"{label(result.names[i])} is {sizes}")
+    check_canvas(layout, *layout.size, "solve it again")
+    absent = [name for name, matrix in zip(result.names, layout.transforms, strict=True) if matrix is None]
+    group = tuple(result.names[i] for i in layout.placed)
+    return replace(
+        result,
+        layout=layout,
+        groups=(group,),
+        left_out=dict.fromkeys(absent, "the layout has no place for it"),
+    )
