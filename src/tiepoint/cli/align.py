@@ -11,6 +11,8 @@ import typer
 import tiepoint as tp
 from tiepoint.cli import options
 
+_RECORDS = (".json", ".html")
+
 
 def align(
     images: Annotated[
@@ -26,8 +28,8 @@ def align(
             "--output",
             "-o",
             metavar="FILE",
-            help="The aligned image, or the transform (.json). May be repeated. A folder, for many images.  "
-            "[default: NAME_aligned, here]",
+            help="The image, the transform (.json) or a report (.html); may be repeated. For many images, "
+            "a folder.  [default: NAME_aligned, here]",
         ),
     ] = None,
     model: Annotated[
@@ -43,6 +45,8 @@ def align(
     transform: Annotated[
         str | None, typer.Option(metavar="FILE", help="Apply this saved transform; give no reference.")
     ] = None,
+    band: options.Band = None,
+    nodata: options.Nodata = None,
     interpolation: Annotated[
         str, typer.Option(metavar="NAME", help="cubic, or nearest for labels.")
     ] = "cubic",
@@ -58,19 +62,26 @@ def align(
         raise tp.TiepointError("--frame is for a stack that is given alone")
     moving = images if alone or transform else images[:-1]
     reference: Any = tp.Transform.load(transform) if transform else frame or 0 if alone else images[-1]
-    saved = [path for path in outputs or () if suffix_of(path) == ".json"]
+    saved = [path for path in outputs or () if suffix_of(path) in _RECORDS]
     targets = _targets(moving, reference, [path for path in outputs or () if path not in saved], not outputs)
     if saved and len(moving) > 1:
-        raise tp.TiepointError("a .json output holds one image's transform; --json prints them all")
+        raise tp.TiepointError("a transform or a report is for one image; --json prints every matrix")
+    if transform and any(suffix_of(path) == ".html" for path in saved):
+        raise tp.TiepointError("a saved transform has no tie points to report on")
     for path in saved:
-        check_output(path, (".json",), [*images, transform])
+        check_output(path, _RECORDS, [*images, transform])
 
     records = []
-    results = tp.align_all(moving, reference, model=model, interpolation=interpolation, outputs=targets)
+    results = tp.align_all(
+        moving, reference, model=model, band=band, nodata=nodata, interpolation=interpolation, outputs=targets
+    )
     for name, target, result in zip(moving, targets, results, strict=True):
         if result.transform:
             for path in saved:
-                result.transform.save(path)
+                if suffix_of(path) == ".json":
+                    result.transform.save(path)
+                else:
+                    tp.save(result, path, images=(name, reference))
             announce(target, *saved)
         records.append(_record(name, target, result))
         if not as_json:

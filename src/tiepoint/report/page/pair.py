@@ -159,7 +159,7 @@ def _add_coverage(
         counts = np.zeros((down, across), int)
         column, line = ((xy + 0.5) / size * (across, down)).astype(int).clip(0, (across - 1, down - 1)).T
         np.add.at(counts, (line, column), 1)
-        shares.append(np.count_nonzero(counts) / counts.size)
+        shares.append(float((counts > 0).mean()))
         cells = {"counts": counts, "palette": palette, "shades": np.digitize(counts, list(_DENSITIES)) - 1}
         panes.append(page.pane(f"{side.name}: {shares[-1]:.0%} of cells", size, layer, dim=0.45, cells=cells))
     note = (
