@@ -175,6 +175,18 @@ def test_channels_move_as_one_onto_a_reference_and_apart_when_alone(scene):
     assert np.array_equal(tp.align("s.tif").image[1, 3:, 2:], stack[0, 3:, 2:])
 
 
+def test_the_chosen_channel_decides(scene):
+    stack = np.array([[crop(scene, 0, 0), crop(scene, x, 0) // 50] for x in (0, 9)])
+    tifffile.imwrite("s.tif", stack, imagej=True, metadata={"axes": "TCYX"})
+    assert [tp.align("s.tif", band=band).transform.matrices[1, 0, 2] for band in (0, 1)] == [0, 9]
+    assert (
+        tp.align(np.dstack([*stack[1], *stack[1], stack[1, 0]]), stack[0, 0], band=1).geometry.matrix[0, 2]
+        == 9
+    )
+    with pytest.raises(tp.TiepointError, match="no channel 2"):
+        tp.align("s.tif", band=2)
+
+
 def test_a_stack_that_drifts_out_of_view_is_followed():
     wide = texture((160, 520))
     for x in 0, 110, 220, 330:

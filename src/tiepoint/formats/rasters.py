@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError
+from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, reading
 from tiepoint.formats.images import as_image
@@ -39,6 +39,7 @@ class Raster:
         axes, lengths: of a stack, such as "TC" and (40, 2). The last axis counts fastest.
         like: a single pixel, which says what the channels mean and names the file.
         tags, style: the TIFF tags, and further arguments of tifffile's writer, that a copy keeps.
+        channel: the one of a stack's channels in which features are found.
     """
 
     plane: Callable[[int], Pixels]
@@ -49,6 +50,7 @@ class Raster:
     lengths: tuple[int, ...] = ()
     tags: Tags = field(default_factory=dict)
     style: Mapping[str, Any] = field(default_factory=dict)
+    channel: int | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -76,6 +78,28 @@ class Raster:
             return numbers.reshape(1, -1)
         numbers = np.moveaxis(numbers, self.axes.index(axis), 0)
         return numbers.reshape(len(numbers), -1)
+
+    def with_choices(self, band: int | None, nodata: float | None) -> "Raster":
+        """With the band or channel in which to find features, if there are several, and a no-data value."""
+        result = self
+        if nodata is not None:
+            like = replace(self.like, nodata=nodata)
+            result = replace(self, like=like, tags={**self.tags, NODATA_TAG: (2, 0, f"{nodata:.17g}")})
+        if band is None:
+            return result
+        check_count("band", band, 0)
+        if "C" not in self.axes:
+            return replace(result, like=replace(result.like, band=band)) if self.like.bands > 1 else result
+        if band >= (count := self.lengths[self.axes.index("C")]):
+            raise TiepointError(f"there is no channel {band}: they count from 0 to {count - 1}")
+        return replace(result, channel=band)
+
+    def matched(self, numbers: np.ndarray) -> np.ndarray:
+        """Those of a frame's planes in which features are found."""
+        if self.channel is None:
+            return numbers
+        chosen = np.unravel_index(numbers, self.lengths)[self.axes.index("C")] == self.channel
+        return numbers[chosen] if chosen.any() else numbers
 
     def image(self, pixels: np.ndarray) -> Image:
         """A window of a plane, as an image to find features in."""

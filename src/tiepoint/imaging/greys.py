@@ -43,7 +43,7 @@ class Greys:
     @classmethod
     def of(cls, raster: Raster, numbers: np.ndarray | None = None) -> "Greys":
         """Of some planes of a raster; by default, of its first frame."""
-        planes = (raster.frames()[0] if numbers is None else numbers).tolist()
+        planes = raster.matched(raster.frames()[0] if numbers is None else numbers).tolist()
         return cls([raster.plane(number) for number in planes], raster.image, raster.like.orientation)
 
     @property

@@ -1,25 +1,22 @@
 """`align`: an image, many images or a stack, on the pixel grid of a reference."""
 
 import numbers
-import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
-from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
-from tiepoint.formats.access import PathLike, check_output, quoted
-from tiepoint.formats.images import IMAGE_SUFFIXES
+from tiepoint.formats.access import PathLike
 from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.remap import INTERPOLATIONS
-from tiepoint.tasks.align.applying import check_target, deliver, onto, transformed
+from tiepoint.tasks.align.applying import check_outputs, deliver, onto, open_for, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.align.simplest import transfer, with_matrix
 
@@ -63,6 +60,8 @@ def align(
     reference: ImageLike | Transform | int = 0,
     *,
     model: str = "auto",
+    band: int | None = None,
+    nodata: float | None = None,
     interpolation: str = "cubic",
     output: PathLike | None = None,
 ) -> Alignment:
@@ -71,11 +70,14 @@ def align(
     Args:
         reference: an image, a `Transform` that was solved before, or the number of a frame of the stack.
         model: "translation", "similarity", "affine" or "homography". "auto" is the simplest that fits.
+        band: the one band or channel, from 0, to match in each image that has several. All of them move.
+        nodata: the value of pixels without data, in place of the one that the files state.
         interpolation: "cubic", or "nearest" for labels.
         output: a file to write, if the alignment succeeds. A TIFF gets the reference's GeoTIFF tags and
             resolution, and is written in tiles if it is huge.
     """
-    return next(align_all([moving], reference, model=model, interpolation=interpolation, outputs=[output]))
+    options: dict[str, Any] = {"model": model, "band": band, "nodata": nodata, "interpolation": interpolation}
+    return next(align_all([moving], reference, outputs=[output], **options))
 
 
 def align_all(
@@ -83,34 +85,35 @@ def align_all(
     reference: ImageLike | Transform | int,
     *,
     model: str = "auto",
+    band: int | None = None,
+    nodata: float | None = None,
     interpolation: str = "cubic",
     outputs: Sequence[PathLike | None] | None = None,
 ) -> Iterator[Alignment]:
     """`align` for each image in turn, as the results are asked for. The reference is prepared once."""
     check_name("model", model, ("auto", *PLANAR_MODELS))
     check_name("interpolation", interpolation, INTERPOLATIONS)
-    if isinstance(images, str) or not isinstance(images, Iterable):
+    if (isinstance(images, (str, np.ndarray)) and np.ndim(images) < 3) or not isinstance(images, Iterable):
         raise TiepointError(f"images must be a list of images, not one {type(images).__name__}")
     sources = list(images)
     targets = [None] * len(sources) if outputs is None else list(outputs)
     if len(targets) != len(sources):
         raise TiepointError(f"there are {len(sources)} images but {len(targets)} outputs")
-    files = [Path(target).resolve() for target in targets if isinstance(target, (str, os.PathLike))]
-    if twice := [file for file, count in Counter(files).items() if count > 1]:
-        raise TiepointError(f"cannot write {quoted(twice[0])}: several images would go there")
-    inputs = [*sources, reference]
-    for target in filter(None, targets):
-        check_output(target, IMAGE_SUFFIXES, [x.name if isinstance(x, Image) else x for x in inputs])
-    fixed = None if isinstance(reference, (Transform, numbers.Integral)) else open_raster(reference)  # type: ignore[arg-type]
-    side = fixed and Side(Greys.of(fixed))
+    check_outputs(targets, [*sources, reference])
+    given: Any = reference
+    fixed = (
+        None
+        if isinstance(given, (Transform, numbers.Integral))
+        else open_raster(given).with_choices(band, nodata)
+    )
+    anchor = Side(Greys.of(fixed)) if fixed else given
 
     def one(source: ImageLike, output: PathLike | None) -> Alignment:
-        raster = open_raster(source)
-        check_target(output, raster, ())
+        raster = open_for(source, output).with_choices(band, nodata)
         if isinstance(reference, Transform):
             transform, found = reference, []
         else:
-            found = _register_frames(raster, side or reference, model)  # type: ignore[arg-type]
+            found = _register_frames(raster, anchor, model)
             if not all(found):
                 return Alignment(geometries=tuple(found), reason=_reason(found))
             transform = onto(fixed or raster, raster, [geometry.matrix for geometry in found])

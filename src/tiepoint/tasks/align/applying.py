@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.core.image import Image
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats import rasters
-from tiepoint.formats.access import PathLike, check_output
+from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.images import IMAGE_SUFFIXES
 from tiepoint.formats.raster_writing import check_fits, write_raster
-from tiepoint.formats.rasters import GRID_TAGS, NODATA_TAG, Raster
+from tiepoint.formats.rasters import GRID_TAGS, NODATA_TAG, Raster, open_raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warped
@@ -70,11 +71,23 @@ def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, 
     )
 
 
-def check_target(output: PathLike | None, raster: Raster, inputs: Iterable[Any]) -> None:
-    """Refuses, before any work, an output that cannot take a copy of `raster` or that is an input."""
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[Any]) -> None:
+    """Refuses, before any work, outputs that are inputs, are the same file, or could not be written."""
+    files, seen = [x.name if isinstance(x, Image) else x for x in inputs], set()
+    for output in outputs:
+        if output is not None:
+            check_output(output, IMAGE_SUFFIXES, files)
+            if (path := Path(output).resolve()) in seen:
+                raise TiepointError(f"cannot write {quoted(output)}: several images would go there")
+            seen.add(path)
+
+
+def open_for(image: ImageLike, output: PathLike | None) -> Raster:
+    """A raster, if the output's format can hold its like."""
+    raster = open_raster(image)
     if output is not None:
-        check_output(output, IMAGE_SUFFIXES, [x.name if isinstance(x, Image) else x for x in inputs])
         check_fits(raster, output)
+    return raster
 
 
 def deliver(raster: Raster, output: PathLike | None) -> np.ndarray | None:

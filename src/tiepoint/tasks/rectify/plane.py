@@ -13,7 +13,7 @@ from tiepoint.formats.access import PathLike
 from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
-from tiepoint.tasks.align.applying import check_target, deliver, onto, transformed
+from tiepoint.tasks.align.applying import deliver, onto, open_for, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.rectify.rectangle import natural_size, unit_square_to
 
@@ -52,8 +52,7 @@ class Rectified(Value):
 
 def from_template(image: ImageLike, template: ImageLike, size: Any, output: PathLike | None) -> Rectified:
     """The part of an image that a template shows, on the template's grid or at another size."""
-    raster, model = open_raster(image), open_raster(template)
-    check_target(output, raster, [image, template])
+    raster, model = open_for(image, output), open_raster(template)
     wanted = _size(size, model.size)
     if not (found := register(Side(Greys.of(raster)), Side(Greys.of(model)), "auto")):
         return Rectified(geometry=found, reason=found.reason)
@@ -68,8 +67,7 @@ def from_template(image: ImageLike, template: ImageLike, size: Any, output: Path
 
 def from_corners(image: ImageLike, corners: Any, size: Any, output: PathLike | None) -> Rectified:
     """The rectangle with these corners, in its true proportions or at a given size."""
-    square, raster = unit_square_to(corners), open_raster(image)
-    check_target(output, raster, [image])
+    square, raster = unit_square_to(corners), open_for(image, output)
     wanted = _size(size, natural_size(square, raster.size, raster.like.focal))
     matrix = _from_unit_square(wanted) @ np.linalg.inv(square)
     return _rectified(

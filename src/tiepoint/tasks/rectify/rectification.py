@@ -1,7 +1,6 @@
 """`rectify`: one call for a plane and for a stereo pair."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
+from tiepoint.tasks.align.applying import check_outputs
 from tiepoint.tasks.rectify.plane import Rectified, from_corners, from_template
 from tiepoint.tasks.rectify.stereo import RectifiedPair, from_pair
 
@@ -36,17 +36,16 @@ def rectify(
     """
     if sum(given is not None for given in (b, template, corners)) != 1:
         raise TiepointError("give exactly one of a second image, a template and four corners")
-    files: Any = output
-    if b is None:
-        if cameras is not None:
-            raise TiepointError("cameras are for a stereo pair, not for a plane")
-        if template is not None:
-            return from_template(a, template, size, files)
-        return from_corners(a, corners, size, files)
-    if size is not None:
+    if b is None and cameras is not None:
+        raise TiepointError("cameras are for a stereo pair, not for a plane")
+    if b is not None and size is not None:
         raise TiepointError("size is for a plane, not for a stereo pair")
-    if files is not None and not (
-        isinstance(files, (tuple, list)) and len({Path(x).resolve() for x in files}) == len(files) == 2
-    ):
+    files: Any = [output] if b is None else (None, None) if output is None else output
+    if b is not None and not (isinstance(files, (tuple, list)) and len(files) == 2):
         raise TiepointError("a stereo pair needs two different outputs, one for each image")
-    return from_pair(a, b, cameras, files or (None, None))
+    check_outputs(files, (a, b, template))
+    if b is not None:
+        return from_pair(a, b, cameras, files)
+    if template is not None:
+        return from_template(a, template, size, files[0])
+    return from_corners(a, corners, size, files[0])

@@ -13,14 +13,14 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, writing
-from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.rasters import Raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
 from tiepoint.geometry.errors import undistorted
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.match import match
-from tiepoint.tasks.align.applying import check_target, deliver, regridded
+from tiepoint.tasks.align.applying import deliver, open_for, regridded
 from tiepoint.tasks.align.simplest import transfer
 from tiepoint.tasks.rectify import epipolar
 
@@ -85,11 +85,10 @@ class RectifiedPair(Value):
 
 def from_pair(a: ImageLike, b: ImageLike, cameras: Any, outputs: Sequence[PathLike | None]) -> RectifiedPair:
     """Matches two images and rectifies them."""
-    cameras, sides = as_cameras(cameras), [open_raster(a), open_raster(b)]
-    for side, output in zip(sides, outputs, strict=True):
+    cameras, sides = as_cameras(cameras), [open_for(a, outputs[0]), open_for(b, outputs[1])]
+    for side in sides:
         if side.lengths:
             raise TiepointError(f"a stereo pair is two single images, but {side.like.name!r} is a stack")
-        check_target(output, side, [a, b])
     found = match(a, b, model="essential" if cameras else "fundamental", cameras=cameras)
 
     def refusal(reason: str) -> RectifiedPair:
