@@ -56,22 +56,6 @@ def begin(
     tp.set_threads(threads)
 
 
-def split_reports(
-    outputs: Iterable[str] | None, inputs: Iterable[str | None], refusal: str = ""
-) -> tuple[list[str], list[str]]:
-    """The outputs that are reports, once checked, and the others. A `refusal` says why there can be none."""
-    from tiepoint.formats.access import check_output, suffix_of
-    from tiepoint.report.saving import PAGE
-
-    outputs, inputs = list(outputs or ()), list(inputs)
-    reports = [output for output in outputs if suffix_of(output) == PAGE]
-    for report in reports:
-        if refusal:
-            raise tp.TiepointError(refusal)
-        check_output(report, (PAGE,), inputs)
-    return reports, [output for output in outputs if output not in reports]
-
-
 def write(result: Any, outputs: Iterable[str] | None, images: Any, cameras: Any = None) -> None:
     """Saves a result to each output, and says so on standard error."""
     for output in outputs or ():

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_SAMPLES = 1 << 14
-_BULK = 5, 95  # percentiles
+_SAMPLES = 1 << 13
+BULK = 5, 95  # percentiles
 _NOISE_STEPS = 32  # the bulk counts as at least this many steps between neighbours, so noise is not magnified
 _SMOOTHEST = 1e-4  # steps below this share of the bulk are the tails of a computed function, not a scene
-_DWARFED = 8  # times the bulk; with the steps above, more than 8-bit data can span
-_FILL_GAP = 2  # times the range of all other values
+DWARFED = 8  # times the bulk; with the steps above, more than 8-bit data can span
+FILL_GAP = 2  # times the range of all other values
 _TAIL = 0.25  # of the bulk, for each factor of e beyond it
 _FEWEST = 16  # distinct values that a scene has
 
@@ -39,8 +39,9 @@ class Tones:
     def of(cls, grey: np.ndarray, low: float, high: float) -> "Tones":
         """What (H, W) values that span `low` to `high` need. NaN is no data."""
         step = math.isqrt(grey.size // _SAMPLES) | 1  # odd, to meet every phase of a sensor's pattern
-        pairs = np.stack([grey[::step, :-1:step], grey[::step, 1::step]]).reshape(2, -1)
-        left, right = pairs[:, ((pairs > low) & (pairs < high)).all(0)].astype(np.float64)
+        left, right = grey[::step, :-1:step].astype(np.float64), grey[::step, 1::step].astype(np.float64)
+        inner = (np.minimum(left, right) > low) & (np.maximum(left, right) < high)
+        left, right = left[inner], right[inner]
         values = np.sort(left)
         if np.count_nonzero(np.diff(values)) < _FEWEST or (left == right).all():
             return cls()
@@ -49,13 +50,15 @@ class Tones:
         least, most = _percentiles(values, 0.1, 99.9)
         rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
         gaps = (low, least - low), (high, high - most)
-        fills = tuple(end for end, gap in gaps if gap > _FILL_GAP * (most - least) and (rim == end).any())
+        fills = tuple(end for end, gap in gaps if gap > FILL_GAP * (most - least) and (rim == end).any())
 
-        start, stop = _percentiles(values, *_BULK)
+        start, stop = _percentiles(values, *BULK)
+        if high - low <= DWARFED * (stop - start):
+            return cls(fills)
         steps = np.abs(left - right)
         noise = float(np.median(steps[steps > 0]))
         bulk = max(stop - start, _NOISE_STEPS * noise)
-        if noise < _SMOOTHEST * bulk or high - low <= _DWARFED * bulk:
+        if noise < _SMOOTHEST * bulk or high - low <= DWARFED * bulk:
             return cls(fills)
         return cls(fills, (start - bulk, stop + bulk), _TAIL * bulk)
 
