@@ -27,8 +27,15 @@ if TYPE_CHECKING:
     from tiepoint.detectors.learned_frames import LearnedOrientation as LearnedOrientation
     from tiepoint.detectors.learned_frames import LearnedShape as LearnedShape
     from tiepoint.detectors.orientation import Orientation as Orientation
-    from tiepoint.formats.archive import load as load
     from tiepoint.formats.images import read_image as read_image
+    from tiepoint.formats.kornia import from_kornia as from_kornia
+    from tiepoint.formats.kornia import to_kornia as to_kornia
+    from tiepoint.formats.loading import load as load
+    from tiepoint.formats.opencv import from_opencv as from_opencv
+    from tiepoint.formats.opencv import matches_from_opencv as matches_from_opencv
+    from tiepoint.formats.opencv import to_opencv as to_opencv
+    from tiepoint.formats.store import Store as Store
+    from tiepoint.formats.store_tracks import write_tracks as write_tracks
     from tiepoint.formats.transforms import Transform as Transform
     from tiepoint.geometry.estimate import estimate as estimate
     from tiepoint.geometry.locate import locate as locate
@@ -52,6 +59,9 @@ if TYPE_CHECKING:
     from tiepoint.tasks.align.alignment import Alignment as Alignment
     from tiepoint.tasks.align.alignment import align as align
     from tiepoint.tasks.align.alignment import align_all as align_all
+    from tiepoint.tasks.collection.picture import draw_hits as draw_hits
+    from tiepoint.tasks.collection.run import match_all as match_all
+    from tiepoint.tasks.collection.search import search as search
     from tiepoint.tasks.rectify.plane import Rectified as Rectified
     from tiepoint.tasks.rectify.rectification import rectify as rectify
     from tiepoint.tasks.rectify.stereo import RectifiedPair as RectifiedPair
@@ -62,6 +72,11 @@ if TYPE_CHECKING:
     from tiepoint.training.train import train as train
 
 _HOMES = {
+    "match_all": "tasks.collection.run",
+    "search": "tasks.collection.search",
+    "draw_hits": "tasks.collection.picture",
+    "Store": "formats.store",
+    "write_tracks": "formats.store_tracks",
     "align": "tasks.align.alignment",
     "align_all": "tasks.align.alignment",
     "Alignment": "tasks.align.alignment",
@@ -107,7 +122,12 @@ _HOMES = {
     "Matches": "core.matches",
     "TiepointError": "core.errors",
     "read_image": "formats.images",
-    "load": "formats.archive",
+    "load": "formats.loading",
+    "from_kornia": "formats.kornia",
+    "to_kornia": "formats.kornia",
+    "from_opencv": "formats.opencv",
+    "matches_from_opencv": "formats.opencv",
+    "to_opencv": "formats.opencv",
     "save": "report.saving",
     "draw_matches": "report.matches",
     "draw_keypoints": "report.keypoints",

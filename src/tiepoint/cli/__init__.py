@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from tiepoint import __version__
-from tiepoint.cli import align, demo, features, match, methods, rectify, stitch, train
+from tiepoint.cli import align, demo, features, match, match_all, methods, rectify, search, stitch, train
 from tiepoint.core.errors import TiepointError
 
 # Plain help: drawing it with Rich would double the time that it takes.
@@ -26,6 +26,8 @@ app.command()(align.align)
 app.command()(rectify.rectify)
 app.command()(stitch.stitch)
 app.command()(train.train)
+app.command()(match_all.match_all)
+app.command()(search.search)
 app.command()(methods.methods)
 
 

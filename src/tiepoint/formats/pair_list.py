@@ -1,0 +1,55 @@
+"""A list of image pairs, two names a line, as COLMAP and hloc keep them or a spreadsheet saves them."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.access import PathLike, reading, suffix_of
+
+
+def read_pairs(path: PathLike, names: Collection[str]) -> list[tuple[str, str]]:
+    """The pairs among `names`.
+
+    Spaces, tabs, commas or semicolons part the two. Names that hold those need no quotes, since only one
+    way of parting the line gives two known names. Comments, headings and columns of scores are skipped.
+    """
+    known = {_plain(name): name for name in names} | {name: name for name in names}
+    extensions = "|".join({re.escape(suffix_of(name)) for name in names})
+    pairs = []
+    with reading(path, "pairs") as file:
+        try:
+            lines = file.read().decode("utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise TiepointError("it is not UTF-8 text") from None
+        for number, line in enumerate(map(str.strip, lines), 1):
+            readings = _readings(line, known, extensions)
+            if len(readings) == 1:
+                pairs += readings
+            elif readings:
+                raise TiepointError(f"line {number} can be parted in several ways; quote its names: {line!r}")
+            elif line.strip("\t,; ") and line[0] != "#" and (pairs or re.search(extensions, line.lower())):
+                example = next(iter(names))
+                raise TiepointError(f"line {number} is not two of the images, such as {example!r}: {line!r}")
+        if not pairs:
+            raise TiepointError("it names no pair of the images")
+    return pairs
+
+
+def _readings(line: str, known: Mapping[str, str], extensions: str) -> set[tuple[str, str]]:
+    partings = [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in "\t,; "]
+    partings += [[line[: gap.start()], line[gap.end() :]] for gap in re.finditer(r"[\s,;]+", line)]
+    readings = set()
+    for cells in partings:
+        files = [cell.strip() for cell in cells if re.search(extensions, cell.lower())]
+        found = [known.get(cell) or known.get(_plain(cell)) for cell in files]
+        if len(found) == 2 and found[0] and found[1] and (line[0] != "#" or cells[0].strip() == files[0]):
+            readings.add((found[0], found[1]))
+    return readings
+
+
+def _plain(name: str) -> str:
+    """Without what differs between systems: the slashes, a leading "./", and how accents are composed."""
+    return str(PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")))

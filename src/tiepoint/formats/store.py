@@ -1,0 +1,204 @@
+"""Reading the collection that `match_all` left in a store."""
+
+import contextlib
+import itertools
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.camera import Camera
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.features import Features
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.values import Value
+from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.store_file import Record, Work, features_from, keypoints_from, opened
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Photo:
+    """A readable image of a collection.
+
+    Attributes:
+        name: its path from the store's `root`, with forward slashes.
+        size, orientation: the upright width and height, and the EXIF orientation.
+        camera: from the EXIF focal length, with the principal point at the centre.
+        device: the camera's make, model, lens and serial number, as far as EXIF gives them.
+        position: latitude and longitude in degrees, and the altitude in metres or `None`.
+        key: where the store keeps its features.
+    """
+
+    name: str
+    path: Path
+    size: tuple[int, int]
+    orientation: int
+    camera: Camera | None
+    device: str
+    position: tuple[float, float, float | None] | None
+    key: str = field(repr=False)
+
+    @classmethod
+    def of(cls, root: Path, name: str, key: str, summary: dict[str, Any]) -> "Photo":
+        """From the summary of its features."""
+        (width, height), focal = summary["features"]["size"], summary["focal"]
+        matrix = [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
+        return cls(
+            name=name,
+            path=root / name,
+            size=(width, height),
+            orientation=summary["features"]["orientation"],
+            camera=Camera(np.array(matrix)) if focal else None,
+            device=summary["device"],
+            position=summary["position"] and tuple(summary["position"]),
+            key=key,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Pair(Value):
+    """Two images whose matches beat chance.
+
+    Attributes:
+        a, b: the images' numbers; a < b.
+        matches: (K, 2) int64, the inliers as rows of each image's `keypoints`. No row occurs twice.
+        model, matrix, scene, rms, significance, tried: as in `Geometry`, before the refinement of tracks.
+    """
+
+    a: int
+    b: int
+    matches: np.ndarray
+    model: str
+    matrix: np.ndarray
+    scene: str
+    rms: float
+    significance: float
+    tried: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Pair({self.a} and {self.b}, {self.model}, {len(self.matches)} matches)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track(Value):
+    """One point of the scene, seen once in each of L images.
+
+    Attributes:
+        images: (L,) their numbers, rising.
+        rows: (L,) the row in each one's `keypoints`.
+        xy: (L, 2) float32 positions.
+    """
+
+    images: np.ndarray
+    rows: np.ndarray
+    xy: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __repr__(self) -> str:
+        return f"Track(in {len(self)} images)"
+
+
+class Store:
+    """A matched collection. Arrays are read when asked for, and the file is open only meanwhile.
+
+    Attributes:
+        root: the folder that holds the photographs.
+        photos: the readable ones, in the natural order of their names. An image's number is its index.
+        unreadable: the name of each other one, and why.
+        groups: the numbers of the images that verified pairs connect, largest group first.
+        unconnected: the numbers of the images that are in no pair.
+        pair_count, track_count: how many `pairs` and `tracks` give.
+        settings: what a search must know of the run.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        if not isinstance(path, (str, os.PathLike)):
+            raise TiepointError(f"a store must be a path, not {type(path).__name__}")
+        self.path = Path(path).absolute()
+        with opened(path) as database:
+            if not (row := database.execute("SELECT edition, summary FROM collection").fetchone()):
+                raise TiepointError(f"store {quoted(path)} is unfinished: run match-all again to resume")
+            self._edition, summary = row[0], json.loads(row[1])
+            self.root = Path(summary["root"])
+            images = map(json.loads, (text for (text,) in database.execute("SELECT summary FROM images")))
+            self.photos = tuple(Photo.of(self.root, each["name"], each["key"], each) for each in images)
+        self.unreadable: dict[str, str] = summary["unreadable"]
+        self.groups: tuple[tuple[int, ...], ...] = tuple(map(tuple, summary["groups"]))
+        self.unconnected = tuple(sorted(set(range(len(self.photos))).difference(*self.groups)))
+        self.pair_count: int = summary["pairs"]
+        self.track_count: int = summary["tracks"]
+        self.settings: dict[str, Any] = summary["settings"]
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.photos)} images, {len(self.groups)} groups, {self.pair_count} pairs"
+        return f"Store({quoted(self.path)}, {counts}, {self.track_count} tracks)"
+
+    def features(self, image: int) -> Features:
+        """As extracted. They are the first rows of `keypoints`, before refinement."""
+        with self.work() as work:
+            return features_from(work[self.photos[self._checked(image)].key])
+
+    def keypoints(self, image: int) -> Keypoints:
+        """With refined positions. Any rows beyond those of `features` were found for a hard pair."""
+        return keypoints_from(self._points(image)["keypoints"])
+
+    def track_numbers(self, image: int) -> np.ndarray:
+        """(N,) the track of each row of `keypoints`, or -1."""
+        return self._points(image)["tracks"]
+
+    def pairs(self) -> Iterator[Pair]:
+        """The verified pairs, in order."""
+        with self._reading() as database:
+            for a, b, *columns in database.execute("SELECT * FROM pairs ORDER BY a, b"):
+                summary, arrays = Record.decoded(*columns)
+                details = summary | {"tried": tuple(summary["tried"]), "matrix": np.array(summary["matrix"])}
+                yield Pair(a=a, b=b, matches=arrays["matches"].astype(np.int64), **details)
+
+    def tracks(self) -> Iterator[Track]:
+        """The tracks, in the order of their numbers."""
+        for _, group in itertools.groupby(self.observations(), lambda seen: seen[0]):
+            _, images, rows, x, y = zip(*group, strict=True)
+            yield Track(np.array(images), np.array(rows), np.array([x, y], np.float32).T)
+
+    def observations(self) -> Iterator[tuple[int, int, int, float, float]]:
+        """The track, image, keypoint row, x and y of every point of every track, in that order."""
+        with self._reading() as database:  # which sorts them on the disk if they are many
+            database.execute("CREATE TEMP TABLE seen (track, image, keypoint, x, y)")
+            for image, *columns in database.execute("SELECT * FROM images"):
+                arrays = Record.decoded(*columns).arrays
+                rows = np.flatnonzero(arrays["tracks"] >= 0)
+                values = arrays["tracks"][rows], rows, *arrays["keypoints"][rows, :2].T
+                seen = zip(*(column.tolist() for column in values), strict=True)
+                database.executemany(f"INSERT INTO seen VALUES (?, {image}, ?, ?, ?)", seen)
+            yield from database.execute("SELECT * FROM seen ORDER BY track, image")
+
+    @contextlib.contextmanager
+    def work(self) -> Iterator[Work]:
+        """The finished jobs behind the collection."""
+        with self._reading() as database:
+            yield Work(database)
+
+    def _points(self, image: int) -> dict[str, np.ndarray]:
+        query = "SELECT summary, arrays FROM images WHERE number = ?"
+        with self._reading() as database:
+            return Record.decoded(*database.execute(query, (self._checked(image),)).fetchone()).arrays
+
+    def _checked(self, image: int) -> int:
+        check_count("an image's number", image, 0)
+        if image >= len(self.photos):
+            raise TiepointError(f"there is no image {image}: they count from 0 to {len(self.photos) - 1}")
+        return int(image)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with opened(self.path) as database:
+            if database.execute("SELECT edition FROM collection").fetchone() != (self._edition,):
+                raise TiepointError(f"store {quoted(self.path)} has changed since it was opened")
+            yield database

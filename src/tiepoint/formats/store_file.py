@@ -1,0 +1,161 @@
+"""The SQLite file behind a store.
+
+`work` keeps every finished job under a digest of all that went into it, so nothing in it can be stale. The
+other tables describe the collection as the last finished run left it, and change in one transaction.
+"""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.access import PathLike, quoted
+
+VERSION = 1
+SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+_APPLICATION = int.from_bytes(b"tiep")
+_PATIENCE = 1.0  # seconds to wait for another process's lock
+_SCHEMA = f"""
+    PRAGMA application_id = {_APPLICATION};
+    PRAGMA user_version = {VERSION};
+    CREATE TABLE work (key TEXT PRIMARY KEY, summary TEXT NOT NULL, arrays BLOB NOT NULL);
+    CREATE TABLE collection (edition TEXT NOT NULL, summary TEXT NOT NULL);
+    CREATE TABLE images (number INTEGER PRIMARY KEY, summary TEXT NOT NULL, arrays BLOB NOT NULL);
+    CREATE TABLE pairs (a INTEGER, b INTEGER, summary TEXT NOT NULL, arrays BLOB NOT NULL, PRIMARY KEY (a, b))
+"""
+_FOREIGN = "it is not a tiepoint store"
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: "another run is using it; wait until that ends",
+    sqlite3.SQLITE_FULL: "the disk is full; finished work is kept, so make room and run again",
+    sqlite3.SQLITE_IOERR: "the disk failed or is full; finished work is kept",
+    sqlite3.SQLITE_NOTADB: _FOREIGN,
+    sqlite3.SQLITE_CORRUPT: "it is damaged; delete it and run match-all again",
+}
+
+
+class Record(NamedTuple):
+    """What a row holds: a small JSON summary, and arrays as safetensors."""
+
+    summary: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def decoded(cls, summary: str, arrays: bytes) -> "Record":
+        """From the two columns."""
+        return cls(json.loads(summary), safetensors.numpy.load(arrays))
+
+    def encoded(self) -> tuple[str, bytes]:
+        """The two columns."""
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
+        return json.dumps(self.summary), safetensors.numpy.save(arrays)
+
+
+class Work:
+    """The finished jobs of an open store."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM work WHERE key = ?", (key,)).fetchone())
+
+    def __getitem__(self, key: str) -> Record:
+        return Record.decoded(*self._row("summary, arrays", key))
+
+    def summary(self, key: str) -> dict[str, Any]:
+        """Without reading the arrays."""
+        return json.loads(self._row("summary", key)[0])
+
+    def keep(self, records: Iterable[tuple[str, Record]]) -> None:
+        """They are on the disk when this returns."""
+        rows = [(key, *record.encoded()) for key, record in records]
+        with self._database:
+            self._database.executemany("REPLACE INTO work VALUES (?, ?, ?)", rows)
+
+    def _row(self, columns: str, key: str) -> tuple:
+        if row := self._database.execute(f"SELECT {columns} FROM work WHERE key = ?", (key,)).fetchone():
+            return row
+        raise sqlite3.DatabaseError("a part of it is missing; run match-all again")
+
+
+def digest(*parts: Any) -> str:
+    """A key for some JSON values and arrays."""
+    described = [
+        hashlib.sha256(part.tobytes()).hexdigest() if isinstance(part, np.ndarray) else part for part in parts
+    ]
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:32]
+
+
+@contextlib.contextmanager
+def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """A store of this version. A writer creates it if need be, and has it to itself until the block ends.
+
+    The lock is the operating system's, so a killed process leaves none behind.
+    """
+    failure = f"cannot {'write' if write else 'read'} store {quoted(path)}"
+    if not (write or Path(path).is_file()):
+        raise TiepointError(f"{failure}: there is no such file")
+    # Even a reader asks for write access, which SQLite needs to undo what a killed writer had begun.
+    address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+    try:
+        with contextlib.closing(
+            sqlite3.connect(address, _PATIENCE, uri=True, check_same_thread=False)
+        ) as database:
+            _begin(database, write)
+            yield database
+    except (sqlite3.Error, safetensors.SafetensorError) as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        raise TiepointError(f"{failure}: {_CAUSES.get(code, error)}") from error
+
+
+def _begin(database: sqlite3.Connection, write: bool) -> None:
+    database.execute("BEGIN EXCLUSIVE" if write else "BEGIN")
+    application, version, tables = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if write and not (application or tables):
+        for statement in _SCHEMA.split(";"):
+            database.execute(statement)
+    elif application != _APPLICATION:
+        raise sqlite3.DatabaseError(_FOREIGN)
+    elif version > VERSION:
+        raise sqlite3.DatabaseError(
+            f"its format is version {version}, newer than {VERSION}; upgrade tiepoint"
+        )
+    if write:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.commit()
+
+
+def keypoint_rows(keypoints: Keypoints) -> np.ndarray:
+    """(N, 7) float32: x, y, the frame row by row, and the score."""
+    return np.column_stack([keypoints.xy, keypoints.frames.reshape(-1, 4), keypoints.scores])
+
+
+def keypoints_from(rows: np.ndarray) -> Keypoints:
+    """The inverse of `keypoint_rows`."""
+    return Keypoints(rows[:, :2], rows[:, 2:6].reshape(-1, 2, 2), rows[:, 6])
+
+
+def features_record(features: Features, **more: Any) -> Record:
+    """Features, with anything `more` in the summary."""
+    names = "metric", "descriptor", "ratio", "size", "orientation"
+    summary = {"count": len(features), "features": {name: getattr(features, name) for name in names}}
+    arrays = {"keypoints": keypoint_rows(features.keypoints), "descriptors": features.descriptors}
+    return Record(summary | more, arrays)
+
+
+def features_from(record: Record) -> Features:
+    """The inverse of `features_record`."""
+    details = record.summary["features"] | {"size": tuple(record.summary["features"]["size"])}
+    return Features(keypoints_from(record.arrays["keypoints"]), record.arrays["descriptors"], **details)

@@ -1,0 +1,97 @@
+"""Trying harder, but only on refused pairs that would join separate groups.
+
+An escalated pair costs as much as a hundred plain ones, and most strangers are strangers. So the likeliest
+pairs go first, two groups get few chances, and the whole is rationed.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from tiepoint.core.features import Features
+from tiepoint.formats.images import read_image
+from tiepoint.formats.store_file import digest
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline.views import View
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.groups import Groups
+from tiepoint.tasks.collection.matching import LEAST_INLIERS, Link, pair_record
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.retrieval import Ranking
+from tiepoint.tasks.collection.sources import Source
+from tiepoint.tasks.collection.stages import Results, Run
+
+_CHANCES = {"auto": 2, "max": 5}  # for the same two groups
+_RATION = {"auto": (12, 0.05), "max": (100, 2.0)}  # failures: this many, and this many more for each image
+_ROUND = 16  # pairs that run at once. It is fixed, so that the outcome does not depend on the workers
+
+
+def bridge(
+    run: Run, members: Sequence[Member], links: list[Link], ranking: Callable[[], Ranking], effort: str
+) -> list[Link]:
+    """The verified links: those given, and any that further attempts prove."""
+    groups, verified = Groups(len(members), links), [link for link in links if link.inliers]
+    hopeful = [
+        link
+        for link in links
+        if groups.of(link.a) != groups.of(link.b)
+        and min(members[link.a].count, members[link.b].count) >= LEAST_INLIERS
+    ]
+    if effort == "fast" or not hopeful:
+        return verified
+    hopeful = _likeliest_first(hopeful, ranking())
+    pairing, ration = (
+        run.recipe.pairing_key("auto"),
+        int(_RATION[effort][0] + _RATION[effort][1] * len(members)),
+    )
+    failed: list[Link] = []
+    while batch := _next_round(hopeful, groups, failed, _CHANCES[effort], min(_ROUND, ration - len(failed))):
+        keys = [digest("hard pair", pairing, members[link.a].key, members[link.b].key) for link in batch]
+        new = {key: link for key, link in zip(keys, batch, strict=True) if key not in run.work}
+        jobs = (
+            (run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in (link.a, link.b)])
+            for key, link in new.items()
+        )
+        run.do("trying harder", len(new), _escalate, jobs)
+        outcomes = [Link.of(run, link.a, link.b, key) for key, link in zip(keys, batch, strict=True)]
+        groups.join(outcomes)
+        verified += [link for link in outcomes if link.inliers]
+        failed += [link for link in outcomes if not link.inliers]
+    return sorted(verified)
+
+
+def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
+    """Near misses, then those that look most alike."""
+    alike = {
+        (min(a, b), max(a, b)): score
+        for a, row in enumerate(zip(ranking.partners.tolist(), ranking.scores.tolist(), strict=True))
+        for b, score in zip(*row, strict=True)
+    }
+    return sorted(links, key=lambda link: (-int(link.significance / 2), -alike.get((link.a, link.b), 0)))
+
+
+def _next_round(
+    hopeful: list[Link], groups: Groups, failed: list[Link], chances: int, size: int
+) -> list[Link]:
+    """At most one untried pair for any two groups."""
+
+    def gap(link: Link) -> frozenset[int]:
+        return frozenset((groups.of(link.a), groups.of(link.b)))
+
+    spent, tried = Counter(map(gap, failed)), {(link.a, link.b) for link in failed}
+    chosen: dict[frozenset[int], Link] = {}
+    for link in hopeful:
+        if len(chosen) >= size:
+            break
+        if len(ends := gap(link)) == 2 and spent[ends] < chances and (link.a, link.b) not in tried:
+            chosen.setdefault(ends, link)
+    return list(chosen.values())
+
+
+def _escalate(job: tuple[Recipe, str, list[tuple[Source, Features]]]) -> Results:
+    recipe, key, sides = job
+    recipe.check_here()
+    a, b = (
+        View(ScaleSpace(read_image(source.checked())), None, recipe.method, recipe.max_features, features)
+        for source, features in sides
+    )
+    return [(key, pair_record(recipe.pairing("auto").match(a, b), a.features, b.features))]

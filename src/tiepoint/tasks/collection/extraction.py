@@ -1,0 +1,80 @@
+"""The features of every photograph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import Image
+from tiepoint.formats.capture import read_capture
+from tiepoint.formats.images import read_image
+from tiepoint.formats.store_file import Record, digest, features_record
+from tiepoint.imaging.scale_space import check_size
+from tiepoint.pipeline.batches import extract_many
+from tiepoint.pipeline.extract import extract
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.sources import Source, reason_of
+from tiepoint.tasks.collection.stages import Run
+
+_GPU_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Member:
+    """A readable photograph: its file, where its features are kept, and their number."""
+
+    source: Source
+    key: str
+    count: int
+
+
+def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
+    """Failures go to `unreadable`. They are not kept, since the next run may have what this one lacks."""
+    keys = [digest("features", run.recipe.key, source.content) for source in sources]
+    new = list(
+        {key: source for key, source in zip(keys, sources, strict=True) if key not in run.work}.items()
+    )
+    reasons = {}
+
+    def keep(results: list[tuple[str, Record | str]]) -> None:
+        run.work.keep((key, result) for key, result in results if isinstance(result, Record))
+        reasons.update((key, result) for key, result in results if isinstance(result, str))
+
+    spans = threads.spans(len(new), 1 if run.recipe.device == "cpu" else _GPU_BATCH)
+    run.do("extracting", len(new), _extract, ((run.recipe, new[slice(*span)]) for span in spans), keep)
+    members = []
+    for key, source in zip(keys, sources, strict=True):
+        if key in reasons:
+            unreadable[source.name] = reasons[key]
+        else:
+            members.append(Member(source, key, run.work.summary(key)["count"]))
+    return members
+
+
+def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> list[tuple[str, Record | str]]:
+    recipe, items = job
+    recipe.check_here()
+    results: list[tuple[str, Record | str]] = []
+    read = []
+
+    def images() -> Iterator[Image]:
+        for key, source in items:
+            path = source.checked()
+            try:
+                image = read_image(path)
+                check_size(*image.size)
+            except TiepointError as error:
+                results.append((key, reason_of(error)))
+            else:
+                read.append((key, {"focal": image.focal, **read_capture(path)._asdict()}))
+                yield image
+
+    if recipe.device == "cpu":  # the executor's threads are enough
+        found = [extract(image, recipe.parts, max_features=recipe.max_features) for image in images()]
+    else:
+        found = list(
+            extract_many(images(), recipe.parts, max_features=recipe.max_features, device=recipe.device)
+        )
+    return results + [
+        (key, features_record(each, **more)) for (key, more), each in zip(read, found, strict=True)
+    ]

@@ -1,0 +1,142 @@
+"""Matching and verifying the chosen pairs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.features import Features
+from tiepoint.core.geometry import Geometry
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+from tiepoint.formats.store_file import Record, digest, keypoint_rows
+from tiepoint.pipeline.devices import open_gpu
+from tiepoint.pipeline.evidence import places
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.stages import Results, Run
+
+# A collection tests thousands of pairs, and one false link merges two scenes, so it asks for more than
+# `match` does. The bar is fixed, so that a pair's verdict never depends on the others.
+LEAST_SIGNIFICANCE = 8.0
+LEAST_INLIERS = 15
+_PAIRS_AT_ONCE = {"cpu": 16, "cuda": 64}
+_TILE = 4  # pairs are grouped so that a job's images serve several of them
+
+
+class Link(NamedTuple):
+    """The outcome for two members, and where it is kept."""
+
+    a: int
+    b: int
+    key: str
+    inliers: int  # 0 if refused
+    significance: float
+
+    @classmethod
+    def of(cls, run: Run, a: int, b: int, key: str) -> "Link":
+        """From the store."""
+        summary = run.work.summary(key)
+        return cls(a, b, key, summary["inliers"], summary["significance"])
+
+
+def is_convincing(found: Geometry) -> bool:
+    """Whether a geometry stands out among those of thousands of pairs."""
+    return bool(found) and found.significance >= LEAST_SIGNIFICANCE and len(found.points_a) >= LEAST_INLIERS
+
+
+def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> list[Link]:
+    """By their stored features alone."""
+    pairing = run.recipe.pairing_key("fast")
+    pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0] // _TILE))].tolist()
+    keys = [digest("pair", pairing, members[a].key, members[b].key) for a, b in pairs]
+    sides = {key: (members[a].key, members[b].key) for key, (a, b) in zip(keys, pairs, strict=True)}
+    new = [(key, *both) for key, both in sides.items() if key not in run.work]
+
+    def jobs() -> Iterator[_Job]:
+        for span in threads.spans(len(new), _PAIRS_AT_ONCE[run.recipe.device.partition(":")[0]]):
+            batch = new[slice(*span)]
+            needed = {side for _, *both in batch for side in both}
+            yield _Job(run.recipe, batch, {side: run.features(side) for side in needed})
+
+    run.do("matching", len(new), _match, jobs())
+    return sorted(Link.of(run, a, b, key) for key, (a, b) in zip(keys, pairs, strict=True))
+
+
+def pair_record(found: Geometry, a: Features, b: Features) -> Record:
+    """A verdict as the store keeps it.
+
+    Its arrays are `matches`, (K, 2) rows; `turns`, (K,), by how much b's keypoint must turn to face as a's
+    does; and `extra_a` and `extra_b`, the keypoints whose rows lie beyond those of the features.
+    """
+    if not is_convincing(found):
+        return Record({"inliers": 0, "significance": found.significance}, {})
+    assert found.matches is not None and found.matrix is not None and found.keypoints_a and found.keypoints_b
+    matched = found.matches[found.inliers]
+    rows_a, turns_a, extra_a = _settled(a.keypoints, found.keypoints_a[matched[:, 0]])
+    rows_b, turns_b, extra_b = _settled(b.keypoints, found.keypoints_b[matched[:, 1]])
+    kept = np.arange(len(matched))
+    for rows in (rows_b, rows_a):
+        kept = kept[np.unique(rows[kept], return_index=True)[1]]
+    geometry = {name: getattr(found, name) for name in ("model", "scene", "rms", "significance", "tried")}
+    summary = {"inliers": len(kept), "significance": found.significance}
+    return Record(
+        summary | {"geometry": geometry | {"matrix": found.matrix.tolist()}},
+        {
+            "matches": np.column_stack([rows_a, rows_b])[kept].astype(np.int32),
+            "turns": (turns_b - turns_a)[kept].astype(np.float16),
+            "extra_a": extra_a,
+            "extra_b": extra_b,
+        },
+    )
+
+
+def _settled(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One row for each place, whatever its orientation, so that tracks meet there.
+
+    Returns each match's row, the angle from that row's frame to its own, and the new rows.
+    """
+    every = Keypoints.join([own, matched])
+    _, firsts, place = np.unique(places(every.xy), return_index=True, return_inverse=True)
+    first = firsts[place[len(own) :]]
+    new = np.unique(first[first >= len(own)])
+    rows = np.where(first < len(own), first, len(own) + np.searchsorted(new, first))
+    (p, _), (r, _) = matched.frames.transpose(1, 2, 0)
+    (a, b), (c, d) = every.frames[first].transpose(1, 2, 0)
+    return rows, np.arctan2(a * r - c * p, d * p - b * r), keypoint_rows(every[new])
+
+
+@dataclass(frozen=True)
+class _Job:
+    recipe: Recipe
+    pairs: list[tuple[str, str, str]]  # the keys of the result and of its two sides
+    features: dict[str, Features]
+
+
+class _Batched:
+    """A matcher that is asked for known pairs in order, and searches them all at the first call."""
+
+    name = "nearest"
+
+    def __init__(self, matcher: Any, sides: list[tuple[Features, Features]]) -> None:
+        self._matcher, self._sides = matcher, sides
+        self._found: Iterator[Matches] | None = None
+
+    def match(
+        self, a: Features, b: Features, *, ratio: float, mutual: bool, images: object = None
+    ) -> Matches:
+        self._found = self._found or self._matcher.match_all(self._sides, ratio=ratio, mutual=mutual)
+        return next(self._found)
+
+
+def _match(job: _Job) -> Results:
+    job.recipe.check_here()
+    pairing, sides = job.recipe.pairing(), [(job.features[a], job.features[b]) for _, a, b in job.pairs]
+    if gpu := open_gpu(job.recipe.device):
+        pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), sides))
+    return [
+        (key, pair_record(pairing.match(a, b), a, b))
+        for (key, *_), (a, b) in zip(job.pairs, sides, strict=True)
+    ]

@@ -1,0 +1,57 @@
+"""Putting a finished collection in place of the store's last one, all at once."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tiepoint.formats.store_file import Record, Work
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.groups import Groups
+from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.tracks import Tracks, rows_of
+
+
+def is_published(database: sqlite3.Connection, edition: str) -> bool:
+    """Whether the store already shows the collection with this digest."""
+    return database.execute("SELECT edition FROM collection").fetchone() == (edition,)
+
+
+def publish(
+    database: sqlite3.Connection,
+    edition: str,
+    summary: dict[str, Any],
+    members: Sequence[Member],
+    links: Sequence[Link],
+    tracks: Tracks,
+) -> None:
+    """Writes what `Store` reads."""
+    work = Work(database)
+
+    def images() -> Iterator[tuple]:
+        for number, member in enumerate(members):
+            keypoints, numbers = tracks.keypoints[tracks.nodes(number)], tracks.numbers[tracks.nodes(number)]
+            if not len(keypoints):  # unconnected
+                keypoints, numbers = work[member.key].arrays["keypoints"], np.full(member.count, -1, np.int32)
+            details = work.summary(member.key) | {"name": member.source.name, "key": member.key}
+            yield number, *Record(details, {"keypoints": keypoints, "tracks": numbers}).encoded()
+
+    def pairs() -> Iterator[tuple]:
+        for link in links:
+            record = work[link.key]
+            arrays = {"matches": rows_of(link, record, members, tracks.shifts)}
+            yield link.a, link.b, *Record(record.summary["geometry"], arrays).encoded()
+
+    counts = {
+        "groups": Groups(len(members), links).listed(),
+        "pairs": len(links),
+        "tracks": len(tracks.anchors),
+    }
+    with database:
+        for table in ("collection", "images", "pairs"):
+            database.execute(f"DELETE FROM {table}")
+        database.execute("INSERT INTO collection VALUES (?, ?)", (edition, json.dumps(summary | counts)))
+        database.executemany("INSERT INTO images VALUES (?, ?, ?)", images())
+        database.executemany("INSERT INTO pairs VALUES (?, ?, ?, ?)", pairs())

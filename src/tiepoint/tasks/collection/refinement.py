@@ -1,0 +1,99 @@
+"""Sub-pixel positions for whole tracks.
+
+A keypoint has one position for all its pairs, so pairs cannot be refined one by one. Instead each track's
+anchor stays where it is, and the other points move to where its patch fits best. Patches are cut in one
+pass over the images and fitted in a second, so an image is read twice however many partners it has.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tiepoint.core.image import Image
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.images import read_image
+from tiepoint.formats.store_file import Record, digest
+from tiepoint.imaging.pyramid import Pyramid
+from tiepoint.imaging.sampler import Grid, sample
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.matchers.refinement import refine_matches
+from tiepoint.tasks.collection import scratch
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.sources import Source
+from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.tracks import Tracks
+
+_SIDE = 17  # samples; all that `refine_matches` reads
+_STEP = 0.3  # between samples, in σ, but at least a pixel of the track's coarsest view
+
+
+def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
+    """Moves `tracks.keypoints`. Only images whose tracks have changed are read."""
+    keys, wanted = {}, set()
+    for image, member in enumerate(members):
+        if len(nodes := _nodes(tracks, image, anchors=False)):
+            anchors = tracks.anchors[tracks.numbers[nodes]]
+            homes, home = np.unique(np.searchsorted(tracks.starts, anchors, "right") - 1, return_inverse=True)
+            inputs = [members[i].key for i in homes], home, _frames(tracks, nodes), _frames(tracks, anchors)
+            keys[image] = digest("refined", member.key, *inputs)
+            wanted.update(() if keys[image] in run.work else homes.tolist())
+    new = [image for image, key in keys.items() if key not in run.work]
+    patches = scratch.zeros(run.folder, (len(tracks.anchors) if new else 0, _SIDE**2), np.uint8)
+
+    def jobs(images: Sequence[int], anchors: bool) -> Iterator[tuple]:
+        for image in images:
+            nodes = _nodes(tracks, image, anchors=anchors)
+            numbers, place = tracks.numbers[nodes], (members[image].source, _frames(tracks, nodes))
+            yield (numbers, *place) if anchors else (keys[image], *place, patches[numbers])
+
+    def keep(results: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        for numbers, cut in results:
+            patches[numbers] = cut
+
+    run.do("cutting patches", len(wanted), _cut, jobs(sorted(wanted), True), keep)
+    run.do("refining", len(new), _fit, jobs(new, False))
+    for image, key in keys.items():
+        tracks.keypoints[_nodes(tracks, image, anchors=False), :2] = run.work[key].arrays["xy"]
+
+
+def _nodes(tracks: Tracks, image: int, *, anchors: bool) -> np.ndarray:
+    """An image's anchors, or its other points in tracks."""
+    nodes = tracks.starts[image] + np.flatnonzero(tracks.numbers[tracks.nodes(image)] >= 0)
+    return nodes[(tracks.anchors[tracks.numbers[nodes]] == nodes) == anchors]
+
+
+def _frames(tracks: Tracks, nodes: np.ndarray) -> np.ndarray:
+    """(N, 6): positions, and frames that face alike and whose unit is one sample."""
+    steps = np.maximum(_STEP, 1 / np.maximum(tracks.least_scales[tracks.numbers[nodes]], 1e-3))
+    rows = tracks.keypoints[nodes]
+    (a, b, c, d), cos, sin = rows[:, 2:6].T * steps, np.cos(tracks.turns[nodes]), np.sin(tracks.turns[nodes])
+    return np.column_stack(
+        [rows[:, :2], a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin]
+    )
+
+
+def _opened(source: Source, frames: np.ndarray) -> tuple[Pyramid, Keypoints]:
+    keypoints = Keypoints(frames[:, :2], frames[:, 2:].reshape(-1, 2, 2), np.zeros(len(frames)))
+    return ScaleSpace(read_image(source.checked())).pyramid, keypoints
+
+
+def _cut(job: tuple[np.ndarray, Source, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each patch fills the range of a byte, since the fit ignores gain and offset."""
+    numbers, source, frames = job
+    patches = sample(*_opened(source, frames), [Grid.square(_SIDE, _SIDE / 2)])
+    patches -= patches.min(axis=1, keepdims=True)
+    patches *= 255 / np.maximum(patches.max(axis=1, keepdims=True), 1e-12)
+    return [(numbers, patches.round().astype(np.uint8))]
+
+
+def _fit(job: tuple[str, Source, np.ndarray, np.ndarray]) -> Results:
+    """The patches are laid out as one image, which stands in for the many that they came from."""
+    key, source, frames, patches = job
+    across = math.isqrt(len(patches) - 1) + 1
+    sheet = np.resize(patches, (across, across, _SIDE, _SIDE)).swapaxes(1, 2).reshape(across * _SIDE, -1)
+    down, along = np.divmod(np.arange(len(patches)), across)
+    centres = Keypoints.from_points(np.column_stack([along, down]) * _SIDE + _SIDE // 2, scales=1)
+    pyramid, keypoints = _opened(source, frames)
+    refined = refine_matches(ScaleSpace(Image(sheet)).pyramid, pyramid, centres, keypoints)
+    return [(key, Record({}, {"xy": refined.keypoints.xy}))]

@@ -1,0 +1,125 @@
+"""Which photographs look alike: a store's vocabulary, its signatures, and each image's best partners."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.features import Features
+from tiepoint.formats.store_file import Record, Work, digest
+from tiepoint.tasks.collection import signatures
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.stages import Results, Run
+
+_TEACHERS = 256  # images from which a vocabulary is learned; it is final once it had that many
+_OUTGROWN = 4  # until then it is learned again when the collection has grown by this factor
+_SIGNED_AT_ONCE = 8
+_COMPARED_AT_ONCE = 128
+
+
+class Ranking(NamedTuple):
+    """(N, K) each: every image's most similar others, best first, and their scores. -1 fills short rows."""
+
+    partners: np.ndarray
+    scores: np.ndarray
+
+
+def index(run: Run, members: Sequence[Member]) -> str:
+    """Gives every member a signature, and returns the key of the vocabulary."""
+    vocabulary = _vocabulary(run, members)
+    words = run.work[vocabulary].arrays["words"]
+    keys = {signature_key(vocabulary, member.key): member.key for member in members}
+    new = [key for key in keys if key not in run.work]
+    spans = threads.spans(len(new), _SIGNED_AT_ONCE)
+    jobs = ((words, [(key, run.features(keys[key])) for key in new[slice(*span)]]) for span in spans)
+    run.do("indexing", len(new), _sign, jobs)
+    return vocabulary
+
+
+def signature_key(vocabulary: str, features: str) -> str:
+    """Where a signature is kept."""
+    return digest("signature", vocabulary, features)
+
+
+def compare(work: Work, queries: Sequence[np.ndarray], keys: Sequence[str]) -> np.ndarray:
+    """(queries, keys) similarities to stored signatures, which are read a few at a time."""
+    spans = threads.spans(len(keys), _COMPARED_AT_ONCE)
+    parts = (signatures.similarities(queries, _stored(work, keys[slice(*span)])) for span in spans)
+    return np.hstack([np.empty((len(queries), 0)), *parts])
+
+
+def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ranking:
+    """The `depth` best partners of each member. Only those that the last ranking lacks are compared."""
+    keys = [signature_key(vocabulary, member.key) for member in members]
+    identities = [digest(member.source.name, member.key) for member in members]
+    slot = digest("ranking", vocabulary, depth)
+    ranking = Ranking(np.full((len(keys), depth), -1), np.full((len(keys), depth), -1.0))
+    known = _recall(run.work[slot], identities, ranking) if slot in run.work else np.zeros(len(keys), bool)
+    new = np.flatnonzero(~known)
+    for start, stop in threads.spans(len(new), _COMPARED_AT_ONCE):
+        run.progress("ranking", start, len(new))
+        block, earlier = new[start:stop], np.flatnonzero(known)
+        others = np.r_[earlier, block]
+        scores = compare(run.work, _stored(run.work, [keys[i] for i in block]), [keys[i] for i in others])
+        scores[block[:, None] == others] = -1
+        _merge(ranking, block, others, scores)
+        _merge(ranking, earlier, block, scores[:, : len(earlier)].T)
+        known[block] = True
+        run.work.keep([(slot, Record({"images": identities}, ranking._asdict() | {"known": known}))])
+        run.progress("ranking", stop, len(new))
+    return ranking
+
+
+def _recall(saved: Record, identities: list[str], ranking: Ranking) -> np.ndarray:
+    """Fills in the rows that still hold, and returns which those are."""
+    numbers = {identity: number for number, identity in enumerate(identities)}
+    gone = -2
+    now = np.array([numbers.get(identity, gone) for identity in saved.summary["images"]] + [-1])
+    partners = now[saved.arrays["partners"]]
+    valid = saved.arrays["known"] & (now[:-1] != gone) & (partners != gone).all(axis=1)
+    rows = now[:-1][valid]
+    ranking.partners[rows], ranking.scores[rows] = partners[valid], saved.arrays["scores"][valid]
+    return np.isin(np.arange(len(identities)), rows)
+
+
+def _merge(ranking: Ranking, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
+    """Ties go to the lowest number, so the order of merging leaves no trace."""
+    old = np.where(np.isin(ranking.partners[rows], columns), -1, ranking.scores[rows])
+    partners = np.hstack([ranking.partners[rows], np.broadcast_to(columns, scores.shape)])
+    scores = np.hstack([old, scores])
+    best = np.lexsort((partners, -scores))[:, : old.shape[1]]
+    ranking.scores[rows] = np.take_along_axis(scores, best, 1)
+    ranking.partners[rows] = np.where(ranking.scores[rows] < 0, -1, np.take_along_axis(partners, best, 1))
+
+
+def _vocabulary(run: Run, members: Sequence[Member]) -> str:
+    slot = digest("vocabulary", run.recipe.key)
+    keys = sorted({member.key for member in members if member.count})  # digests: a fair shuffle
+    if slot in run.work:
+        current = run.work.summary(slot)
+        if current["teachers"] == _TEACHERS or len(keys) < _OUTGROWN * current["teachers"]:
+            return current["key"]
+    teachers = keys[:_TEACHERS] or [members[0].key]
+    share = signatures.MOST_WORDS * signatures.SAMPLES_PER_WORD // len(teachers)
+    rng = np.random.default_rng(0)
+    run.progress("learning words", 0, 1)
+    samples = [
+        rows[rng.permutation(len(rows))[: min(share, -(-len(rows) // 2))]]
+        for rows in (signatures.vectors_of(run.features(key)) for key in teachers)
+    ]
+    words = signatures.learn_words(np.concatenate(samples))
+    key = digest("words", words)
+    current = {"key": key, "teachers": len(keys[:_TEACHERS])}
+    run.work.keep([(key, Record({}, {"words": words})), (slot, Record(current, {}))])
+    run.progress("learning words", 1, 1)
+    return key
+
+
+def _stored(work: Work, keys: Sequence[str]) -> list[np.ndarray]:
+    return [work[key].arrays["signature"] for key in keys]
+
+
+def _sign(job: tuple[np.ndarray, list[tuple[str, Features]]]) -> Results:
+    words, items = job
+    return [(key, Record({}, {"signature": signatures.sign(features, words)})) for key, features in items]

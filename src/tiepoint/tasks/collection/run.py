@@ -1,0 +1,97 @@
+"""From a folder of photographs to verified pairs and tracks."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.store import Store
+from tiepoint.formats.store_file import SUFFIXES, Work, digest, opened
+from tiepoint.pipeline.devices import open_gpu
+from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.pairing import EFFORTS
+from tiepoint.tasks.collection import retrieval
+from tiepoint.tasks.collection.bridging import bridge
+from tiepoint.tasks.collection.executors import open_executor
+from tiepoint.tasks.collection.extraction import extract_all
+from tiepoint.tasks.collection.matching import match_all_pairs
+from tiepoint.tasks.collection.publishing import is_published, publish
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.refinement import refine_tracks
+from tiepoint.tasks.collection.selection import checked_choice, select_pairs
+from tiepoint.tasks.collection.sources import find_files, identify
+from tiepoint.tasks.collection.stages import Progress, Run
+from tiepoint.tasks.collection.tracks import chain
+
+_MOST_NEIGHBOURS = 1000
+
+
+def match_all(
+    photos: PathLike | Iterable[PathLike],
+    *,
+    store: PathLike,
+    pairs: PathLike = "auto",
+    neighbours: int = 20,
+    method: MethodLike = "dog+tienet",
+    max_features: int = 8000,
+    effort: str = "auto",
+    refine: bool = True,
+    seed: int = 0,
+    device: str = "cpu",
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Store:
+    """Matches a collection into a store, doing only the work that the store lacks.
+
+    Args:
+        photos: a folder, with its subfolders, or a list of files and folders.
+        store: an SQLite file, made if it is missing. It then shows these photographs, and no others.
+        pairs: "exhaustive", "sequential", "gps", "retrieval", or a file of pairs. "auto" is exhaustive
+            for up to twice `neighbours` images, and beyond that retrieval together with order and GPS.
+        neighbours: how many partners each image seeks.
+        effort: how many of the refused pairs that would join two groups get further attempts. "fast"
+            is none, "auto" the likeliest few, and "max" many.
+        refine: fit the points of each track to one another.
+        device: "cuda" extracts and searches on a GPU; with a cluster, on the workers' own.
+        cluster: the address of a Dask scheduler. Its workers must see the photographs at the same paths.
+        progress: called with the name of a stage, how many of its items are done, and how many it has.
+    """
+    recipe = Recipe.checked(method, max_features, seed, device)
+    check_count("neighbours", neighbours)
+    check_range("neighbours", neighbours, 1, _MOST_NEIGHBOURS)
+    check_name("effort", effort, EFFORTS)
+    if cluster is None:
+        open_gpu(device)
+    else:
+        check_name("device", device, ["cpu", "cuda"])
+    root, names = find_files(photos)
+    choice = checked_choice(pairs, names)
+    check_output(store, SUFFIXES)
+
+    with open_executor(cluster, device) as executor, opened(store, write=True) as database:
+        run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
+        unreadable: dict[str, str] = {}
+        members = extract_all(run, identify(run, root, names, unreadable), unreadable)
+        if not members:
+            raise TiepointError(f"no image can be read; for {quoted(names[0])}, {unreadable[names[0]]}")
+        vocabulary = retrieval.index(run, members)
+        ranking = cache(lambda: retrieval.rank(run, members, vocabulary, int(neighbours)))
+        readable = [member.source.name for member in members]
+        positions = [run.work.summary(member.key)["position"] for member in members]
+        chosen = select_pairs(choice, readable, positions, neighbours, lambda: ranking().partners)
+        links = bridge(run, members, match_all_pairs(run, members, chosen), ranking, effort)
+
+        settings = {"method": recipe.method.name, "max_features": recipe.max_features, "key": recipe.key}
+        summary = {
+            "root": str(root),
+            "unreadable": {name: unreadable[name] for name in names if name in unreadable},
+            "settings": settings | {"vocabulary": vocabulary},
+        }
+        edition = digest(summary, readable, [member.key for member in members], links, bool(refine))
+        if not is_published(database, edition):
+            tracks = chain(run, members, links)
+            if refine:
+                refine_tracks(run, members, tracks)
+            publish(database, edition, summary, members, links, tracks)
+    return Store(store)

@@ -1,0 +1,116 @@
+"""Finding the pictures of a store that show an object or a place."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.features import Features
+from tiepoint.core.geometry import Geometry
+from tiepoint.core.image import ImageLike
+from tiepoint.core.values import Value
+from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.store import Store
+from tiepoint.pipeline.extract import extract
+from tiepoint.pipeline.method import MethodLike
+from tiepoint.tasks.collection import signatures
+from tiepoint.tasks.collection.matching import is_convincing
+from tiepoint.tasks.collection.outline import corners, outline
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.retrieval import compare, signature_key
+
+_LEAST_VERIFIED = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Hit(Value):
+    """A picture that shows the query.
+
+    Attributes:
+        image, name, path, size: its number in the store, and what its `Photo` says.
+        similarity: of the two signatures, from 0 to 1.
+        geometry: from the query to this picture.
+        outline: (K, 2), the corners of a convex polygon round the object in this picture.
+    """
+
+    image: int
+    name: str
+    path: Path
+    size: tuple[int, int]
+    similarity: float
+    geometry: Geometry
+    outline: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"Hit({self.name!r}, {len(self.geometry.points_a)} tie points)"
+
+
+def search(
+    query: ImageLike,
+    *,
+    store: PathLike | Store,
+    top: int = 10,
+    mask: ImageLike | None = None,
+    method: MethodLike | None = None,
+) -> tuple[Hit, ...]:
+    """The pictures that geometry proves to show the query, with the most tie points first. There may be none.
+
+    Args:
+        store: what `match_all` made. The photographs themselves are not read.
+        top: the most hits. Twice as many candidates are verified, unless the first ones fill the list.
+        mask: the query's size; only where it is not zero counts as the object.
+        method: needed only if `match_all` was given options objects or a weights file.
+    """
+    check_count("top", top)
+    store = store if isinstance(store, Store) else Store(store)
+    recipe, vocabulary = _recipe(store, method), store.settings["vocabulary"]
+    features = extract(query, recipe.parts, max_features=recipe.max_features, mask=mask)
+    with store.work() as work:
+        signature = signatures.sign(features, work[vocabulary].arrays["words"])
+        (scores,) = compare(
+            work, [signature], [signature_key(vocabulary, photo.key) for photo in store.photos]
+        )
+    pairing = recipe.pairing()
+
+    def verify(image: int) -> Hit | None:
+        photo, found = store.photos[image], pairing.match(features, store.features(image))
+        if not is_convincing(found):
+            return None
+        border = outline(found, _extent(features, mask is not None), photo.size)
+        return Hit(
+            image=image,
+            name=photo.name,
+            path=photo.path,
+            size=photo.size,
+            similarity=float(scores[image]),
+            geometry=found,
+            outline=border,
+        )
+
+    hits: list[Hit] = []
+    candidates = np.argsort(-scores, kind="stable").tolist()
+    batch = max(top, _LEAST_VERIFIED)
+    for start in (0, batch):
+        if len(hits) < top:
+            hits += filter(None, threads.run(verify, candidates[start : start + batch]))
+    return tuple(sorted(hits, key=lambda hit: -len(hit.geometry.points_a))[:top])
+
+
+def _extent(features: Features, masked: bool) -> np.ndarray:
+    """Points whose hull is the object in the query."""
+    assert features.size
+    return features.keypoints.xy if masked else corners(features.size)
+
+
+def _recipe(store: Store, method: MethodLike | None) -> Recipe:
+    name, count = store.settings["method"], store.settings["max_features"]
+    if method is not None or "@" not in name:  # which marks weights that do not ship
+        recipe = Recipe.checked(name if method is None else method, count, 0, "cpu")
+        if recipe.key == store.settings["key"]:
+            return recipe
+    raise TiepointError(
+        f"store {quoted(store.path)} holds {name} features of other options, weights or another version;"
+        " give the method that made it, or run match-all again"
+    )

@@ -1,0 +1,52 @@
+"""What the stages of one run share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from tiepoint.core.features import Features
+from tiepoint.formats.store_file import Record, Work, features_from
+from tiepoint.tasks.collection.executors import Executor
+from tiepoint.tasks.collection.recipe import Recipe
+
+Progress: TypeAlias = Callable[
+    [str, int, int], None
+]  # the stage, how many of its items are done, of how many
+Results: TypeAlias = list[tuple[str, Record]]  # what a job gives, by key
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of `match_all`. Scratch files go in `folder`, beside the store."""
+
+    recipe: Recipe
+    work: Work
+    executor: Executor
+    progress: Progress
+    folder: Path
+
+    def features(self, key: str) -> Features:
+        """From the store."""
+        return features_from(self.work[key])
+
+    def do(
+        self,
+        stage: str,
+        total: int,
+        function: Callable[[Any], list[Any]],
+        jobs: Iterable[Any],
+        keep: Callable[[list[Any]], None] | None = None,
+    ) -> None:
+        """Runs jobs that give `total` results in all, and keeps those of each as it ends."""
+        done = 0
+
+        def finish(results: list[Any]) -> None:
+            nonlocal done
+            (keep or self.work.keep)(results)
+            done += len(results)
+            self.progress(stage, done, total)
+
+        if total:
+            self.progress(stage, 0, total)
+            self.executor.run(function, jobs, finish)
