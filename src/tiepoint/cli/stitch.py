@@ -18,8 +18,8 @@ def stitch(
             "--output",
             "-o",
             metavar="FILE",
-            help="The image, the layout (.json) or a Hugin project (.pto). May be repeated.  "
-            "[default: NAME_stitched, here]",
+            help="The image, the layout (.json), a Hugin project (.pto) or a report (.html). "
+            "May be repeated.  [default: NAME_stitched, here]",
         ),
     ] = None,
     motion: Annotated[
@@ -48,7 +48,7 @@ def stitch(
 
     tp.set_threads(threads)
     for path in outputs or ():
-        check_output(path, SUFFIXES, [*images, layout])
+        check_output(path, (*SUFFIXES, ".html"), [*images, layout])
     read = run(lambda path: tp.read_image(path, band=band), images)
     for path in outputs or ():
         check_target(path, read)
@@ -57,7 +57,10 @@ def stitch(
     )
     written = (outputs or [_default_name(result)]) if result else []
     for path in written:
-        result.save(path)
+        if path.lower().endswith(".html"):
+            tp.save(result, path, images=read)
+        else:
+            result.save(path)
         announce(path)
     typer.echo(json.dumps(_record(result, written)) if as_json else _summary(result))
     raise typer.Exit(0 if result else 1)

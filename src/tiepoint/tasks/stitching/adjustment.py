@@ -134,13 +134,22 @@ class Transfer:
         return by_q * self.ties.unit
 
 
-def adjust(start: Estimate, ties: Ties, noise: float, *, lens: bool = True, convex: bool = False) -> Transfer:
+def adjust(
+    start: Estimate,
+    ties: Ties,
+    noise: float,
+    *,
+    lens: bool = True,
+    convex: bool = False,
+    tolerance: float = 1e-2,
+) -> Transfer:
     """The best estimate near `start`.
 
     Args:
         noise: in pixels; larger errors count for less and less (Cauchy's loss).
         lens: fit the distortion too.
         convex: large errors keep their pull (the soft L1 loss), which closes a loop that has drifted.
+        tolerance: it stops once a step gains less than this share of the cost.
     """
     slots, count = _unknowns(start.model, len(start.focals), ties.root, lens)
     columns = np.hstack(
@@ -163,7 +172,7 @@ def adjust(start: Estimate, ties: Ties, noise: float, *, lens: bool = True, conv
 
     fit, damping = Transfer(start, ties), 1e-7
     best = cost(fit)
-    for _ in range(40):
+    for _ in range(30):
         roots = np.sqrt(ties.weights * (1 + (fit.errors / noise) ** 2) ** (-0.5 if convex else -1))[:, None]
         rows = (fit.jacobian() * roots[:, None]).reshape(*columns.shape, -1)
         blocks = rows @ rows.transpose(0, 2, 1)
@@ -178,7 +187,7 @@ def adjust(start: Estimate, ties: Ties, noise: float, *, lens: bool = True, conv
             damping *= 30
         else:
             break
-        settled = best - new <= 2e-3 * best + 1e-9
+        settled = best - new <= tolerance * best + 1e-9
         fit, best, damping = trial, new, max(damping / 30, 1e-10)
         if settled:
             break

@@ -46,8 +46,8 @@ def solve(
         kept = errors < max(_LOOSE * ties.unit, 5 * np.median(errors))
         kept[[edge for edge, _ in tree]] = True
         ties, noise = ties.part(kept), max(2 * float(np.median(errors)), 0.05)
-        curved = adjust(rough.estimate, ties, noise)
-        straight = adjust(replace(rough.estimate, k=0.0), ties, noise, lens=False)
+        curved = adjust(rough.estimate, ties, noise, tolerance=1e-3)
+        straight = adjust(replace(rough.estimate, k=0.0), ties, noise, lens=False, tolerance=1e-3)
     bent = curved.pair_errors().mean() + _EXACT < 0.95 * (straight.pair_errors().mean() + _EXACT)
     return curved if bent else straight, kept
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -189,16 +190,29 @@ def _draw(
     _add(values, covered, lines, steps[0][rows], tone, (int(rows.start), int(columns.start)), weights, sums)
 
 
+@cache
+def _range_of(dtype: np.dtype) -> tuple[float, float]:
+    """The values of a type that float32 can reach."""
+    if dtype.kind not in "iu":
+        return (0, 1) if dtype.kind == "b" else (-math.inf, math.inf)
+    return np.iinfo(dtype).min, math.floor(np.iinfo(dtype).max * (1 - 2**-23) + 0.5)
+
+
 def _finish(sums: np.ndarray, canvas: np.ndarray) -> None:
-    values = sums[:-1]
-    values /= np.maximum(sums[-1], 1e-30)
-    if canvas.dtype.kind != "f":
-        low, high = (
-            (0, 1) if canvas.dtype == bool else (np.iinfo(canvas.dtype).min, np.iinfo(canvas.dtype).max)
-        )
-        np.rint(values, out=values).clip(low, math.floor(high * (1 - 2**-23) + 0.5), out=values)
-    for channel, plane in enumerate(values):
+    whole = canvas.dtype.kind != "f"
+    _normalise(sums.reshape(len(sums), -1), np.array(_range_of(canvas.dtype), np.float32), whole)
+    for channel, plane in enumerate(sums[:-1]):
         canvas[..., channel] = plane
+
+
+@kernel
+def _normalise(sums: np.ndarray, limits: np.ndarray, whole: bool) -> None:
+    weights, low, high = sums[-1], limits[0], limits[1]
+    for channel in range(len(sums) - 1):
+        values = sums[channel]
+        for i in range(len(values)):
+            value = min(max(values[i] / max(weights[i], np.float32(1e-30)), low), high)
+            values[i] = np.rint(value) if whole else value
 
 
 @kernel

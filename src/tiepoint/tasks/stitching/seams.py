@@ -35,11 +35,30 @@ def cut_seams(layers: Sequence[Layer], colours: Sequence[np.ndarray], grid: Grid
             differences = (np.abs(colours[number] - mosaic.window(*place.box)) * weights).sum(0) * both
             costs = _spread(differences.clip(max=2)) + _LENGTH * (1 + 4 * (2 * share - 1) ** 2)
             near = ~eroded(~both) & (new + old > 0)
-            taken = layer.valid & (minimum_cut(np.ceil(costs * _QUANTA) * near, sides) | ~both)
+            taken = layer.valid & (_banded_cut(costs * _QUANTA * near, sides) | ~both)
         mosaic.paste(place.holding(colours[number]), taken)
         depths.paste(place.holding(new), taken)
         owners.paste(place.holding(np.full(taken.shape, number + 1, np.int16)), taken)
     return mosaic, owners
+
+
+def _banded_cut(costs: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """A cut at half the size, then one within a band around it (Lombaert, Sun, Grady and Xu 2005)."""
+
+    def blocks(values: np.ndarray) -> np.ndarray:
+        even = np.pad(values, [(0, length % 2) for length in values.shape])
+        return np.array([even[y::2, x::2] for y in (0, 1) for x in (0, 1)])
+
+    def enlarged(values: np.ndarray) -> np.ndarray:
+        return values.repeat(2, 0).repeat(2, 1)[: costs.shape[0], : costs.shape[1]]
+
+    fine = blocks(costs)
+    present = fine > 0
+    means = fine.sum(0) / np.maximum(present.sum(0), 1)
+    rough = minimum_cut(np.ceil(means), (blocks(sides) * present).max(0))
+    inside, outside = (eroded(eroded(side | (means == 0))) for side in (rough, ~rough))
+    settled = enlarged(np.where(rough, inside * np.int8(SOURCE), outside * np.int8(SINK)))
+    return minimum_cut(np.ceil(costs), np.where(sides == FREE, settled, sides))
 
 
 def _depth(layer: Layer) -> np.ndarray:
