@@ -39,7 +39,7 @@ def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -
     fits = np.empty((4, round_up(count, LANES)), np.float32)
     _locate(responses, places, edge, fits)
     found, corner = np.empty((count, 4), np.float32), (tile.x - inset, tile.y - inset)
-    found = found[: _collect(places, fits, responses.shape, corner, octave.step, max(least, 1e-6), found)]
+    found = found[: _collect(places, fits, responses.shape, corner, octave.step, max(least, FAINTEST), found)]
     found[:, 2] = octave.sigma(found[:, 2])
     return found
 

@@ -1,6 +1,7 @@
 """From a batch of pictures to their features, with one wait for the device at the very end."""
 
 import functools
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from tiepoint.detectors.orientation import Orientation
 from tiepoint.gpu.extrema import Candidates, find_extrema
 from tiepoint.gpu.features import DeviceFeatures, Tensors
 from tiepoint.gpu.graphs import Branches, Graph
-from tiepoint.gpu.intensity import intensity
+from tiepoint.gpu.intensity import doubtful, intensity
 from tiepoint.gpu.kernel import working_on
 from tiepoint.gpu.network import Network
 from tiepoint.gpu.orientation import orient
@@ -70,13 +71,15 @@ class _Plan:
     """Everything that a batch of one form needs. From its second use on, it runs as a graph."""
 
     def __init__(self, recipe: Recipe, picture: Picture, images: int, device: torch.device) -> None:
-        (shape, kind, masked), (width, height) = picture.form, picture.size
         self._recipe, self._size, self._device = recipe, picture.size, device
         self._space = ScaleSpace(picture.size, device)
         self._describe = _describer(recipe.descriptor, recipe.name, device)
-        self._pixels = torch.empty((images, *shape), dtype=kind, device=device)
-        self._mask = self._pixels.new_empty((images, height, width), dtype=torch.bool) if masked else None
-        self._capacity = width * height // PIXELS_PER_CANDIDATE + 1
+        self._pixels = torch.empty((images, *picture.pixels.shape), dtype=picture.kind, device=device)
+        self._valid, self._mask = (
+            None if plane is None else plane.new_empty((images, *plane.shape), device=device)
+            for plane in (picture.valid, picture.mask)
+        )
+        self._capacity = math.prod(picture.size) // PIXELS_PER_CANDIDATE + 1
         self._compiled = False
         self.graph: Graph | None = None
 
@@ -85,34 +88,42 @@ class _Plan:
         """The memory that it holds between uses."""
         return self._pixels.nbytes + (self.graph.bytes if self.graph else 0)
 
-    def __call__(self, pictures: Sequence[Picture], pyramids: Sequence[Pyramid]) -> list[Tensors]:
+    def __call__(self, pictures: Sequence[Picture], pyramids: Sequence[Pyramid]) -> list[Tensors | None]:
+        """Each picture's features, or `None` if its intensity is in doubt."""
         for image, picture in enumerate(pictures):
             self._pixels[image].copy_(picture.pixels, non_blocking=True)
-            if self._mask is not None and picture.mask is not None:
-                self._mask[image].copy_(picture.mask)
+            for planes, plane in (self._valid, picture.valid), (self._mask, picture.mask):
+                if planes is not None and plane is not None:
+                    planes[image].copy_(plane)
         while True:
             if self._compiled and self._device.type == "cuda" and not self.graph:
                 self.graph = Graph(self.launch)
-            keypoints, descriptors, words, counts = self.graph() if self.graph else self.launch()
+            keypoints, descriptors, words, report = self.graph() if self.graph else self.launch()
             if self.graph:
                 keypoints, descriptors = keypoints.clone(), descriptors.clone()
-            candidates, lengths = counts.tolist()
+            candidates, lengths, doubts = report.tolist()
             if max(candidates) <= self._capacity:
                 break
             self._capacity, self._compiled, self.graph = max(candidates) * 5 // 4, False, None
         self._compiled = True
         for image, pyramid in enumerate(pyramids):
             torch.from_numpy(pyramid.words).copy_(words[image])
-        return [Tensors(keypoints[i, :length], descriptors[i, :length]) for i, length in enumerate(lengths)]
+        return [
+            None if doubts[image] else Tensors(keypoints[image, :length], descriptors[image, :length])
+            for image, length in enumerate(lengths)
+        ]
 
     def launch(self) -> tuple[torch.Tensor, ...]:
-        """Keypoints, descriptors, the pyramids' words, and the counts of candidates and of features."""
+        """Keypoints, descriptors, the pyramids' words, and (3, B) numbers: candidates, features and doubt."""
         recipe, images, count = self._recipe, len(self._pixels), self._recipe.count
-        grey, valid = intensity(self._pixels)
-        pyramids = Pyramids(
-            grey.new_empty((images, self._space.length), dtype=torch.int32), self._space.table
-        )
         found, branches = Candidates.empty(images, self._capacity, self._device), Branches(self._device)
+        grey, valid, doubts = self._pixels, self._valid, torch.zeros_like(found.counts)
+        if self._pixels.ndim == 4:
+            grey, valid = intensity(self._pixels)
+            if self._pixels.is_floating_point():
+                with branches.fork(grey):
+                    doubts.copy_(doubtful(grey, valid))
+        pyramids = Pyramids(found.counts.new_empty((images, self._space.length)), self._space.table)
         for tile in self._space.sweep(grey, pyramids.words):
             with branches.fork(tile):  # the small octaves leave most of the card idle
                 find_extrema(tile, recipe.detector, found)
@@ -120,7 +131,7 @@ class _Plan:
         blobs, counts = select(found, self._size, count, recipe.spread, self._mask, valid)
         keypoints, counts = orient(pyramids, blobs, counts, recipe.refiner, min(count, 2 * blobs.shape[1]))
         descriptors = self._describe(pyramids, keypoints, counts)
-        return keypoints, descriptors, pyramids.words, torch.stack([found.counts, counts])
+        return keypoints, descriptors, pyramids.words, torch.stack([found.counts, counts, doubts])
 
 
 _plans: OrderedDict[tuple, _Plan] = OrderedDict()
@@ -141,12 +152,14 @@ def extract(
         except torch.OutOfMemoryError:
             _plans.clear()
             results = plan(pictures, pyramids)
-        if first.size[0] * first.size[1] <= _PLANNED_PIXELS:
+        if math.prod(first.size) <= _PLANNED_PIXELS:
             _keep(key, plan, device)
     details = {"metric": descriptor.metric, "descriptor": recipe.name, "ratio": descriptor.ratio}
     return [
         DeviceFeatures.of(tensors, size=picture.size, orientation=picture.orientation, **details)
-        for tensors, picture in zip(results, pictures, strict=True)
+        if tensors is not None
+        else extract([picture.through_host(device)], recipe, device, pyramids[image : image + 1])[0]
+        for image, (tensors, picture) in enumerate(zip(results, pictures, strict=True))
     ]
 
 

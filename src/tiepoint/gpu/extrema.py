@@ -22,7 +22,7 @@ class Candidates:
     """Each image's extrema, in no fixed order.
 
     Attributes:
-        blobs: (B, capacity, 4) float32; x, y and σ in pixels of the image, and the score, which is 0 for a reject.
+        blobs: (B, capacity, 4) float32; x, y and σ in image pixels, and the score, 0 for a reject.
         numbers: (B, capacity) int64, under 2³²; they rise with the octave, row, level and column.
         counts: (B,) int32. A count over the capacity says that some were lost.
     """
@@ -139,7 +139,7 @@ def _scan(
     floor: tl.float32,
     PLANES: tl.constexpr,
 ) -> tl.tuple:
-    """For each inner plane, whether a sample is beyond all 26 neighbours. Of equal ones, only the first is."""
+    """For each inner plane, whether a sample is beyond all 26 neighbours. Of equals, only the first is."""
     centres: tl.tuple = ()
     lows: tl.tuple = ()
     highs: tl.tuple = ()

@@ -1,12 +1,16 @@
 """One grey value a pixel, from 0 to 1, in two passes: the first finds the span and the second applies it."""
 
+import math
+
 import torch
 import triton.language as tl
 
 from tiepoint.gpu.kernel import blocks, kernel
 from tiepoint.imaging.intensity import BRIGHTEST, DARKEST, LUMA
+from tiepoint.imaging.tones import BULK, DWARFED, FILL_GAP
 
 _BLOCK = 1024
+_SAMPLES, _CAUTION = 1024, 1.5  # for a sample this small, stay this far from the limits of `Tones`
 _SURVEYORS = 256  # programs that share an image in the first pass
 _DARKEST, _BRIGHTEST = tl.constexpr(DARKEST), tl.constexpr(BRIGHTEST)
 _RED, _BLUE = tl.constexpr(LUMA[0]), tl.constexpr(LUMA[2])
@@ -27,6 +31,20 @@ def intensity(pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         pixels, findings, grey, valid, surveyors, area, channels, _SURVEYORS, _BLOCK
     )
     return grey, valid
+
+
+def doubtful(grey: torch.Tensor, valid: torch.Tensor | None) -> torch.Tensor:
+    """(B,) bool: whether so few values set the span of each image that `Tones` might correct it."""
+    step = math.isqrt(grey[0].numel() // _SAMPLES) | 1
+    sample = grey[:, ::step, ::step]
+    inside = (sample > 0) & (sample < 1)
+    if valid is not None:
+        inside &= valid[:, ::step, ::step]
+    ordered, count = sample.where(inside, 0).flatten(1).sort(descending=True).values, inside.sum((1, 2))
+    ranks = torch.stack([count * (100 - percent) // 100 for percent in (1, *BULK, 99)], 1)
+    least, start, stop, most = ordered.gather(1, ranks).unbind(1)
+    dwarfed = DWARFED * (stop - start) <= _CAUTION
+    return dwarfed | (_CAUTION * torch.maximum(least, 1 - most) > FILL_GAP * (most - least))
 
 
 @kernel

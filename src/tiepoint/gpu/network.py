@@ -23,6 +23,7 @@ from tiepoint.networks.layout import Layout
 ACTIVATION_BYTES = 1 << 28  # of one layer; more keypoints than this holds go in turns
 _ENTER = {"num_warps": 4}
 _CONVOLVE = {"ROWS": 64, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
+_RUN = 64  # positions of the first layer in one product
 _GROUP = 16  # channels are padded to the widest load
 _MOST_SAMPLES, _MOST_TAPS, _MOST_OUTPUTS = 4096, 256, 256
 _GAIN, _ZERO, _EPSILON = (
@@ -124,8 +125,7 @@ class Network:
         rows = (
             windows[:, :: layer.stride, :: layer.stride].transpose(1, 2, 3, 4, 0).reshape(stage.side**2, -1)
         )
-        run = max(min(power_of_two(len(rows)), 4096 // max(taps, stage.columns)), 16)
-        return padded(rows, round_up(len(rows), run), taps, fill=-1).reshape(-1, run, taps)
+        return padded(rows, round_up(len(rows), _RUN), taps, fill=-1).reshape(-1, _RUN, taps)
 
 
 def _fits(network: object, layout: Layout) -> bool:
@@ -133,7 +133,7 @@ def _fits(network: object, layout: Layout) -> bool:
     if not isinstance(network, IntegerNetwork) or len(network.layers) < 2 or network.outputs % 4:
         return False
     weight = network.layers[0].weight
-    return (
+    return bool(
         np.prod(layout.shape) <= _MOST_SAMPLES
         and weight[0].size <= _MOST_TAPS
         and max(len(weight), network.outputs) <= _MOST_OUTPUTS

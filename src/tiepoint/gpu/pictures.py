@@ -8,35 +8,48 @@ import torch
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.images import as_image
+from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import check_size
 
+_BYTES = torch.uint8, torch.bool
 _PINNED_BYTES = 1 << 26  # PyTorch never gives pinned memory back, so larger images go without
 
 
 @dataclass(frozen=True)
 class Picture:
-    """An image and its mask as tensors, on any device. Making one needs no GPU, so decoding threads can.
+    """An image as tensors, on any device. Making one takes no GPU time, so decoding threads can.
 
     Attributes:
-        pixels: (H, W, C), of any real type.
-        mask: (H, W) bool, or `None`.
+        pixels: (H, W, C) of any real type, as grey or RGB with or without alpha; or (H, W) float32 that
+            is already intensity.
+        valid: with intensity, (H, W) bool if some pixels hold no data.
+        mask: (H, W) bool, if keypoints may not lie everywhere.
     """
 
     pixels: torch.Tensor
     orientation: int = 1
+    valid: torch.Tensor | None = None
     mask: torch.Tensor | None = None
 
     @classmethod
     def of(cls, image: ImageLike | torch.Tensor, device: torch.device) -> "Picture":
-        """A tensor is taken as it is. Anything else is read into memory that `device` can copy from."""
+        """A tensor on a card stays there. Deep and many-banded files become intensity as they are read."""
         if isinstance(image, torch.Tensor):
             if image.is_complex():
                 raise TiepointError(f"an image must be an array of real numbers, not {image.dtype}")
             check_size(*Image(np.broadcast_to(np.uint8(0), image.shape)).size)
-            return cls(torch.atleast_3d(image.detach()))
+            picture = cls(torch.atleast_3d(image.detach()))
+            there = image.device.type == device.type and picture.pixels.shape[2] <= 4
+            return picture if there else picture.through_host(device)
         image = as_image(image)
         check_size(*image.size)
-        return cls(_staged(np.atleast_3d(image.pixels), device), image.orientation)
+        pixels = np.atleast_3d(image.pixels)
+        plain = image.bands in (1, 3) and image.band is None and image.nodata is None
+        if plain and pixels.dtype == np.uint8:
+            return cls(_staged(pixels, torch.uint8, device), image.orientation)
+        grey, valid = intensity(image)
+        known = None if valid is None else torch.from_numpy(valid)
+        return cls(_staged(grey, torch.float32, device), image.orientation, known)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -44,20 +57,28 @@ class Picture:
         return self.pixels.shape[1], self.pixels.shape[0]
 
     @property
-    def form(self) -> tuple[torch.Size, torch.dtype, bool]:
-        """What the pictures of a batch share: their shape, the type that kernels read, and having a mask."""
-        kind = torch.uint8 if self.pixels.dtype in (torch.uint8, torch.bool) else torch.float32
-        return self.pixels.shape, kind, self.mask is not None
+    def kind(self) -> torch.dtype:
+        """The type in which kernels read the pixels."""
+        return torch.uint8 if self.pixels.dtype in _BYTES else torch.float32
+
+    @property
+    def form(self) -> tuple:
+        """What the pictures of a batch share."""
+        return self.pixels.shape, self.kind, self.valid is None, self.mask is None
 
     def masked(self, region: np.ndarray) -> "Picture":
         """With keypoints only where an (H, W) bool array allows them."""
         return replace(self, mask=torch.from_numpy(np.array(region, order="C")))
 
+    def through_host(self, device: torch.device) -> "Picture":
+        """A tensor's picture, as if it had been given as an array."""
+        whole = self.pixels.element_size() == 1 and not self.pixels.is_floating_point()
+        pixels = self.pixels if whole else self.pixels.float()
+        return replace(Picture.of(pixels.numpy(force=True), device), mask=self.mask)
 
-def _staged(pixels: np.ndarray, device: torch.device) -> torch.Tensor:
-    kind = torch.uint8 if pixels.dtype in (np.uint8, bool) else torch.float32
-    pinned = device.type == "cuda" and pixels.size * kind.itemsize <= _PINNED_BYTES
+
+def _staged(pixels: np.ndarray, kind: torch.dtype, device: torch.device) -> torch.Tensor:
+    pinned = device.type == "cuda" and pixels.nbytes <= _PINNED_BYTES
     tensor = torch.empty(pixels.shape, dtype=kind, device="cpu", pin_memory=pinned)
-    with np.errstate(over="ignore"):
-        tensor.numpy()[...] = pixels
+    tensor.numpy()[...] = pixels
     return tensor

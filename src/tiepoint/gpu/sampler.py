@@ -1,4 +1,4 @@
-"""The patch sampler for round frames. Kernels call it, so patches never leave the processor that uses them."""
+"""The patch sampler for round frames. Kernels call it, so patches never pass through memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

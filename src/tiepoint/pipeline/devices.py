@@ -66,10 +66,7 @@ def open_gpu(device: str) -> Gpu | None:
     """The card that "cuda" or "cuda:N" names, or `None` for "cpu"."""
     if not (isinstance(device, str) and re.fullmatch(r"cuda:[0-9]{1,3}", device)):
         check_name("device", device, ["cpu", "cuda"])
-    if device == "cpu":
-        return None
-    torch = _toolkit()
-    return _card(int(device.partition(":")[2] or torch.cuda.current_device()))
+    return None if device == "cpu" else _card(device)
 
 
 def is_tensor(value: object) -> bool:
@@ -100,12 +97,12 @@ def _toolkit() -> Any:
     return torch
 
 
-@functools.cache
-def _card(index: int) -> Gpu:
+def _card(name: str) -> Gpu:
     torch = _toolkit()
+    index = int(name.partition(":")[2] or torch.cuda.current_device())
     if index >= (count := torch.cuda.device_count()):
         raise TiepointError(f"there is no device 'cuda:{index}': the last is 'cuda:{count - 1}'")
     if torch.cuda.get_device_capability(index) < _OLDEST_CARD:
-        name = torch.cuda.get_device_name(index)
-        raise TiepointError(f"the {name} is too old: device 'cuda' needs compute capability 8.0 or newer")
+        model = torch.cuda.get_device_name(index)
+        raise TiepointError(f"the {model} is too old: device 'cuda' needs compute capability 8.0 or newer")
     return Gpu(torch.device("cuda", index))
