@@ -25,8 +25,11 @@ def integer_network(weights: Weights, layout: Layout) -> IntegerNetwork:
         if conv + "bias" in tensors:
             bias = tensors[conv + "bias"]
         else:
-            gain = tensors.get(norm + "weight", 1) / np.sqrt(tensors[norm + "running_var"] + NORM_EPSILON)
+            with np.errstate(all="ignore"):
+                gain = tensors.get(norm + "weight", 1) / np.sqrt(tensors[norm + "running_var"] + NORM_EPSILON)
             scale, bias = scale * gain, tensors.get(norm + "bias", 0) - tensors[norm + "running_mean"] * gain
+        if not np.isfinite(scale).all():
+            raise TiepointError(f"layer {index} has a scale that is not finite")
         unit = CEILING / TOP if index < len(hidden) else 1
         layers.append(Layer(weight.transpose(0, 2, 3, 1), scale / unit, bias / unit, stride, padding))
     network = IntegerNetwork(layers, layout.side)

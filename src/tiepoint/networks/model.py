@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import importlib.util
+import importlib
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
@@ -29,6 +29,7 @@ ROLES = {
     "shape": "an affine shape network",
     "scorer": "a pair-scoring network",
 }
+_OUTPUTS = {"orientation": 2, "shape": 3}
 BATCH = 256  # patches that PyTorch sees at once
 
 
@@ -93,8 +94,10 @@ def inference() -> Iterator[Any]:
 
 def require_torch(user: str) -> None:
     """Says what to install if PyTorch is missing."""
-    if importlib.util.find_spec("torch") is None:
-        raise TiepointError(f"{user} needs PyTorch: pip install 'tiepoint[torch]'")
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
+        raise TiepointError(f"{user} needs PyTorch: pip install 'tiepoint[torch]'") from error
 
 
 def is_weights_file(name: object) -> bool:
@@ -129,6 +132,8 @@ def _load(path: Path, *version: int) -> Model:
         network = _network(weights, layout)
         return Model(_name(weights, layout, path), weights, layout, network)
     except TiepointError as error:
+        if isinstance(error.__cause__, ImportError):  # no fault of the file
+            raise
         raise TiepointError(f"cannot use weights {quoted(path)}: {error}") from error
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0]
@@ -138,14 +143,22 @@ def _load(path: Path, *version: int) -> Model:
 
 
 def _network(weights: Weights, layout: Layout) -> Any:
+    role = weights.record["role"]
+    network: Any
     if weights.record["network"]["architecture"] == "stack":
-        return integer_network(weights, layout)
-    require_torch(weights.record["recipe"])
-    from tiepoint.networks.architectures import restore
+        network = integer_network(weights, layout)
+        outputs = network.outputs
+    else:
+        require_torch(weights.record["recipe"])
+        from tiepoint.networks.architectures import restore
 
-    network = restore(weights)
-    with inference() as torch:
-        network(torch.zeros(1, *layout.shape))  # fails now if the layout does not suit it
+        with inference() as torch:
+            network = restore(weights)
+            outputs = network(torch.zeros(1, *layout.shape)).shape[1]  # fails if the layout does not suit
+    if hasattr(network, "score") != (role == "scorer"):
+        raise TiepointError("only a network that scores pairs can be a scorer, and it can be nothing else")
+    if outputs != _OUTPUTS.get(role, outputs):
+        raise TiepointError(f"a network with {outputs} outputs cannot be {ROLES[role]}")
     return network
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tiepoint.compute.threads import thread_count
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.weights import SUFFIX, write_weights
@@ -15,6 +14,7 @@ from tiepoint.networks.model import load_model, require_torch, torch_threads
 _CHECKPOINT_SECONDS = 30.0
 _SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
 _SCENES = {"cpu": (8, 300), "cuda": (8, 1000)}  # a scene takes about 10 MB
+_MOST_SCENES = 5000
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ def train(
         fewest, most = _SCENES[where.type]
         scenes = min(max(round(minutes * _SCENES_A_MINUTE[where.type]), fewest), most)
     check_count("scenes", scenes, 2)
+    check_range("scenes", scenes, 2, _MOST_SCENES)
     first = load_model(start, chosen.role) if start else None
     guide = load_model(teacher or chosen.teacher, "descriptor") if teacher or chosen.teacher else None
     origins = {"start": first and first.name, "teacher": guide and guide.name, "seed": seed}
@@ -115,7 +116,7 @@ def train(
         if saved.exists():
             checkpoint.resume(trainer, settings, saved)
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
-        report(f"preparing pairs on {thread_count()} threads")
+        report(f"preparing about {scenes} scenes")
         if is_brown(folder):
             data = brown_data(folder, scenes, where, seed)
         else:
