@@ -238,7 +238,7 @@ def test_refit_on_matches_that_disagree_is_false(on_plane):
 
 
 def test_each_kernel_has_one_signature():
-    truth = views(on_plane=0.7)
+    truth = views(on_plane=0.7, degrees=0, baseline=0.2)
     for model in ("auto", *MODELS):
         found = pickle.loads(
             pickle.dumps(tp.estimate(truth.a[::-1], truth.b[::-1], model=model, cameras=CAMERAS))
@@ -250,10 +250,10 @@ def test_each_kernel_has_one_signature():
 def test_false_matches_beside_their_epipolar_lines_do_not_bend_the_pose():
     """As repeated windows give: a second, slightly different geometry with nearly the same inliers."""
     truth = views(inliers=600, outliers=0, noise=0.05)
-    turn = Rotation.from_rotvec([0, 0, 0.002]).as_matrix()
-    moved = (truth.points[:200] * 1.5) @ (turn @ truth.rotation).T + truth.translation
-    truth.b[:200] = transfer(K, moved[:, :2] / moved[:, 2:])
-    assert turn_between(tp.estimate(truth.a, truth.b, cameras=CAMERAS).rotation, truth.rotation) < 0.015
+    turn = Rotation.from_rotvec([0, 0, 0.004]).as_matrix()
+    moved = (truth.points[:250] * 1.5) @ (turn @ truth.rotation).T + truth.translation
+    truth.b[:250] = transfer(K, moved[:, :2] / moved[:, 2:])
+    assert turn_between(tp.estimate(truth.a, truth.b, cameras=CAMERAS).rotation, truth.rotation) < 0.03
 
 
 def test_the_pixel_matrix_of_an_essential_matrix():

@@ -94,7 +94,7 @@ def refit(
     sizes: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Geometry:
-    """An accepted geometry, fitted again to other matches of the same images, with no search beyond its vicinity.
+    """An accepted geometry, fitted again to other matches of the same images. Only its vicinity is searched.
 
     Matches that the geometry itself guided prove nothing, so the result keeps `found.significance`. It is
     false if too few of the new matches agree. `weights` are (N,) inverse variances, on any scale.
