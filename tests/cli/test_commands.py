@@ -97,6 +97,20 @@ def test_any_name(run):
     assert run("match", "Öl 图/é.npz", "b.png").startswith("Homography")
 
 
+def test_bands_pages_and_nodata_are_chosen(run, camera):
+    stack = np.zeros((2, 2, 200, 200), np.uint8)
+    stack[0, 1], stack[1, 0] = camera[60:260, 100:300], camera[80:280, 130:330]
+    tifffile.imwrite("t.tif", stack, imagej=True, metadata={"axes": "TCYX"})
+    found = run("match t.tif t.tif --page 0 --page 1 --band 1 --band 0 --model translation --json")
+    np.testing.assert_allclose(found["matrix"], SHIFT, atol=0.05)
+    assert run("features t.tif --page 1 --band 1 --json", status=1)["count"] == 0
+    assert "no band 2" in run("match t.tif a.png --band 2", status=2)
+    stack[0, 1, :, :100] = 7
+    tifffile.imwrite("t.tif", stack[0, 1])
+    run("features t.tif --nodata 7 -o t.npz")
+    assert tp.load("t.npz").keypoints.xy[:, 0].min() > 100
+
+
 def test_deep_files_keep_their_features(run, camera):
     thermal = np.float32(290 + camera / 25.5)
     thermal[7, 9] = 5000

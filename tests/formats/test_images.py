@@ -1,13 +1,16 @@
 import io
 import struct
+import sys
 import zlib
 
 import cv2
 import imagecodecs
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 import PIL.ImageOps
 import pytest
+import skimage.data
 import tifffile
 
 import tiepoint as tp
@@ -190,3 +193,79 @@ def test_as_image():
     for wrong in (None, noise(5), noise(4, 5, 7), noise(0, 5), [[1, 2], [3]]):
         with pytest.raises(tp.TiepointError):
             as_image(wrong)
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_twelve_bits(tmp_path, camera, channels):
+    pixels = np.dstack([camera[:64, 200:280] * np.uint16(16)] * (channels or (1,))[0]).reshape(
+        64, 80, *channels
+    )
+    data = imagecodecs.jpeg8_encode(pixels, level=100, bitspersample=12)
+    (tmp_path / "a.jpg").write_bytes(data)
+    np.testing.assert_allclose(tp.read_image(tmp_path / "a.jpg").pixels, pixels, atol=3)
+    (tmp_path / "a.jpg").write_bytes(data[:-200])
+    assert "truncated" in refusal(tmp_path / "a.jpg")
+    tifffile.imwrite(tmp_path / "a.tif", pixels, bitspersample=12)
+    assert_reads(tmp_path / "a.tif", pixels)
+
+
+@pytest.mark.parametrize("mode", ["LAB", "YCbCr"])
+def test_other_colour_spaces_become_rgb(tmp_path, mode):
+    pixels = skimage.data.astronaut()[:64, 100:200]
+    PIL.Image.fromarray(pixels).convert(mode).save(tmp_path / "a.tif")
+    assert np.abs(tp.read_image(tmp_path / "a.tif").pixels - pixels.astype(float)).mean() < 1.5
+
+
+def exif_with(**tags):
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    exif.get_ifd(0x8769).update({PIL.ExifTags.Base[name].value: value for name, value in tags.items()})
+    return exif.tobytes()
+
+
+SENSOR = {"FocalLength": 50.0, "FocalPlaneXResolution": 100.0, "FocalPlaneResolutionUnit": 3}
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize(
+    ("tags", "focal"),
+    [
+        ({"FocalLengthIn35mmFilm": 28, "FocalLength": 4.2}, 280),
+        (SENSOR, 500),
+        ({**SENSOR, "ExifImageWidth": 720, "ExifImageHeight": 480}, 250),  # halved since it was taken
+        ({"FocalLength": 50.0, "FocalPlaneXResolution": 254.0}, 500),
+        ({"FocalLength": 4.2}, None),
+        ({"FocalLengthIn35mmFilm": 0}, None),
+        ({**SENSOR, "FocalPlaneXResolution": 1e6}, None),
+    ],
+)
+def test_focal_length_in_pixels(tmp_path, suffix, tags, focal):
+    PIL.Image.new("RGB", (360, 240)).save(tmp_path / f"a.{suffix}", exif=exif_with(**tags))
+    image = tp.read_image(tmp_path / f"a.{suffix}")
+    assert (image.size, image.focal) == ((240, 360), pytest.approx(focal))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_heic_is_turned_once(tmp_path, orientation):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    stored = np.zeros((64, 96, 3), np.uint8)
+    stored[8:24, 8:40] = 255
+    picture, exif = PIL.Image.fromarray(stored), PIL.Image.Exif()
+    exif.load(exif_with(FocalLengthIn35mmFilm=36))
+    exif[274] = picture.getexif()[274] = orientation
+    pillow_heif.encode("RGB", (96, 64), stored.tobytes(), tmp_path / "a.heic", exif=exif.tobytes())
+    image = tp.read_image(tmp_path / "a.heic")
+    assert (image.orientation, image.focal) == (orientation, pytest.approx(96))
+    np.testing.assert_array_equal(image.pixels > 127, np.asarray(PIL.ImageOps.exif_transpose(picture)) > 127)
+
+
+def test_heic_keeps_its_depth_and_names_its_extra(tmp_path, monkeypatch):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    ramp, path = np.tile(np.arange(512, dtype=np.uint16) * 128, (64, 1)), tmp_path / "a.heic"
+    pillow_heif.encode("I;16", (512, 64), ramp.tobytes(), path, quality=-1)
+    np.testing.assert_allclose(tp.read_image(path).pixels, ramp, atol=64)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-100])
+    assert "truncated" in refusal(path)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert "tiepoint[heic]" in refusal(path)

@@ -14,6 +14,7 @@ MAX_PIXELS = 1_000_000_000
 
 _PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
 _END_OF_JPEG = b"\xff\xd9"
+_JPEG_FRAMES = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
 _PNG_DEPTH_BYTE = 24
 
 
@@ -33,12 +34,18 @@ def decode(data: bytes, kind: str) -> Image:
     if kind == "HEIC":
         return _decode_heic(data)
     # Not PIL.Image.open, whose lower size limit can only be lifted for the whole process.
-    plugin, stream = _PILLOW_PLUGINS[kind], io.BytesIO(data)
+    deep = _jpeg_depth_byte(data) if kind == "JPEG" else 0
+    plugin = _PILLOW_PLUGINS[kind]
+    stream = io.BytesIO(
+        data[:deep] + b"\x08" + data[deep + 1 :] if deep else data
+    )  # Pillow knows only 8 bits
     picture = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(stream)
     check_pixels(*picture.size)
     # imagecodecs is a quarter faster on JPEG, but would fill the rest of a truncated file with grey.
     if kind == "JPEG" and picture.mode != "CMYK" and data.rfind(_END_OF_JPEG) >= stream.tell():
         pixels = import_module("imagecodecs").jpeg8_decode(data)
+    elif deep:
+        raise TiepointError("the file is truncated")
     elif kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16:
         picture.load()  # reports damage, and finds EXIF after the pixels
         pixels = import_module("imagecodecs").png_decode(data)
@@ -51,6 +58,14 @@ def decode(data: bytes, kind: str) -> Image:
         pixels = np.asarray(picture.convert(mode) if mode else picture)
     exif = read_exif(picture)
     return _image(upright(pixels, orientation_of(exif)), exif, picture.info)
+
+
+def _jpeg_depth_byte(data: bytes) -> int:
+    """Where a JPEG's frame header states a depth of over 8 bits, or 0."""
+    at = 2
+    while at + 4 < len(data) and data[at] == 0xFF and data[at + 1] not in _JPEG_FRAMES:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return at + 4 if at + 4 < len(data) and data[at] == 0xFF and data[at + 4] > 8 else 0
 
 
 def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Image:

@@ -1,6 +1,7 @@
 """From a TIFF file to an image, and what a page's samples mean."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from tiepoint.formats.exif import focal_of, orientation_of, upright
 MAX_BYTES = 8 << 30  # of an image that is read whole
 NARROWEST_PAGE = 16  # narrower pages are the rows of an (H, W, C) array that was saved without saying so
 _PROFILE_TAG, _NODATA_TAG = 34675, 42113
+_PILLOW_MODES = {"CIELAB": "LAB", "YCBCR": "YCbCr"}
 
 
 def decode_tiff(file: BinaryIO, number: int) -> Image:
@@ -30,7 +32,7 @@ def decode_tiff(file: BinaryIO, number: int) -> Image:
                 "its first page is only a preview, as in a camera's raw file; convert it first"
             )
         _check(page, 1)
-        series = tiff.series[0]
+        series = own_series(tiff)[0]
         if _is_array_of_bands(series):
             if number:
                 raise no_such_page(number, 1)
@@ -45,12 +47,19 @@ def decode_tiff(file: BinaryIO, number: int) -> Image:
             planes = [_converted(plane, colours, page) for plane in planes]
         pixels = np.dstack(planes) if len(planes) > 1 else planes[0]
         image = tiff_image(pixels, page)
-        if colours == "PALETTE" and not tiff.is_imagej and image.nodata is not None:
-            opaque = _plane(tiff, series, numbers[0]) != image.nodata  # the value names an index
-            image = replace(
-                image, pixels=np.dstack([pixels, opaque * np.uint16(65535)]), alpha=True, nodata=None
-            )
+        if colours == "PALETTE" and not tiff.is_imagej and image.nodata is not None:  # it names an index
+            image = _masked(replace(image, nodata=None), _plane(tiff, series, numbers[0]) != image.nodata)
+        elif not (number or image.alpha) and (mask := _mask_page(tiff)):
+            image = _masked(image, mask.asarray() > 0)
         return replace(image, pixels=upright(image.pixels, image.orientation))
+
+
+def own_series(tiff: Any) -> Any:
+    """The images in this very file. A microscope's tiles may each describe the whole set, from its start."""
+    described = tiff.pages.first.description
+    if tiff.is_mmstack or (tiff.is_ome and len(set(re.findall(r'FileName="([^"]*)"', described))) > 1):
+        tiff.is_ome = tiff.is_mmstack = False
+    return tiff.series
 
 
 def tiff_image(pixels: np.ndarray, page: Any) -> Image:
@@ -111,6 +120,20 @@ def _locate(tiff: Any, number: int) -> tuple[Any, np.ndarray]:
     raise no_such_page(number, before)
 
 
+def _mask_page(tiff: Any) -> Any:
+    """GDAL marks the empty parts of a JPEG-compressed file on its second page."""
+    first = tiff.pages.first
+    second = next(iter(tiff.pages[1:2]), None)
+    size = first.imagelength, first.imagewidth
+    return second if second and second.aspage().is_mask and second.shape == size else None
+
+
+def _masked(image: Image, opaque: np.ndarray) -> Image:
+    dtype = image.pixels.dtype
+    alpha = opaque * dtype.type(1 if dtype.kind == "f" else np.iinfo(dtype).max)
+    return replace(image, pixels=np.dstack([image.pixels, alpha]), alpha=True)
+
+
 def _check(page: Any, count: int) -> None:
     check_pixels(page.imagewidth, page.imagelength)
     check_pixels(page.tilewidth, page.tilelength)
@@ -127,17 +150,13 @@ def _plane(tiff: Any, series: Any, number: int) -> np.ndarray:
     """(H, W) or (H, W, samples), as stored."""
     first = series.keyframe
     if series.is_truncated:  # ImageJ's large stacks have one directory, with all planes after it
-        dtype, offset = (
-            first.dtype.newbyteorder(tiff.byteorder),
-            series.dataoffset + int(number) * first.nbytes,
-        )
+        dtype = first.dtype.newbyteorder(tiff.byteorder)
+        offset = series.dataoffset + int(number) * first.nbytes
         stored = tiff.filehandle.read_array(dtype, first.size, offset).reshape(first.shape)
     else:
         page = series[int(number)]
-        if (
-            max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-            > page.parent.filehandle.size
-        ):
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        if end > page.parent.filehandle.size:
             raise TiepointError("the file is truncated")
         stored = page.asarray()
     return stored.transpose([first.axes.index(axis) for axis in "YXS" if axis in first.axes])
@@ -157,6 +176,13 @@ def _converted(pixels: np.ndarray, colours: str, page: Any) -> np.ndarray:
         light = (full - pixels[..., :3]) * (1 - pixels[..., 3:4] / np.float32(full))
         light = light if pixels.dtype.kind == "f" else light.round()
         pixels = np.dstack([light.astype(pixels.dtype), pixels[..., 4:]])
-    elif colours not in ("MINISBLACK", "RGB") and not (colours == "YCBCR" and page.compression in (6, 7)):
+    elif colours == "YCBCR" and page.compression in (6, 7):
+        pass  # JPEG decodes to RGB
+    elif colours in _PILLOW_MODES and page.bitspersample == 8 and page.samplesperpixel == 3:
+        import PIL.Image
+
+        picture = PIL.Image.frombytes(_PILLOW_MODES[colours], pixels.shape[1::-1], pixels.tobytes())
+        pixels = np.asarray(picture.convert("RGB"))
+    elif colours not in ("MINISBLACK", "RGB"):
         raise TiepointError(f"its colours are stored as {colours}; save it as RGB or grey")
     return pixels
