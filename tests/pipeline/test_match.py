@@ -135,3 +135,21 @@ def test_repeated_windows_do_not_bend_the_pose(shared):
 def test_bad_options_are_refused_before_the_images_are_read(options, message):
     with pytest.raises(tp.TiepointError, match=message):
         tp.match("missing.jpg", "missing.jpg", **options)
+
+
+def facade(seed):
+    """A wall of its own, with its own grid of windows that every façade shares."""
+    rng, wall = np.random.default_rng(seed), 0.3 * texture((400, 560), seed) + 0.35
+    (top, left), (down, across) = rng.integers(5, 30, 2), rng.integers(75, 100, 2)
+    for y in range(top, 336, down):
+        for x in range(left, 496, across):
+            wall[y : y + 64, x : x + 64] = skimage.data.camera()[130:194, 230:294] / 255
+    return wall + rng.normal(0, 0.01, wall.shape)
+
+
+@pytest.mark.parametrize("model", ["auto", "similarity", "homography", "fundamental"])
+def test_shared_windows_do_not_make_one_building(model):
+    assert not tp.match(facade(1), facade(2), model=model, max_features=2500)
+    matrix = about_centre(facade(1), 0.9 * turn(10))
+    found = tp.match(facade(1), photograph(facade(1), matrix), model=model, max_features=2500)
+    assert np.percentile(errors(found, matrix), 95) < 0.5

@@ -43,8 +43,7 @@ def guided_matches(
     if not (len(rows_a) and len(rows_b) and len(anchors[0])):
         return Matches(np.empty((0, 2), int), np.empty(0))
     sources, targets = a.keypoints[rows_a], b.keypoints[rows_b]
-    nearest = np.empty(len(sources), np.int64)
-    _nearest_points(columns(anchors[0].xy), sources.xy.copy(), nearest)
+    nearest = nearest_points(anchors[0].xy, sources.xy)
     maps = local_maps(*anchors)[nearest]
     way = np.einsum("nij,nj->ni", maps, sources.xy - anchors[0].xy[nearest])
     radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way.T), _WIDEST)
@@ -56,15 +55,24 @@ def guided_matches(
     i, j = pairs[obeys(sources.xy[pairs[:, 0]], targets.xy[pairs[:, 1]])].T
     i, j = rows_a[i], rows_b[j]
 
-    strangers = np.linspace(0, 1, 64, endpoint=False)
-    typical = np.median(
-        _distances(a, b, (strangers * len(a)).astype(int), (strangers[::-1] * len(b)).astype(int))
-    )
-    distances = _distances(a, b, i, j) / max(typical, 1e-30)
+    distances = _distances(a, b, i, j) / max(typical_distance(a, b), 1e-30)
     best = np.argsort(distances, kind="stable")[: np.count_nonzero(distances < _RESEMBLANCE)]
     for side in (i, j):
         best = best[np.sort(np.unique(side[best], return_index=True)[1])]
     return Matches(np.stack([i[best], j[best]], 1), np.zeros(len(best)))
+
+
+def nearest_points(among: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """For each of the positions `xy`, the row of the closest one in `among`."""
+    rows = np.empty(len(xy), np.int64)
+    _nearest_points(columns(among), xy.astype(np.float32), rows)
+    return rows
+
+
+def typical_distance(a: Features, b: Features) -> float:
+    """The median Euclidean distance between descriptors that have nothing to do with each other."""
+    rng = np.random.default_rng(0)
+    return float(np.median(_distances(a, b, rng.integers(len(a), size=128), rng.integers(len(b), size=128))))
 
 
 def _distances(a: Features, b: Features, i: np.ndarray, j: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def attempts(a: View, b: View) -> Iterator[tuple[str, Callable[[Verdict], Sets]]
 
     if not a.method.detector.upright:
         yield "upright", lambda _: both(View.upright)
-    if a.features.descriptor == "tienet" and False:
+    if a.features.descriptor == "tienet":
         yield "tienet-large", lambda _: both(larger)
     yield "mild tilts", lambda _: both(mild)
     yield "inverted contrast", lambda _: [(a.strongest(_SHARES["inverted"]), b.inverted(_SHARES["inverted"]))]

@@ -14,6 +14,7 @@ from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matchers.guided import guided_matches
+from tiepoint.matchers.recurrence import recurs
 from tiepoint.matchers.refinement import Refined, refine_matches
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.evidence import Evidence, places
@@ -21,6 +22,10 @@ from tiepoint.pipeline.evidence import Evidence, places
 _CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
 _NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
 _GUIDED_CORRELATION = 0.7
+# Patches overlap and the filter passes neighbours together, so one alike detail brings several matches.
+_LEAST_SIGNIFICANCE = 10.0
+_UNRIVALLED = 0.7  # a model with this share of the matches is not just one way to line up the repeats
+_MOST_RECURRING = 0.35  # of the inliers; real views of façades stay under this
 _SURE_SIGNIFICANCE, _SURE_SHARE = 100.0, 0.4
 
 
@@ -79,6 +84,8 @@ class Verifier:
             tries=tries,
             **self._shared,
         )
+        if geometry and (doubt := self._doubt(geometry)):
+            geometry = replace(Geometry.none(doubt, len(a)), significance=geometry.significance)
         return Verdict(geometry, evidence, refined)
 
     def complete(self, verdict: Verdict) -> Verdict:
@@ -94,6 +101,19 @@ class Verifier:
         points = evidence.a.xy[evidence.matches.indices[:, 0]], refined.keypoints.xy
         better = refit(verdict.geometry, *points, weights=weights, **self._shared)
         return Verdict(better, evidence, refined) if better else verdict
+
+    def _doubt(self, found: Geometry) -> str:
+        """Why a model that beats chance could still join two scenes that only look alike, or ""."""
+        support = f"the best {found.model} model fits {len(found.points_a)} of {len(found.inliers)} matches"
+        if found.significance < _LEAST_SIGNIFICANCE:
+            return f"{support}, which similar details of different scenes could explain"
+        if found.inliers.mean() > _UNRIVALLED:
+            return ""
+        some = slice(None, None, len(found.points_a) // 128 + 1)
+        sides = (self.a, found.points_a[some]), (self.b, found.points_b[some])
+        if all(recurs(features, xy).mean() > _MOST_RECURRING for features, xy in sides):
+            return f"{support}, but largely on structure that repeats within both images"
+        return ""
 
     def _guided(self, verdict: Verdict) -> Matches:
         found, (a, b) = verdict.geometry, verdict.evidence.pairs
