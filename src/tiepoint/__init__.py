@@ -27,10 +27,15 @@ if TYPE_CHECKING:
     from tiepoint.detectors.learned_frames import LearnedOrientation as LearnedOrientation
     from tiepoint.detectors.learned_frames import LearnedShape as LearnedShape
     from tiepoint.detectors.orientation import Orientation as Orientation
+    from tiepoint.formats.colmap.export import write_colmap as write_colmap
+    from tiepoint.formats.colmap.reading import read_colmap as read_colmap
+    from tiepoint.formats.hloc import read_hloc as read_hloc
+    from tiepoint.formats.hloc import write_hloc as write_hloc
     from tiepoint.formats.images import read_image as read_image
     from tiepoint.formats.kornia import from_kornia as from_kornia
     from tiepoint.formats.kornia import to_kornia as to_kornia
     from tiepoint.formats.loading import load as load
+    from tiepoint.formats.models import Model as Model
     from tiepoint.formats.opencv import from_opencv as from_opencv
     from tiepoint.formats.opencv import matches_from_opencv as matches_from_opencv
     from tiepoint.formats.opencv import to_opencv as to_opencv
@@ -55,6 +60,7 @@ if TYPE_CHECKING:
     from tiepoint.pipeline.matching import match_descriptors as match_descriptors
     from tiepoint.report.keypoints import draw_keypoints as draw_keypoints
     from tiepoint.report.matches import draw_matches as draw_matches
+    from tiepoint.report.model import draw_model as draw_model
     from tiepoint.report.saving import save as save
     from tiepoint.tasks.align.alignment import Alignment as Alignment
     from tiepoint.tasks.align.alignment import align as align
@@ -62,6 +68,7 @@ if TYPE_CHECKING:
     from tiepoint.tasks.collection.picture import draw_hits as draw_hits
     from tiepoint.tasks.collection.run import match_all as match_all
     from tiepoint.tasks.collection.search import search as search
+    from tiepoint.tasks.reconstruct import reconstruct as reconstruct
     from tiepoint.tasks.rectify.plane import Rectified as Rectified
     from tiepoint.tasks.rectify.rectification import rectify as rectify
     from tiepoint.tasks.rectify.stereo import RectifiedPair as RectifiedPair
@@ -123,6 +130,13 @@ _HOMES = {
     "TiepointError": "core.errors",
     "read_image": "formats.images",
     "load": "formats.loading",
+    "read_colmap": "formats.colmap.reading",
+    "write_colmap": "formats.colmap.export",
+    "read_hloc": "formats.hloc",
+    "write_hloc": "formats.hloc",
+    "Model": "formats.models",
+    "draw_model": "report.model",
+    "reconstruct": "tasks.reconstruct",
     "from_kornia": "formats.kornia",
     "to_kornia": "formats.kornia",
     "from_opencv": "formats.opencv",

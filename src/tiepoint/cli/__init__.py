@@ -12,7 +12,19 @@ from typing import Annotated
 import typer
 
 from tiepoint import __version__
-from tiepoint.cli import align, demo, features, match, match_all, methods, rectify, search, stitch, train
+from tiepoint.cli import (
+    align,
+    demo,
+    features,
+    match,
+    match_all,
+    methods,
+    reconstruct,
+    rectify,
+    search,
+    stitch,
+    train,
+)
 from tiepoint.core.errors import TiepointError
 
 # Plain help: drawing it with Rich would double the time that it takes.
@@ -28,6 +40,7 @@ app.command()(stitch.stitch)
 app.command()(train.train)
 app.command()(match_all.match_all)
 app.command()(search.search)
+app.command()(reconstruct.reconstruct)
 app.command()(methods.methods)
 
 

@@ -10,7 +10,7 @@ from tiepoint.cli import options
 
 # What `--json` leaves to `-o result.json`.
 BULKY_FIELDS = ("inliers", "keypoints_a", "keypoints_b", "matches")
-_SIDE = "An image, or an .npz file from 'tiepoint features'."
+_SIDE = "An image, or its features (.npz, .key, .oxford)."
 
 
 def match(
@@ -103,9 +103,10 @@ def _for_each(option: str, given: list[Any]) -> tuple[Any, Any]:
 
 
 def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
+    from tiepoint.formats.loading import SUFFIXES
     from tiepoint.formats.rasters import is_huge_tiff
 
-    if not path.lower().endswith(".npz"):
+    if not path.lower().endswith(SUFFIXES):
         if (band, page, nodata) == (None, 0, None) and is_huge_tiff(path):
             return path  # the library reads it in windows
         return tp.read_image(path, band=band, page=page, nodata=nodata)

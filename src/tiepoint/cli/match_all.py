@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tiepoint as tp
-from tiepoint.cli import options, progress
+from tiepoint.cli import interchange, options, progress
 
 
 def match_all(
@@ -19,6 +19,10 @@ def match_all(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the tracks as .csv.")
     ] = None,
+    colmap: interchange.Colmap = None,
+    camera: interchange.Camera = "auto",
+    hloc: interchange.Hloc = None,
+    overwrite: interchange.Overwrite = False,
     pairs: Annotated[
         str,
         typer.Option(
@@ -33,6 +37,8 @@ def match_all(
     refine: Annotated[bool, typer.Option(help="Fit the points of each track to one another.")] = True,
     method: options.Method = "dog+tienet",
     max_features: options.MaxFeatures = 8000,
+    features: interchange.Features = None,
+    matches: interchange.Matches = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For the estimator's random samples.")] = 0,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
@@ -58,6 +64,12 @@ def match_all(
             max_features=max_features,
             effort=effort,
             refine=refine,
+            features=features,
+            matches=matches,
+            colmap=colmap,
+            camera=camera,
+            hloc=hloc,
+            overwrite=overwrite,
             seed=seed,
             device=device,
             cluster=cluster,
@@ -65,6 +77,7 @@ def match_all(
         )
     if output is not None:
         tp.write_tracks(matched, output)
-        typer.echo(f"wrote {typer.format_filename(output)}", err=True)
+    for written in filter(None, (colmap, hloc, output)):
+        typer.echo(f"wrote {typer.format_filename(written)}", err=True)
     typer.echo(json.dumps(record(matched)) if as_json else summary(matched))
     raise typer.Exit(0 if matched.pair_count else 1)

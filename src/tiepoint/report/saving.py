@@ -13,6 +13,7 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, check_output, suffix_of
 from tiepoint.formats.archive import write_archive
 from tiepoint.formats.images import PICTURE_SUFFIXES, write_picture
+from tiepoint.formats.regions import write_lowe, write_oxford
 from tiepoint.formats.text import write_csv, write_json
 from tiepoint.report.keypoints import draw_keypoints
 from tiepoint.report.matches import draw_matches
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from tiepoint.tasks.align.alignment import Alignment
     from tiepoint.tasks.stitching.panorama import Panorama
 
-_WRITERS = {".npz": write_archive, ".json": write_json, ".csv": write_csv}
+_WRITERS: dict[str, Any] = {".npz": write_archive, ".json": write_json, ".csv": write_csv}
+_WRITERS |= {".key": write_lowe, ".oxford": write_oxford}
 PAGE = ".html"
 SUFFIXES = (*PICTURE_SUFFIXES, *_WRITERS)
 
@@ -36,7 +38,7 @@ def save(
     """Writes a result as .npz (which `load` reads back), .json or .csv, or draws it as .png or .jpg.
 
     A .html file is a report on a `Geometry`, an alignment or a panorama: one page that needs no other file.
-    The file appears whole or not at all.
+    `Features` can also go to Lowe's .key or to .oxford. The file appears whole or not at all.
 
     Args:
         result: `Features`, a `Geometry`, or a picture from `draw_matches` or `draw_keypoints`.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.colmap.export import CameraChoice
 from tiepoint.formats.store import Store
 from tiepoint.formats.store_file import SUFFIXES, Work, digest, opened
 from tiepoint.pipeline.devices import open_gpu
@@ -14,8 +15,10 @@ from tiepoint.pipeline.pairing import EFFORTS
 from tiepoint.tasks.collection import retrieval
 from tiepoint.tasks.collection.bridging import bridge
 from tiepoint.tasks.collection.executors import open_executor
+from tiepoint.tasks.collection.exports import Exports
 from tiepoint.tasks.collection.extraction import extract_all
 from tiepoint.tasks.collection.matching import match_all_pairs
+from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
 from tiepoint.tasks.collection.publishing import is_published, publish
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.refinement import refine_tracks
@@ -37,6 +40,12 @@ def match_all(
     max_features: int = 8000,
     effort: str = "auto",
     refine: bool = True,
+    features: FeaturesLike | None = None,
+    matches: MatchesLike | None = None,
+    colmap: PathLike | None = None,
+    camera: CameraChoice = "auto",
+    hloc: PathLike | None = None,
+    overwrite: bool = False,
     seed: int = 0,
     device: str = "cpu",
     cluster: str | None = None,
@@ -53,6 +62,9 @@ def match_all(
         effort: how many of the refused pairs that would join two groups get further attempts. "fast"
             is none, "auto" the likeliest few, and "max" many.
         refine: fit the points of each track to one another.
+        features, matches: another tool's, in place of our own: a COLMAP database, a file of hloc's, or
+            mappings from names, and from pairs of names. Given matches choose the pairs, and are verified.
+        colmap, camera, hloc, overwrite: exports, as by `write_colmap` and `write_hloc`.
         device: "cuda" extracts and searches on a GPU; with a cluster, on the workers' own.
         cluster: the address of a Dask scheduler. Its workers must see the photographs at the same paths.
         progress: called with the name of a stage, how many of its items are done, and how many it has.
@@ -68,21 +80,30 @@ def match_all(
     root, names = find_files(photos)
     choice = checked_choice(pairs, names)
     check_output(store, SUFFIXES)
+    exports = Exports(colmap, camera, hloc, overwrite)
+    exports.check(root, names, [store, pairs, features, matches])
+    if outside := Outside.checked(features, matches, names):
+        recipe, effort = outside.recipe(recipe), "fast"  # further attempts would need its detector
 
     with open_executor(cluster, device) as executor, opened(store, write=True) as database:
         run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         unreadable: dict[str, str] = {}
-        members = extract_all(run, identify(run, root, names, unreadable), unreadable)
+        take_features = outside.take_features if outside else extract_all
+        members = take_features(run, identify(run, root, names, unreadable), unreadable)
         if not members:
             raise TiepointError(f"no image can be read; for {quoted(names[0])}, {unreadable[names[0]]}")
-        vocabulary = retrieval.index(run, members)
-        ranking = cache(lambda: retrieval.rank(run, members, vocabulary, int(neighbours)))
         readable = [member.source.name for member in members]
-        positions = [run.work.summary(member.key)["position"] for member in members]
-        chosen = select_pairs(choice, readable, positions, neighbours, lambda: ranking().partners)
-        links = bridge(run, members, match_all_pairs(run, members, chosen), ranking, effort)
+        if outside and outside.matches is not None:
+            vocabulary, links = "", outside.verify_matches(run, members)
+        else:
+            vocabulary = retrieval.index(run, members)
+            ranking = cache(lambda: retrieval.rank(run, members, vocabulary, int(neighbours)))
+            positions = [run.work.summary(member.key)["position"] for member in members]
+            chosen = select_pairs(choice, readable, positions, neighbours, lambda: ranking().partners)
+            links = bridge(run, members, match_all_pairs(run, members, chosen), ranking, effort)
 
-        settings = {"method": recipe.method.name, "max_features": recipe.max_features, "key": recipe.key}
+        name = f"outside@{recipe.key[:8]}" if outside else recipe.method.name
+        settings = {"method": name, "max_features": recipe.max_features, "key": recipe.key}
         summary = {
             "root": str(root),
             "unreadable": {name: unreadable[name] for name in names if name in unreadable},
@@ -94,4 +115,5 @@ def match_all(
             if refine:
                 refine_tracks(run, members, tracks)
             publish(database, edition, summary, members, links, tracks)
-    return Store(store)
+    exports.write(matched := Store(store))
+    return matched

@@ -1,0 +1,73 @@
+"""Writing for tools that go on working in the same files, which are therefore never replaced unasked."""
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.access import PathLike, quoted
+
+
+def check_new(path: PathLike, overwrite: bool) -> None:
+    """Refuses a path that exists, unless it may be overwritten, and one that could not be made."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TiepointError(f"the output must be a path, not {type(path).__name__}")
+    if os.path.lexists(path) and not overwrite:
+        raise TiepointError(f"{quoted(path)} exists; to replace it, pass --overwrite (overwrite=True)")
+    if not (folder := Path(path).parent).is_dir():
+        raise TiepointError(f"cannot write {quoted(path)}: there is no folder {quoted(folder)}")
+    if not os.access(folder, os.W_OK):
+        raise TiepointError(f"cannot write {quoted(path)}: its folder is read-only")
+
+
+def check_folder(folder: PathLike, names: Iterable[str], overwrite: bool) -> None:
+    """Refuses a folder that could not be made, or could not take new entries of these names."""
+    if not (isinstance(folder, (str, os.PathLike)) and os.path.lexists(folder)):
+        return check_new(folder, overwrite)
+    if not Path(folder).is_dir():
+        raise TiepointError(f"cannot write into {quoted(folder)}: it is not a folder")
+    for name in names:
+        check_new(Path(folder, name), overwrite)
+    return None
+
+
+def check_apart(outputs: Sequence[Path], inputs: Iterable[object]) -> None:
+    """Refuses an output that is one of the `inputs`, or a folder with one in it."""
+    targets = {output.resolve(): output for output in outputs}
+    for source in (Path(x).resolve() for x in inputs if targets and isinstance(x, (str, os.PathLike))):
+        if clash := targets.keys() & {source, *source.parents}:
+            raise TiepointError(f"cannot write {quoted(targets[clash.pop()])}: it is an input, or holds one")
+
+
+def check_text(names: Iterable[str]) -> None:
+    """Refuses a file name that is bytes of some other encoding."""
+    for name in names:
+        try:
+            name.encode()
+        except UnicodeEncodeError:
+            raise TiepointError(f"the name {name!r} is not UTF-8, so it cannot be exported") from None
+
+
+@contextlib.contextmanager
+def placing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """A hidden folder whose entries of these `names` move into `folder` if the block succeeds."""
+    try:
+        folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+            (new := Path(scratch, "new")).mkdir()
+            yield new
+            check_folder(folder, names, overwrite)  # again, since the block may have taken hours
+            for name in (name for name in names if (new / name).exists()):
+                if (new / name).is_dir() and os.path.lexists(folder / name):
+                    (folder / name).rename(Path(scratch, f"old {name}"))
+                for ending in ("-wal", "-shm", "-journal"):  # SQLite would replay these into the new file
+                    (folder / (name + ending)).unlink(missing_ok=True)
+                (new / name).replace(folder / name)
+    except (OSError, sqlite3.Error) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise TiepointError(
+            f"cannot write {quoted(folder / names[0] if len(names) == 1 else folder)}: {cause.lower()}"
+        ) from error

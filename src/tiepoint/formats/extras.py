@@ -1,0 +1,21 @@
+"""Importing other tools' packages, which a user may not have."""
+
+from importlib import import_module
+from typing import Any
+
+from tiepoint.core.errors import TiepointError
+
+_INSTALLS = {
+    "cv2": "opencv-python-headless",
+    "h5py": "'tiepoint[hloc]'",
+    "pycolmap": "'tiepoint[colmap]'",
+    "torch": "'tiepoint[torch]'",
+}
+
+
+def require(module: str) -> Any:
+    """The module, or an error that says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise TiepointError(f"this needs {module} ({error}): pip install {_INSTALLS[module]}") from None

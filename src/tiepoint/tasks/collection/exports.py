@@ -1,0 +1,42 @@
+"""What a run hands on to other tools. It is checked before the work, and written after it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.access import PathLike
+from tiepoint.formats.colmap.export import CameraChoice, check_colmap, write_colmap
+from tiepoint.formats.exports import check_apart
+from tiepoint.formats.hloc import FILES, check_hloc, write_hloc
+from tiepoint.formats.store import Store
+
+
+@dataclass(frozen=True)
+class Exports:
+    """The options of `match_all` of the same names."""
+
+    colmap: PathLike | None
+    camera: CameraChoice
+    hloc: PathLike | None
+    overwrite: bool
+
+    def check(self, root: Path, names: list[str], inputs: Iterable[object]) -> None:
+        """Refuses what could not be written for these photographs, or would replace an input."""
+        outputs = []
+        if self.colmap is not None:
+            check_colmap(self.colmap, names, self.camera, self.overwrite)
+            outputs.append(Path(self.colmap))
+        elif not (isinstance(self.camera, str) and self.camera == "auto"):
+            raise TiepointError("a camera goes only into a COLMAP database, so name one too")
+        if self.hloc is not None:
+            check_hloc(self.hloc, names, self.overwrite)
+            outputs += [Path(self.hloc, name) for name in FILES]
+        check_apart(outputs, [*inputs, self.camera, *map(root.joinpath, names)])
+
+    def write(self, store: Store) -> None:
+        """Each export appears whole or not at all."""
+        if self.colmap is not None:
+            write_colmap(store, self.colmap, camera=self.camera, overwrite=self.overwrite)
+        if self.hloc is not None:
+            write_hloc(store, self.hloc, overwrite=self.overwrite)

@@ -1,0 +1,181 @@
+"""Another tool's features and matches in place of our own. They are verified and chained like ours."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiepoint import __version__
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+from tiepoint.formats import hloc
+from tiepoint.formats.access import PathLike, quoted, reading
+from tiepoint.formats.capture import read_capture
+from tiepoint.formats.colmap.reading import read_colmap
+from tiepoint.formats.conventions import as_upright, stored_size
+from tiepoint.formats.images import read_image
+from tiepoint.formats.outside import StoredFeatures
+from tiepoint.formats.store_file import Record, digest, features_record, keypoint_rows
+from tiepoint.geometry.estimate import estimate
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.matching import Link, pair_record
+from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.sources import Source, reason_of
+from tiepoint.tasks.collection.stages import Results, Run
+
+# A COLMAP database, a file of hloc's, or the entries themselves.
+FeaturesLike: TypeAlias = PathLike | Mapping[str, Features | Keypoints]
+MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Recipe(Recipe):
+    """Its key stands for a kind of descriptor, not for an extraction that a worker could get wrong."""
+
+    def check_here(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Outside:
+    """Features by image name, and any matches by pair of names."""
+
+    features: Mapping[str, Any]
+    matches: Mapping[tuple[str, str], Any] | None
+    example: Features
+
+    @classmethod
+    def checked(
+        cls, features: FeaturesLike | None, matches: MatchesLike | None, names: Sequence[str]
+    ) -> "Outside | None":
+        """From the options as a caller writes them, for the photographs of these names."""
+        if features is None:
+            if matches is not None:
+                raise TiepointError("outside matches need the features whose rows they count")
+            return None
+        if not isinstance(features, Mapping):
+            features = (hloc.read_hloc if _is_hloc(features) else read_colmap)(features)[0]
+        if matches is not None and not isinstance(matches, Mapping):
+            is_hloc = _is_hloc(matches)
+            matches = hloc.read_hloc_matches(matches, features) if is_hloc else read_colmap(matches)[1]
+        known = [name for name in names if name in features]
+        if not known:
+            theirs = quoted(next(iter(features), ""))
+            raise TiepointError(f"the features are for names like {theirs}, not like {quoted(names[0])}")
+        each = (_as_features(features[name]) for name in known)
+        example = next(filter(len, each), None) or _as_features(features[known[0]])
+        if matches is None and not example.descriptors.shape[1]:
+            raise TiepointError("the features have no descriptors, so their matches must be given too")
+        return cls(features, matches, example[:0])
+
+    def recipe(self, own: Recipe) -> Recipe:
+        """The run's options under a key that no extraction shares."""
+        return _Recipe(**vars(own) | {"key": digest("outside", __version__, _kind(self.example))})
+
+    def take_features(self, run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
+        """As `extract_all`. An image without features counts as unreadable."""
+        unreadable |= {s.name: "no features are given for it" for s in sources if s.name not in self.features}
+        stored, keys = isinstance(self.features, StoredFeatures), {}
+        for source in (source for source in sources if source.name in self.features):
+            given = self._features_of(source.name)
+            contents = keypoint_rows(given.keypoints), given.descriptors, given.ratio, given.size, stored
+            keys[source] = digest("features", run.recipe.key, source.content, *contents)
+        new = [source for source, key in keys.items() if key not in run.work]
+
+        def keep(results: list[tuple[Source, Record | str]]) -> None:
+            run.work.keep((keys[source], result) for source, result in results if isinstance(result, Record))
+            unreadable.update((source.name, result) for source, result in results if isinstance(result, str))
+
+        run.do("importing", len(new), _adopt, ((s, self._features_of(s.name), stored) for s in new), keep)
+        usable = ((source, key) for source, key in keys.items() if source.name not in unreadable)
+        return [Member(source, key, run.work.summary(key)["count"]) for source, key in usable]
+
+    def verify_matches(self, run: Run, members: Sequence[Member]) -> list[Link]:
+        """The links that geometry proves. Of a pair that is given both ways round, the later one counts."""
+        numbers, given = {member.source.name: n for n, member in enumerate(members)}, {}
+        for pair in self.matches or ():
+            if not (isinstance(pair, tuple) and len(pair) == 2):
+                raise TiepointError(f"matches must be listed by pairs of names, not by {pair!r}")
+            if pair[0] != pair[1] and all(name in numbers for name in pair):
+                a, b = sorted(numbers[name] for name in pair)
+                given[a, b] = pair
+
+        def matches_of(a: int, b: int) -> Matches:
+            return self._matches_of(given[a, b], members[a], members[b])
+
+        def key_of(a: int, b: int) -> str:
+            found, sides = matches_of(a, b), (members[a].key, members[b].key)
+            return digest("outside pair", run.recipe.seed, *sides, found.indices, found.scores)
+
+        keys = {pair: key_of(*pair) for pair in sorted(given)}
+        new = [pair for pair, key in keys.items() if key not in run.work]
+
+        def jobs() -> Iterator[tuple]:
+            for pair in new:
+                sides = [run.features(members[number].key) for number in pair]
+                yield keys[pair], *sides, matches_of(*pair), run.recipe.seed
+
+        run.do("verifying", len(new), _verify, jobs())
+        return [link for pair, key in keys.items() if (link := Link.of(run, *pair, key)).inliers]
+
+    def _features_of(self, name: str) -> Features:
+        given = _as_features(self.features[name])
+        if len(given) and _kind(given) != _kind(self.example):
+            raise TiepointError(f"the descriptors of {quoted(name)} are of another kind than the others")
+        return given if len(given) else replace(self.example, size=given.size)
+
+    def _matches_of(self, names: tuple[str, str], a: Member, b: Member) -> Matches:
+        assert self.matches is not None
+        given = self.matches[names]
+        given = given if isinstance(given, Matches) else Matches(given, np.ones(np.shape(given)[:1]))
+        rows = given.indices if names[0] == a.source.name else given.indices[:, ::-1]
+        if ((rows < 0) | (rows >= (a.count, b.count))).any():
+            raise TiepointError("a match of {!r} and {!r} is not among their features".format(*names))
+        return Matches(rows, given.scores)
+
+
+def _is_hloc(path: Any) -> bool:
+    if not isinstance(path, (str, os.PathLike)):
+        raise TiepointError(f"features and matches must be a file or a mapping, not {type(path).__name__}")
+    with reading(path, "features or matches") as file:
+        return file.peek(len(hloc.SIGNATURE)).startswith(hloc.SIGNATURE)
+
+
+def _as_features(given: Any) -> Features:
+    if isinstance(given, Keypoints):
+        return Features(given, np.empty((len(given), 0), np.uint8))
+    if not isinstance(given, Features):
+        raise TiepointError(f"each image needs Features or Keypoints, not {type(given).__name__}")
+    return given
+
+
+def _kind(features: Features) -> tuple:
+    return features.descriptor, features.metric, features.descriptors.dtype.str, features.descriptors.shape[1]
+
+
+def _adopt(job: tuple[Source, Features, bool]) -> list[tuple[Source, Record | str]]:
+    source, features, stored = job
+    path = source.checked()
+    try:
+        image = read_image(path)
+    except TiepointError as error:
+        return [(source, reason_of(error))]
+    size = stored_size(image.size, image.orientation) if stored else image.size
+    if features.size is not None and tuple(features.size) != size:
+        return [(source, "its features are for {} × {} pixels, not {} × {}".format(*features.size, *size))]
+    if stored:
+        features = as_upright(features, image.size, image.orientation)
+    features = replace(features, size=image.size, orientation=image.orientation)
+    return [(source, features_record(features, focal=image.focal, **read_capture(path)._asdict()))]
+
+
+def _verify(job: tuple[str, Features, Features, Matches, int]) -> Results:
+    key, a, b, matches, seed = job
+    points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
+    found = estimate(*points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=seed)
+    found = replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
+    return [(key, pair_record(found, a, b))]
