@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -26,31 +27,29 @@ class Cluster:
 
     def run(self, function: Callable[[Any], Any], jobs: Iterable[Any], finish: Callable[[Any], None]) -> None:
         """As `Executor.run`."""
-        import distributed
-
         remaining, running, deserted = iter(jobs), set(), 0
-        while True:
+        ended: queue.SimpleQueue = queue.SimpleQueue()
+        while deserted < _DESERTED_SECONDS:
             with self._blamed():
                 slots = sum(self._client.nthreads().values())
-            for job in islice(remaining, max(_JOBS_PER_THREAD * max(slots, 1) - len(running), 0)):
-                with self._blamed():
+                for job in islice(remaining, max(_JOBS_PER_THREAD * max(slots, 1) - len(running), 0)):
                     key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-                    running.add(self._client.submit(_Sealed(function, job), key=key))
-            if not running:
-                return
-            with self._blamed(), contextlib.suppress(TimeoutError):
-                distributed.wait(running, _QUIET_SECONDS, "FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                running.remove(future)
-                with self._blamed(), contextlib.suppress(TimeoutError):
-                    result = None
+                    running.add(future := self._client.submit(_Sealed(function, job), key=key))
+                    future.add_done_callback(ended.put)
+                if not running:
+                    return
+                try:
+                    future = ended.get(timeout=_QUIET_SECONDS)
+                except queue.Empty:
+                    deserted = 0 if slots else deserted + _QUIET_SECONDS
+                    continue
+                try:
                     result = future.result(_DESERTED_SECONDS)
-                if result is None:  # its worker took it along, and no other has come
-                    raise TiepointError(f"the cluster has no workers; {_KEPT}")
-                finish(result)
-            deserted = 0 if slots else deserted + _QUIET_SECONDS
-            if deserted >= _DESERTED_SECONDS:
-                raise TiepointError(f"the cluster has no workers; {_KEPT}")
+                except TimeoutError:  # it was lost with its worker, and no other has come
+                    break
+            running.remove(future)
+            finish(result)
+        raise TiepointError(f"the cluster has had no workers for {_DESERTED_SECONDS} s; {_KEPT}")
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:

@@ -1,0 +1,161 @@
+"""Resuming, growing, and surviving."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from dataclasses import replace
+
+import PIL.Image
+import pytest
+
+import tiepoint as tp
+from tiepoint.formats import store_file
+from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.tasks.collection import recipe
+
+# Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
+KILLED = """
+import os, signal, sys
+import tiepoint as tp
+from tiepoint.formats import store_file
+
+folder, store, statement, count = sys.argv[1:]
+begin, seen = store_file._begin, []
+
+def trace(text):
+    seen.extend([text] * text.startswith(statement))
+    if len(seen) == int(count):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def traced(database, write):
+    database.execute("PRAGMA cache_size = 1")
+    begin(database, write)
+    database.set_trace_callback(trace)
+
+store_file._begin = traced
+tp.match_all(folder, store=store, max_features=500, effort="fast")
+"""
+
+
+def test_only_what_changed_is_done_again(album, copy, rerun, contents, tmp_path):
+    folder, path = copy
+    store, done = rerun(folder, path)  # moved, so all are read, and the broken one is tried again
+    assert +done == {"reading files": 10, "extracting": 1, "chaining": 9}
+    assert contents(store) == contents(album.store)
+    assert +rerun(folder, path)[1] == {"extracting": 1}
+
+    (folder / "broken.jpg").unlink()
+    with PIL.Image.open(folder / "b2.png") as image:
+        image.rotate(90).save(folder / "b3.png")
+        image.rotate(180).save(folder / "b2.png")
+    grown, done = rerun(folder, path)
+    assert (done["extracting"], done["indexing"], done["matching"]) == (2, 2, 17)
+    assert 0 < done["refining"] <= 4
+    assert contents(grown) == contents(rerun(folder, tmp_path / "fresh.db")[0])
+    with pytest.raises(tp.TiepointError, match="has changed since it was opened"):
+        store.keypoints(0)
+
+    done = rerun(folder, path, seed=1)[1]
+    assert (done["extracting"], done["matching"]) == (0, 45)
+
+
+def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
+    def key(method="dog+tienet", count=500):
+        return recipe.Recipe.checked(method, count, 0, "cpu").key
+
+    path = shutil.copy(SHIPPED / "tienet.safetensors", tmp_path / "mine.safetensors")
+    assert key() == key([tp.Dog(), tp.Tienet()]) == key(tp.Tienet(weights=path))
+    keys = [key(), key(count=501), key("sift"), key("rootsift")]
+    weights = read_weights(path)
+    name = next(iter(weights.tensors))
+    write_weights(replace(weights, tensors=weights.tensors | {name: -weights.tensors[name]}), path)
+    keys.append(key(tp.Tienet(weights=path)))
+    before = recipe.Recipe.checked("sift", 500, 0, "cpu")
+    monkeypatch.setattr(recipe, "PIPELINE", recipe.PIPELINE + 1)
+    assert len({*keys, key()}) == 6
+    with pytest.raises(tp.TiepointError, match="a worker has another version"):
+        before.check_here()
+
+
+@pytest.mark.process
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_kill_loses_no_finished_work(album, tmp_path, rerun, contents):
+    path = tmp_path / "p.db"
+    for statement, count in (("REPLACE INTO work", "16"), ("INSERT INTO pairs", "5")):
+        ended = subprocess.run([sys.executable, "-c", KILLED, album.folder, path, statement, count])
+        assert ended.returncode == -signal.SIGKILL and path.with_name("p.db-journal").exists()
+        with pytest.raises(tp.TiepointError, match="is unfinished"):
+            tp.Store(path)
+    store, done = rerun(album.folder, path)
+    assert +done == {"extracting": 1, "chaining": 9} and contents(store) == contents(album.store)
+
+
+def test_a_full_disk_loses_no_finished_work(album, tmp_path, rerun, contents, monkeypatch):
+    begin = store_file._begin
+
+    def cramped(database, write):
+        begin(database, write)
+        database.execute("PRAGMA max_page_count = 100")
+
+    with monkeypatch.context() as patch, pytest.raises(tp.TiepointError, match="the disk is full"):
+        patch.setattr(store_file, "_begin", cramped)
+        rerun(album.folder, tmp_path / "p.db")
+    store, done = rerun(album.folder, tmp_path / "p.db")
+    assert done["extracting"] <= 7 and contents(store) == contents(album.store)
+
+
+def test_an_interrupted_run_leaves_the_last_collection(album, copy, contents):
+    def interrupt(stage, done, total):
+        if stage == "matching" and done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tp.match_all(copy[0], store=copy[1], max_features=100, progress=interrupt)
+    assert contents(tp.Store(copy[1])) == contents(album.store)
+
+
+def test_a_second_writer_is_told(copy, rerun, monkeypatch):
+    monkeypatch.setattr(store_file, "_PATIENCE", 0.01)
+    with (
+        store_file.opened(copy[1], write=True),
+        pytest.raises(tp.TiepointError, match="another run is using it"),
+    ):
+        rerun(*copy)
+
+
+def test_a_photograph_that_changes_during_a_run_is_not_stored_as_the_old_one(copy, tmp_path):
+    def swap(stage, done, total):
+        if stage == "extracting" and not done:
+            shutil.copy(copy[0] / "blank.png", copy[0] / "b2.png")
+
+    with pytest.raises(tp.TiepointError, match=r"b2\.png' is not what it was"):
+        tp.match_all(copy[0], store=tmp_path / "new.db", max_features=100, progress=swap)
+
+
+def test_other_files_are_refused_untouched(copy, tmp_path, rerun):
+    (tmp_path / "text.db").write_text("notes " * 100)
+    (tmp_path / "cut.db").write_bytes(copy[1].read_bytes()[:50_000])
+    for path, statement in (
+        (tmp_path / "colmap.db", "CREATE TABLE images (x)"),
+        (copy[1], "PRAGMA user_version = 99"),
+    ):
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            database.execute(statement)
+    for name, message in {
+        "text.db": "not a tiepoint store",
+        "colmap.db": "not a tiepoint store",
+        "cut.db": "it is damaged",
+        "p.db": "version 99, newer than 1",
+    }.items():
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(tp.TiepointError, match=message):
+            rerun(copy[0], tmp_path / name)
+        with pytest.raises(tp.TiepointError, match=message):
+            tp.Store(tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+    with pytest.raises(tp.TiepointError, match="no such file"):
+        tp.Store(tmp_path / "missing.db")

@@ -1,0 +1,37 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tiepoint.formats.store_file import Record, Work, opened
+from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.tracks import chain
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(3))
+def test_chaining_against_plain_sets(tmp_path, seed):
+    """Random matches are full of contradictions."""
+    rng, images, count = np.random.default_rng(seed), 6, 40
+    facing = rng.uniform(-1, 1, (images, count)).astype(np.float32)
+    sets = {(image, row): {(image, row)} for image in range(images) for row in range(count)}
+    with opened(tmp_path / "p.db", write=True) as database:
+        work, links = Work(database), []
+        work.keep([("features", Record({}, {"keypoints": np.ones((count, 7), np.float32)}))])
+        for size, (a, b) in zip(range(20, 0, -1), np.transpose(np.triu_indices(images, 1)), strict=False):
+            i, j = (rng.permutation(count)[:size] for _ in "ab")
+            arrays = {"matches": np.c_[i, j].astype(np.int32), "turns": facing[b, j] - facing[a, i]}
+            work.keep([(f"{a}{b}", Record({"geometry": {"tried": ["plain"]}}, arrays))])
+            links.append(Link(a, b, f"{a}{b}", size, 9.0))
+            for first, second in zip(i, j, strict=True):
+                both = sets[a, first] | sets[b, second]
+                if len({image for image, _ in both}) == len(both):
+                    sets |= dict.fromkeys(both, both)
+        members = [SimpleNamespace(key="features", count=count)] * images
+        tracks = chain(Run(None, work, None, lambda *_: None, tmp_path), members, links[::-1])
+    found = [np.flatnonzero(tracks.numbers == number) for number in range(len(tracks.anchors))]
+    expected = {frozenset(each) for each in sets.values() if len(each) > 1}
+    assert {frozenset(divmod(node, count) for node in nodes) for nodes in found} == expected
+    for nodes, anchor in zip(found, tracks.anchors, strict=True):
+        assert anchor in nodes and np.ptp(tracks.turns[nodes] - facing.ravel()[nodes]) < 1e-5
