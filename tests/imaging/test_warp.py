@@ -102,6 +102,12 @@ def test_holes_neither_grow_nor_stain(dtype, hole):
         assert np.allclose(result[~missing], 500)
 
 
+def test_an_image_s_no_data_value_fills_the_outside_if_its_type_holds_it():
+    for dtype, expected in (np.int16, -9999), (np.uint8, 0):
+        moved = tp.warp(tp.Image(np.ones((4, 4), dtype), nodata=-9999), shift(1.2, 0), (4, 4))
+        assert moved[0].tolist() == [expected, 1, 1, 1]
+
+
 def test_transparent_pixels_lend_no_colour():
     image = np.zeros((20, 20, 4), np.uint8)
     image[:, :10], image[:, 10:] = (200, 0, 0, 255), (0, 255, 0, 0)

@@ -64,6 +64,20 @@ def test_noise_does_not_call_for_a_richer_model(camera):
     assert corner_error(found.matrix, WARPS["translation"], camera.shape) < 0.05
 
 
+def beads(count, brightness, seed, shift=(0, 0)):
+    """Faint spots on a background of 100 photons, through a sensor with hot pixels."""
+    x, y = (np.random.default_rng(seed).uniform(-20, 276, (count, 2)) + shift).T[..., None]
+    light = np.exp(-((np.arange(256) - y) ** 2) / 4.5).T @ np.exp(-((np.arange(256) - x) ** 2) / 4.5)
+    hot = 60 * (np.random.default_rng(0).random(light.shape) < 0.002)
+    return np.random.default_rng([seed, int(shift[0])]).poisson(100 + brightness * light) + hot
+
+
+def test_spots_too_faint_for_features_are_correlated():
+    found = tp.align(beads(300, 22, 1), beads(300, 22, 1, (7.3, -4.6))).geometry
+    assert found.tried[-1] == "correlation" and np.allclose(found.matrix[:2, 2], (7.3, -4.6), atol=0.15)
+    assert not tp.align(beads(300, 22, 1), beads(300, 22, 2))
+
+
 def test_a_named_model_is_kept(scene):
     assert tp.align(crop(scene, 0, 0), crop(scene, 9, 5), model="affine").geometry.model == "affine"
 

@@ -4,6 +4,7 @@ A tile reads only the window of the source that it needs, so the source may be a
 """
 
 import math
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -34,7 +35,7 @@ class Resampled:
 
     Attributes:
         size: the output's height and width.
-        fill: the value where the source has none.
+        fill: the value where the source has none; by default `nodata`, or else 0.
         nodata: a value that, like NaN, marks a hole in the source. Holes keep their size and their value.
         alpha: the last channel is opacity, so that transparent pixels lend no colour to their neighbours.
         interpolation: "cubic", or "nearest" for labels.
@@ -43,7 +44,7 @@ class Resampled:
     source: Pixels
     mapping: Mapping
     size: tuple[int, int]
-    fill: float = 0
+    fill: float | None = None
     nodata: float | None = None
     alpha: bool = False
     interpolation: str = "cubic"
@@ -51,7 +52,16 @@ class Resampled:
     def __post_init__(self) -> None:
         check_name("interpolation", self.interpolation, INTERPOLATIONS)
         low, high = _limits(self.dtype)
-        if self.dtype.kind != "f" and not low <= self.fill <= high:
+        high = np.iinfo(self.dtype).max if self.dtype.kind in "iu" else high
+
+        def fits(value: float) -> bool:
+            return self.dtype.kind == "f" or low <= value <= high
+
+        if self.nodata is not None and not fits(self.nodata):  # then no pixel has it
+            object.__setattr__(self, "nodata", None)
+        if self.fill is None:
+            object.__setattr__(self, "fill", self.nodata or 0)
+        elif not isinstance(self.fill, numbers.Real) or not fits(float(self.fill)):
             raise TiepointError(f"the fill value {self.fill!r} does not fit the image's type, {self.dtype}")
 
     @property
@@ -102,7 +112,8 @@ class Resampled:
             # Blocks are counted from the source's corner, so that neighbouring tiles share them.
             origin, phase = np.divmod(origin, step)
             fields[:2] = (fields[:2] + (phase[:, None, None] + 0.5)) / step - 0.5
-            limits[:] = (limits + np.tile(phase, 2) + 0.5) / step - 0.5
+            # A little wider, so that rounding puts no covered pixel outside.
+            limits[:] = (limits + np.tile(phase, 2) + 0.5) / step - [0.51, 0.51, 0.49, 0.49]
             *bounds, _, longest, _ = cubic.survey(fields, width, limits, inside)
         reach = 1 if picking else cubic.margin(longest)
         first, last = np.floor(bounds[:2]) - reach, np.floor(bounds[2:]) + reach + 1

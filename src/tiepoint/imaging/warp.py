@@ -23,7 +23,7 @@ def warp(
     matrix: ArrayLike,
     shape: tuple[int, ...],
     *,
-    fill: float = 0,
+    fill: float | None = None,
     interpolation: str = "cubic",
 ) -> np.ndarray:
     """An image resampled onto another grid, in its own type and channels.
@@ -33,7 +33,7 @@ def warp(
     Args:
         matrix: 3×3 or 2×3, from the image's pixels to the output's.
         shape: the output's height and width. A third entry, as in `reference.shape`, is ignored.
-        fill: the value outside the image.
+        fill: the value outside the image; by default its no-data value, or else 0.
         interpolation: "cubic", or "nearest" for labels.
     """
     size = checked_size(shape)

@@ -49,17 +49,11 @@ def transformed(raster: Raster, transform: Transform, interpolation: str) -> Ras
 def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, interpolation: str) -> Raster:
     """A raster on a transform's grid, with `resample(plane number, shape, **options)` for its planes."""
     size, nodata = checked_size(grid.size[::-1]), raster.like.nodata
-    if nodata is not None and raster.dtype.kind in "iu":
-        limits = np.iinfo(raster.dtype)
-        nodata = nodata if limits.min <= nodata <= limits.max else None  # a value that no pixel can have
-    fill = (
-        math.nan
-        if "nan" in str(raster.tags.get(NODATA_TAG)).lower() and raster.dtype.kind == "f"
-        else nodata or 0
-    )
+    if raster.dtype.kind == "f" and "nan" in str(raster.tags.get(NODATA_TAG)).lower():
+        nodata = math.nan
     premultiplied = 1 in (raster.style.get("extrasamples") or ())
     alpha = states_alpha(raster.like) and not premultiplied
-    options: dict[str, Any] = {"nodata": nodata, "fill": fill, "alpha": alpha}
+    options: dict[str, Any] = {"nodata": nodata, "alpha": alpha}
     options["interpolation"] = "nearest" if raster.labels else interpolation
     metadata = {key: value for key, value in raster.style.get("metadata", {}).items() if key not in _UNITS}
     return replace(

@@ -13,10 +13,12 @@ from tiepoint.pipeline.coarse_to_fine import match_huge
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.views import View
+from tiepoint.tasks.align.correlation import correlate
 from tiepoint.tasks.align.simplest import simplest, snapped, uncertainty
 
 _METHOD, _FEATURES = "dog+tienet", 8000
-_LOOSEST = (2.0, 1e-3)  # standard error that is accepted: pixels, or that share of the diagonal if it is more
+# The standard error that is accepted: in pixels, in the tie points' rms, or in diagonals, whichever is most.
+_LOOSEST = (3.0, 2.0, 1e-3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +42,14 @@ def register(moving: Side, reference: Side, model: str) -> Geometry:
         found = pairing.match(moving.view, reference.view)
     if model == "auto":
         found = found or _from_few(found, sizes)
+    if not found and model in ("auto", "translation") and (shift := correlate(moving.greys, reference.greys)):
+        found = replace(shift, tried=(*found.tried, "correlation"))
     if not found:
         return found
     found = snapped(simplest(found, sizes) if model == "auto" else found)
-    if (error := uncertainty(found, sizes)) > max(_LOOSEST[0], _LOOSEST[1] * math.hypot(*sizes[1])):
+    if (error := uncertainty(found, sizes)) > np.multiply(
+        _LOOSEST, (1, found.rms or 0, math.hypot(*sizes[1]))
+    ).max():
         reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
         return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
     return found

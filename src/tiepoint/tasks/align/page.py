@@ -1,0 +1,77 @@
+"""An alignment as a report, and in a notebook."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.geometry import Geometry
+from tiepoint.core.image import Image
+from tiepoint.formats.rasters import open_raster
+from tiepoint.report.notebook import figure
+from tiepoint.report.page.document import LONGEST, Page, check_images, short_names, table
+from tiepoint.report.page.pair import Side, add_pair
+from tiepoint.report.preview import Preview
+from tiepoint.report.words import counted, model_name, summary
+from tiepoint.tasks.align.alignment import Alignment
+
+
+def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
+    """Of a stack, the frame with the fewest tie points is shown, and every frame is listed."""
+    check_images(images, 2, "(moving, reference)")
+    moving, reference = images
+    if (found := result.geometry) is None:
+        raise TiepointError("a saved transform has no tie points to report on")
+    alone, many = isinstance(reference, numbers.Integral), len(result.geometries) > 1
+    source = open_raster(moving)
+    target = source if alone else open_raster(reference)
+    names = short_names([source.like.name, target.like.name], ["The moving image", "the reference"])
+    frames, number = source.frames(alone=alone), result.geometries.index(found)
+    if len(frames) != len(result.geometries):
+        raise TiepointError(
+            f"the alignment has {counted(len(result.geometries), 'frame')}, but the image {len(frames)}"
+        )
+
+    a = Side(f"frame {number}" if many else names[0], Preview.of(source, LONGEST, frames[number]))
+    name = f"frame {reference % len(frames)}" if alone else names[1]
+    b = Side(name, Preview.of(target, LONGEST, frames[reference] if alone else None))
+    verdict = f"Aligned, on {counted(len(found.points_a), 'tie point')}."
+    if many:
+        verdict = (
+            f"All {len(frames):,} frames are aligned. Shown is {a.name}, which has the fewest tie points."
+        )
+    page = Page(
+        "Alignment",
+        f"{names[0]} onto {b.name}",
+        verdict if result else f"Not aligned: {result.reason}",
+        bool(result),
+    )
+    add_pair(page, found, a, b)
+    if many:
+        head = "Frame", "Model", "Tie points", "Residual, px", "Moved in x", "Moved in y"
+        rows = [(str(k), *_row(geometry)) for k, geometry in enumerate(result.geometries)]
+        page.section("Frames", "Each frame's transform onto the reference.", table(head, rows, words=2))
+    return page
+
+
+def alignment_figure(result: Alignment) -> str:
+    """Of a stack, the first plane. An array does not say whether a channel is alpha, so none is."""
+    words = summary(result.geometries[0]) if result and len(result.geometries) == 1 else repr(result)
+    if (pixels := result.image) is None or result.transform is None:
+        return figure(None, words)
+    while pixels.ndim > 3 or pixels.shape[:2] != result.transform.size[::-1]:
+        pixels = pixels[0]
+    return figure(Image(pixels, alpha=False), words)
+
+
+def _row(found: Geometry) -> tuple[str, ...]:
+    if not found:
+        return f"None: {found.reason}", "", "", "", ""
+    x, y = (found.points_b - found.points_a).mean(0)
+    return (
+        model_name(str(found.model)),
+        f"{len(found.points_a):,}",
+        f"{found.rms:.2f}",
+        f"{x:z.2f}",
+        f"{y:z.2f}",
+    )
