@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,12 @@ def test_bad_pairs_files(tmp_path, data, message):
     (tmp_path / "pairs.txt").write_bytes(data)
     with pytest.raises(tp.TiepointError, match=message):
         read_pairs(tmp_path / "pairs.txt", NAMES)
+
+
+def test_bursts_of_like_shots_still_find_each_other(album, tmp_path, rerun):
+    """Each retrieves only its own, and strangers lie between them by name."""
+    for burst, view in (("a", "b2.png"), ("b", "blank.png"), ("c", "é.JPG")):
+        for shot in range(4):
+            shutil.copy(album.folder / view, tmp_path / f"{burst}{shot}.png")
+    assert len(rerun(tmp_path, tmp_path / "p.db", pairs="retrieval", neighbours=2)[0].groups) == 2
+    assert rerun(tmp_path, tmp_path / "p.db", neighbours=2)[0].groups == ((0, 1, 2, 3, 8, 9, 10, 11),)

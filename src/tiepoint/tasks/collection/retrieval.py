@@ -45,7 +45,7 @@ def signature_key(vocabulary: str, features: str) -> str:
 def compare(work: Work, queries: Sequence[np.ndarray], keys: Sequence[str]) -> np.ndarray:
     """(queries, keys) similarities to stored signatures, which are read a few at a time."""
     spans = threads.spans(len(keys), _COMPARED_AT_ONCE)
-    parts = (signatures.similarities(queries, _stored(work, keys[slice(*span)])) for span in spans)
+    parts = (signatures.similarities(queries, stored(work, keys[slice(*span)])) for span in spans)
     return np.hstack([np.empty((len(queries), 0)), *parts])
 
 
@@ -61,7 +61,7 @@ def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ra
         run.progress("ranking", start, len(new))
         block, earlier = new[start:stop], np.flatnonzero(known)
         others = np.r_[earlier, block]
-        scores = compare(run.work, _stored(run.work, [keys[i] for i in block]), [keys[i] for i in others])
+        scores = compare(run.work, stored(run.work, [keys[i] for i in block]), [keys[i] for i in others])
         scores[block[:, None] == others] = -1
         _merge(ranking, block, others, scores)
         _merge(ranking, earlier, block, scores[:, : len(earlier)].T)
@@ -116,7 +116,8 @@ def _vocabulary(run: Run, members: Sequence[Member]) -> str:
     return key
 
 
-def _stored(work: Work, keys: Sequence[str]) -> list[np.ndarray]:
+def stored(work: Work, keys: Sequence[str]) -> list[np.ndarray]:
+    """The signatures under some keys."""
     return [work[key].arrays["signature"] for key in keys]
 
 

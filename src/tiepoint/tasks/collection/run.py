@@ -1,7 +1,6 @@
 """From a folder of photographs to verified pairs and tracks."""
 
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
@@ -13,16 +12,15 @@ from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairing import EFFORTS
 from tiepoint.tasks.collection import retrieval
-from tiepoint.tasks.collection.bridging import bridge
 from tiepoint.tasks.collection.executors import open_executor
 from tiepoint.tasks.collection.exports import Exports
 from tiepoint.tasks.collection.extraction import extract_all
-from tiepoint.tasks.collection.matching import match_all_pairs
+from tiepoint.tasks.collection.linking import link_all
 from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
 from tiepoint.tasks.collection.publishing import is_published, publish
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.refinement import refine_tracks
-from tiepoint.tasks.collection.selection import checked_choice, select_pairs
+from tiepoint.tasks.collection.selection import checked_choice
 from tiepoint.tasks.collection.sources import find_files, identify
 from tiepoint.tasks.collection.stages import Progress, Run
 from tiepoint.tasks.collection.tracks import chain
@@ -97,10 +95,7 @@ def match_all(
             vocabulary, links = "", outside.verify_matches(run, members)
         else:
             vocabulary = retrieval.index(run, members)
-            ranking = cache(lambda: retrieval.rank(run, members, vocabulary, int(neighbours)))
-            positions = [run.work.summary(member.key)["position"] for member in members]
-            chosen = select_pairs(choice, readable, positions, neighbours, lambda: ranking().partners)
-            links = bridge(run, members, match_all_pairs(run, members, chosen), ranking, effort)
+            links = link_all(run, members, vocabulary, choice, int(neighbours), effort)
 
         name = f"outside@{recipe.key[:8]}" if outside else recipe.method.name
         settings = {"method": name, "max_features": recipe.max_features, "key": recipe.key}

@@ -15,10 +15,11 @@ MOST_PAIRS = 5_000_000
 _FOLLOWERS = 2  # the next images by name that "auto" adds to those it retrieves
 _EARTH = 6_371_000.0  # metres
 
+Choice = str | list[tuple[str, str]]  # a strategy, or pairs of names
 Positions = Sequence[tuple[float, float, float | None] | None]
 
 
-def checked_choice(pairs: PathLike, names: Collection[str]) -> str | list[tuple[str, str]]:
+def checked_choice(pairs: PathLike, names: Collection[str]) -> Choice:
     """A strategy's name, or the pairs in a file."""
     is_path = isinstance(pairs, os.PathLike) or (
         isinstance(pairs, str) and pairs not in STRATEGIES and ("." in pairs or os.path.exists(pairs))  # noqa: PTH110
@@ -31,8 +32,13 @@ def checked_choice(pairs: PathLike, names: Collection[str]) -> str | list[tuple[
     return str(pairs)
 
 
+def is_exhaustive(choice: Choice, count: int, neighbours: int) -> bool:
+    """Whether all pairs of `count` images are matched."""
+    return choice == "exhaustive" or (choice == "auto" and count <= 2 * neighbours)
+
+
 def select_pairs(
-    choice: str | list[tuple[str, str]],
+    choice: Choice,
     names: Sequence[str],
     positions: Positions,
     neighbours: int,
@@ -43,7 +49,7 @@ def select_pairs(
     if not isinstance(choice, str):
         numbers = {name: number for number, name in enumerate(names)}
         return _tidy([(numbers.get(a, -1), numbers.get(b, -1)) for a, b in choice])
-    if choice == "exhaustive" or (choice == "auto" and count <= 2 * neighbours):
+    if is_exhaustive(choice, count, neighbours):
         return _tidy(np.transpose(np.triu_indices(count, 1)))
     if choice == "sequential":
         return _tidy(_following(count, -(-neighbours // 2)))

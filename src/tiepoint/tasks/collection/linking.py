@@ -1,0 +1,71 @@
+"""From photographs to verified links, spending matching time where it is likely to pay."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from tiepoint.tasks.collection import retrieval
+from tiepoint.tasks.collection.bridging import bridge
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.groups import Groups
+from tiepoint.tasks.collection.matching import Link, match_all_pairs
+from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs
+from tiepoint.tasks.collection.stages import Run
+
+_FIRST_SHARE = 3  # an image that fails with the best third of its partners is spared the rest
+_ENVOYS = 64  # the most images of a group that look for partners outside it
+_OUTWARD = 5  # pairs that a group then tries
+
+
+def link_all(
+    run: Run, members: Sequence[Member], vocabulary: str, choice: Choice, neighbours: int, effort: str
+) -> list[Link]:
+    """The verified links among the chosen pairs, in order."""
+    names = [member.source.name for member in members]
+    positions = [run.work.summary(member.key)["position"] for member in members]
+    ranking = cache(lambda: retrieval.rank(run, members, vocabulary, neighbours))
+    links: dict[tuple[int, int], Link] = {}
+
+    def match(pairs: np.ndarray) -> bool:
+        """Whether any of those not yet tried is verified."""
+        untried = np.array([(a, b) not in links for a, b in pairs.tolist()], bool)
+        found = match_all_pairs(run, members, pairs[untried])
+        links.update(((link.a, link.b), link) for link in found)
+        return any(link.inliers for link in found)
+
+    if choice != "auto" or is_exhaustive(choice, len(members), neighbours):
+        match(select_pairs(choice, names, positions, neighbours, lambda: ranking().partners))
+    else:
+        wanted = np.broadcast_to(
+            _FIRST_SHARE * np.arange(neighbours) < neighbours, ranking().partners.shape
+        ).copy()
+        while match(
+            select_pairs(
+                choice, names, positions, neighbours, lambda: np.where(wanted, ranking().partners, -1)
+            )
+        ):
+            wanted[[image for link in links.values() if link.inliers for image in (link.a, link.b)]] = True
+        asked: set[tuple[int, ...]] = set()
+        while groups := set(map(tuple, Groups(len(members), links.values()).listed())) - asked:
+            asked |= groups
+            crowds = (group for group in groups if neighbours < len(group) < len(members))
+            pairs = {pair for group in crowds for pair in _outward(run, members, vocabulary, group)}
+            match(np.array(sorted(pairs), int).reshape(-1, 2))
+    return bridge(run, members, sorted(links.values()), ranking, effort)
+
+
+def _outward(
+    run: Run, members: Sequence[Member], vocabulary: str, group: Sequence[int]
+) -> Iterator[tuple[int, int]]:
+    """A large group's best pairs with the rest. In a burst of like shots, all retrieve only one another."""
+    keys = [retrieval.signature_key(vocabulary, member.key) for member in members]
+    envoys, others = (
+        group[:: -(-len(group) // _ENVOYS)],
+        np.setdiff1d(np.arange(len(members)), group).tolist(),
+    )
+    queries = retrieval.stored(run.work, [keys[i] for i in envoys])
+    scores = retrieval.compare(run.work, queries, [keys[i] for i in others])
+    for column in np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]:
+        a, b = envoys[scores[:, column].argmax()], others[column]
+        yield min(a, b), max(a, b)
