@@ -19,8 +19,7 @@ from tiepoint.report.keypoints import draw_keypoints
 from tiepoint.report.matches import draw_matches
 
 if TYPE_CHECKING:
-    from tiepoint.tasks.align.alignment import Alignment
-    from tiepoint.tasks.stitching.panorama import Panorama
+    from tiepoint.report.page.writing import Reportable
 
 _WRITERS: dict[str, Any] = {".npz": write_archive, ".json": write_json, ".csv": write_csv}
 _WRITERS |= {".key": write_lowe, ".oxford": write_oxford}
@@ -29,7 +28,7 @@ SUFFIXES = (*PICTURE_SUFFIXES, *_WRITERS)
 
 
 def save(
-    result: "Features | Geometry | Alignment | Panorama | np.ndarray",
+    result: "Features | Geometry | Reportable | np.ndarray",
     path: PathLike,
     *,
     images: ImageLike | Sequence[ImageLike | Features | int] = (),

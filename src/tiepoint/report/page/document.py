@@ -13,6 +13,7 @@ import numpy as np
 import PIL.Image
 
 from tiepoint import __version__
+from tiepoint.core.errors import TiepointError
 from tiepoint.report.preview import data_address
 
 LONGEST = 3000  # pixels along a side of an embedded image
@@ -42,6 +43,14 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) ->
 
     body = tag("tbody", *(line(row, "td") for row in rows))
     return tag("div", tag("table", tag("thead", line(head, "th")), body), class_="table", tabindex=0)
+
+
+def check_images(images: Sequence[object], count: int, form: str) -> None:
+    """Refuses too few or too many images for a report."""
+    if len(images) != count:
+        raise TiepointError(
+            f"a report needs the {count} images that the result came from: pass images={form}"
+        )
 
 
 def short_names(names: Sequence[str], unnamed: Sequence[str]) -> list[str]:

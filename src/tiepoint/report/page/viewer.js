@@ -213,7 +213,8 @@ class Pane {
 
   drawLayer({ picture, box }, opacity = 1, source = pictures[picture]) {
     const c = this.context, width = box[2] * this.scale;
-    c.imageSmoothingEnabled = width < 6 * source.width; // close up, pixels show as squares
+    const least = Math.min(1, (this.partner?.scale || Infinity) / this.scale);
+    c.imageSmoothingEnabled = least * width < 6 * source.width; // close up, both images show square pixels
     c.imageSmoothingQuality = "high";
     c.globalAlpha = opacity;
     c.drawImage(source, ...this.toScreen(box, 0), width, box[3] * this.scale);
@@ -270,7 +271,7 @@ class Pane {
   }
 
   drawCrosses() {
-    const path = new Path2D(), seen = this.visible(this.crosses), arm = seen.length > 300 ? 2.2 : 3.5;
+    const path = new Path2D(), seen = this.visible(this.crosses), arm = clamp(14 / seen.length ** 0.3, 2.2, 6);
     for (const [x, y] of seen) {
       for (const side of [-arm, arm]) {
         path.moveTo(x - arm, y - side);

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -84,6 +85,16 @@ class Panorama(Value):
             return f"Panorama(none: {self.reason})"
         used, (width, height) = f"{len(self.layout.placed)} of {len(self.names)} images", self.layout.size
         return f"Panorama({used}, {self.layout.model}, {self.layout.projection}, {width} × {height})"
+
+    def _repr_html_(self) -> str:
+        from tiepoint.tasks.stitching.page import panorama_figure
+
+        return panorama_figure(self)
+
+    def _page(self, images: Sequence[Any]) -> Any:
+        from tiepoint.tasks.stitching.page import panorama_page
+
+        return panorama_page(self, images)
 
 
 def check_target(path: PathLike, images: Sequence[Image]) -> None:

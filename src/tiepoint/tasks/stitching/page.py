@@ -1,4 +1,4 @@
-"""The report on a panorama."""
+"""A panorama as a report, and in a notebook."""
 
 import functools
 import math
@@ -10,8 +10,9 @@ import PIL.Image
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
+from tiepoint.report.notebook import figure
 from tiepoint.report.page import parts
-from tiepoint.report.page.document import LONGEST, Page, row, short_names, table, tag
+from tiepoint.report.page.document import LONGEST, Page, check_images, row, short_names, table, tag
 from tiepoint.report.page.warping import warped
 from tiepoint.report.preview import Preview, data_address, fitted
 from tiepoint.report.words import counted, model_name
@@ -22,12 +23,14 @@ from tiepoint.tasks.stitching.panorama import Panorama
 _LONGEST_PANORAMA = 6000
 _COMPARED_PIXELS = 16e6  # of all the images that can be compared, together
 _MOST_PAIRS = 24  # that can be compared: those that fit worst
+_CONTEXT = 200  # the fewest pixels shown along a side of an overlap
 _MAP, _THUMBNAIL = 1200, 160  # longest sides
 _DEPTHS = "1 image", "2 images", "3 images", "4 or more"
 
 
 def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
     """For the result of `stitch`, found or not."""
+    check_images(images, len(result.names), "[...]")
     names = short_names(result.files, [f"image {k}" for k in range(len(images))])
     title = f"{names[0]} and {names[1] if len(names) == 2 else counted(len(names) - 1, 'other')}"
     if (layout := result.layout) is None or result.image is None:
@@ -43,6 +46,12 @@ def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
         _add_canvas(page, result, layout, names, images)
     _add_images(page, result, names, images)
     return page
+
+
+def panorama_figure(result: Panorama) -> str:
+    """The image, and what it leaves out."""
+    left_out = [f"  left out {name!r}: {reason}" for name, reason in result.left_out.items()]
+    return figure(result.picture, "\n".join([repr(result), *left_out]))
 
 
 def _add_canvas(
@@ -111,7 +120,7 @@ def _add_comparison(
         {
             "layers": [layers[one.a], layers[one.b]],
             "names": [names[one.a], names[one.b]],
-            "focus": _box(layout.to_canvas(one.b, one.points_b), layout),
+            "focus": _box(layout.to_canvas(one.b, one.points_b), layout, _CONTEXT / zoom),
         }
         for one in overlaps
     ]
@@ -177,11 +186,12 @@ def _rms(*overlaps: Overlap) -> float:
     return math.sqrt((np.concatenate([_residuals(one) for one in overlaps]) ** 2).sum(1).mean())
 
 
-def _box(xy: np.ndarray, layout: Layout) -> list[int]:
-    """Left, top, width and height of the canvas around some points."""
+def _box(xy: np.ndarray, layout: Layout, least: float = 0) -> list[int]:
+    """Left, top, width and height of the canvas around some points, widened to `least` if it can be."""
     xy = xy[np.isfinite(xy).all(1)] + 0.5
-    start = np.floor(xy.min(0, initial=np.inf)).clip(0, np.subtract(layout.size, 1))
-    stop = np.ceil(xy.max(0, initial=0)).clip(start + 1, layout.size)
+    margin = np.maximum(least - np.ptp(xy, axis=0), 0) / 2 if len(xy) else 0
+    start = np.floor(xy.min(0, initial=np.inf) - margin).clip(0, np.subtract(layout.size, 1))
+    stop = np.ceil(xy.max(0, initial=0) + margin).clip(start + 1, layout.size)
     return [int(value) for value in (*start, *(stop - start))]
 
 
