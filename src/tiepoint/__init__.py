@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     from tiepoint.tasks.collection.picture import draw_hits as draw_hits
     from tiepoint.tasks.collection.run import match_all as match_all
     from tiepoint.tasks.collection.search import search as search
-    from tiepoint.tasks.reconstruct import reconstruct as reconstruct
+    from tiepoint.tasks.reconstruct.reconstruction import reconstruct as reconstruct
     from tiepoint.tasks.rectify.plane import Rectified as Rectified
     from tiepoint.tasks.rectify.rectification import rectify as rectify
     from tiepoint.tasks.rectify.stereo import RectifiedPair as RectifiedPair
@@ -136,7 +136,7 @@ _HOMES = {
     "write_hloc": "formats.hloc",
     "Model": "formats.models",
     "draw_model": "report.model",
-    "reconstruct": "tasks.reconstruct",
+    "reconstruct": "tasks.reconstruct.reconstruction",
     "from_kornia": "formats.kornia",
     "to_kornia": "formats.kornia",
     "from_opencv": "formats.opencv",

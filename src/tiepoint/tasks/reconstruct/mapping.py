@@ -1,0 +1,102 @@
+"""Our matches through COLMAP's incremental mapper.
+
+Schönberger and Frahm, "Structure-from-motion revisited", CVPR 2016.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiepoint.compute.threads import thread_count
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
+from tiepoint.formats.extras import require
+from tiepoint.formats.models import Model, Shot
+from tiepoint.formats.store import Photo, Store
+from tiepoint.tasks.collection.stages import Progress
+from tiepoint.tasks.reconstruct.parallax import has_parallax
+
+
+def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Progress) -> list[Any]:
+    """COLMAP's models, largest first. It leaves its own copies beside the database.
+
+    Args:
+        fixed: keep the intrinsics as they are.
+    """
+    if not _shows_depth(store, {photo.name for photo in store.photos}):
+        return []
+    pycolmap = require("pycolmap")
+    options = pycolmap.IncrementalPipelineOptions(num_threads=thread_count(), random_seed=seed % 2**31)
+    options.ba_refine_focal_length = options.ba_refine_extra_params = not fixed
+    options.triangulation.ignore_two_view_tracks = len(store.groups[0]) > 2
+    total, steps = len(store.photos) - len(store.unconnected), itertools.count(3)
+    progress("mapping", 0, total)
+    with _silenced(pycolmap.logging):
+        try:
+            models = pycolmap.incremental_mapping(
+                database,
+                store.root,
+                database.with_name("unordered"),
+                options,
+                # It may start over, so the count is only a guide.
+                next_image_callback=lambda: progress("mapping", min(next(steps), total - 1), total),
+            )
+        except (RuntimeError, ValueError) as error:
+            raise TiepointError(f"COLMAP's mapper failed: {error}") from error
+    progress("mapping", total, total)
+    found = (
+        model for model in models.values() if model.num_points3D() and _shows_depth(store, _placed(model))
+    )
+    return sorted(found, key=lambda model: (-model.num_reg_images(), -model.num_points3D()))
+
+
+def _shows_depth(store: Store, names: Container[str]) -> bool:
+    pairs = ((pair, store.photos[pair.a], store.photos[pair.b]) for pair in store.pairs())
+    return any(has_parallax(pair, a, b) for pair, a, b in pairs if a.name in names and b.name in names)
+
+
+def _placed(model: Any) -> dict[str, Any]:
+    return {image.name: image for image in model.images.values() if image.has_pose}
+
+
+@contextlib.contextmanager
+def _silenced(logging: Any) -> Iterator[None]:
+    before, logging.minloglevel = logging.minloglevel, logging.FATAL
+    try:
+        yield
+    finally:
+        logging.minloglevel = before
+
+
+def model_of(models: list[Any], store: Store) -> Model:
+    """The first of COLMAP's models in our conventions, with the fate of every other photograph."""
+    placed = list(map(_placed, models))
+    shots, left_out, alone = {}, dict(store.unreadable), set(store.unconnected)
+    for number, photo in enumerate(store.photos):
+        home = next((n for n, images in enumerate(placed) if photo.name in images), None)
+        if home == 0:
+            shots[photo.name] = _shot(placed[0][photo.name], photo)
+        elif home:
+            left_out[photo.name] = f"it is in a separate model, sparse/{home}"
+        elif number in alone:
+            left_out[photo.name] = "it matches no other photograph"
+        elif models:
+            left_out[photo.name] = "it matches others, but sees too few points of the model"
+        else:
+            left_out[photo.name] = "it matches others, but no two views are far enough apart to start from"
+    points = [point for _, point in sorted(models[0].points3D.items())] if models else []
+    xyz = np.array([point.xyz for point in points]).reshape(-1, 3)
+    colours = np.array([point.color for point in points], np.uint8).reshape(-1, 3)
+    return Model(
+        shots, xyz, colours, models[0].compute_mean_reprojection_error() if models else None, left_out
+    )
+
+
+def _shot(image: Any, photo: Photo) -> Shot:
+    camera = from_intrinsics(int(image.camera.model), image.camera.params, photo.size, photo.orientation)
+    pose = axes_of(colmap_from_upright(photo.size, photo.orientation)).T @ image.cam_from_world().matrix()
+    return Shot(camera, photo.size, pose[:, :3], pose[:, 3])

@@ -1,0 +1,75 @@
+"""From a folder of photographs to a folder with their model."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tiepoint.formats.access import PathLike
+from tiepoint.formats.colmap.export import CameraChoice, check_colmap, is_calibration, write_colmap
+from tiepoint.formats.exports import check_apart, check_folder, placing
+from tiepoint.formats.extras import require
+from tiepoint.formats.images import write_picture
+from tiepoint.formats.models import Model, write_cameras, write_ply
+from tiepoint.report.model import draw_model
+from tiepoint.tasks.collection.run import match_all
+from tiepoint.tasks.collection.sources import find_files
+from tiepoint.tasks.collection.stages import Progress
+from tiepoint.tasks.reconstruct.mapping import map_views, model_of
+
+STORE = "project.db"
+DATABASE, SPARSE, CAMERAS, POINTS, PICTURE = "colmap.db", "sparse", "cameras.json", "points.ply", "model.png"
+FILES = DATABASE, SPARSE, CAMERAS, POINTS, PICTURE
+
+
+def reconstruct(
+    photos: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    camera: CameraChoice = "auto",
+    store: PathLike | None = None,
+    overwrite: bool = False,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **matching: Any,
+) -> Model:
+    """The largest model that the photographs give. Without one, nothing but the store is written.
+
+    Args:
+        photos: a folder, with its subfolders, or a list of files and folders.
+        output: a folder for cameras.json, points.ply, model.png, colmap.db, and COLMAP's models in sparse/.
+        camera: as in `write_colmap`. A calibration is held fixed.
+        store: where the matching is kept, so that a rerun resumes; by default project.db in `output`.
+        overwrite: replace an earlier model's files. Without it, they are refused.
+        matching: any other options of `match_all`.
+    """
+    require("pycolmap")
+    check_folder(output, FILES, overwrite)
+    folder = Path(output)
+    photos = list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else photos
+    store = folder / STORE if store is None else store
+    root, names = find_files(photos)
+    if folder.resolve().is_relative_to(root.resolve()):
+        # A model may lie among the photographs, but its picture is not one of them.
+        own = (folder / PICTURE).resolve() if (folder / POINTS).exists() else None
+        root, names = find_files(photos := [root / x for x in names if (root / x).resolve() != own])
+    check_apart([folder / x for x in FILES], [store, camera, *matching.values(), *map(root.joinpath, names)])
+    with placing(folder, (), overwrite):  # which makes the folder
+        check_colmap(folder / DATABASE, names, camera, overwrite)
+    matched = match_all(photos, store=store, seed=seed, progress=progress, **matching)
+
+    with placing(folder, FILES, overwrite) as new:
+        write_colmap(matched, new / DATABASE, camera=camera)
+        models = map_views(
+            matched, new / DATABASE, is_calibration(camera), seed, progress or (lambda *_: None)
+        )
+        model = model_of(models, matched)
+        if not model:
+            (new / DATABASE).unlink()
+            return model
+        for number, each in enumerate(models):
+            (new / SPARSE / str(number)).mkdir(parents=True)
+            each.write(new / SPARSE / str(number))
+        write_cameras(model, new / CAMERAS)
+        write_ply(model, new / POINTS)
+        write_picture(draw_model(model), new / PICTURE)
+    return model
