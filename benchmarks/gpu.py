@@ -125,7 +125,7 @@ def agreement(grey: np.ndarray, count: int) -> None:
         errors = abs(ours.descriptors[same].astype(int) - theirs.descriptors[rows[same]]).max(1)
         print(
             f"{method} against the CPU: {same.mean():.2%} of frames within 0.02 σ,"
-            f" {np.mean(rows == np.arange(len(rows))):.2%} in the same row;"
+            f" {np.mean(np.diff(rows) == 1):.2%} after the same neighbour;"
             f" {np.mean(errors == 0):.2%} of descriptors equal, {np.mean(errors <= 3):.2%} within 3"
         )
 

@@ -21,13 +21,17 @@ else:
 @pytest.fixture
 def device(monkeypatch):
     """The device behind `device="cuda"`, which without a card is the interpreter's."""
-    from tiepoint.gpu import extraction
+    from tiepoint.gpu import extraction, extrema, scale_space
 
     extraction._plans.clear()
     if torch.cuda.is_available():
         yield devices.open_gpu("cuda").device
         return
     monkeypatch.setattr(devices, "_card", lambda name: devices.Gpu(torch.device("cpu")))
+    # The interpreter's time goes by the number of programs, whatever their size.
+    monkeypatch.setitem(scale_space._DOWN, "COLUMNS", 256)
+    monkeypatch.setitem(scale_space._ACROSS, "ROWS", 8)
+    monkeypatch.setitem(extrema._SCAN, "ROWS", 16)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=RuntimeWarning, module="triton")  # idle lanes divide by 0
         yield torch.device("cpu")

@@ -160,6 +160,11 @@ def test_a_graph_gives_each_image_its_own_features(card, picture, method):
         assert all(map(torch.equal, ours.tensors, theirs.tensors))
 
 
+@pytest.mark.parametrize("name", ["tienet-large", "hardnet", "logpolardesc"])
+def test_the_larger_integer_networks(card, picture, name):
+    assert_agree(tp.extract(picture, name, device="cuda"), tp.extract(picture, name))
+
+
 def test_a_list_that_fills_inside_a_graph_grows(card, picture, monkeypatch):
     expected = tp.extract(picture, device="cuda")
     extraction._plans.clear()

@@ -45,6 +45,13 @@ def test_batches_of_unequal_sets(device, monkeypatch, width, values, metric, sep
         assert_same(ours, theirs)
 
 
+@pytest.mark.parametrize("width", [1, 2, 7, 30, 64, 100, 127, 129, 200])
+def test_every_way_of_padding_compiles_to_the_right_code(card, width):
+    random = np.random.default_rng(width)
+    a, b = (random_features(random, 999, width, 256) for _ in range(2))
+    assert_same(tp.match_descriptors(a, b, ratio=1, device="cuda"), tp.match_descriptors(a, b, ratio=1))
+
+
 def test_the_most_distant_bytes_do_not_overflow(device):
     a, b = np.full((2, 256), 255, np.uint8), np.zeros((3, 256), np.uint8)
     b[1, 0], a[1] = 1, 0

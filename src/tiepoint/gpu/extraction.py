@@ -1,5 +1,6 @@
 """From a batch of pictures to their features, with one wait for the device at the very end."""
 
+import contextlib
 import functools
 import math
 import threading
@@ -79,6 +80,7 @@ class _Plan:
             None if plane is None else plane.new_empty((images, *plane.shape), device=device)
             for plane in (picture.valid, picture.mask)
         )
+        self._slots = self._pixels.unbind()
         self._capacity = math.prod(picture.size) // PIXELS_PER_CANDIDATE + 1
         self._compiled = False
         self.graph: Graph | None = None
@@ -91,7 +93,7 @@ class _Plan:
     def __call__(self, pictures: Sequence[Picture], pyramids: Sequence[Pyramid]) -> list[Tensors | None]:
         """Each picture's features, or `None` if its intensity is in doubt."""
         for image, picture in enumerate(pictures):
-            self._pixels[image].copy_(picture.pixels, non_blocking=True)
+            self._slots[image].copy_(picture.pixels, non_blocking=True)
             for planes, plane in (self._valid, picture.valid), (self._mask, picture.mask):
                 if planes is not None and plane is not None:
                     planes[image].copy_(plane)
@@ -101,6 +103,7 @@ class _Plan:
             keypoints, descriptors, words, report = self.graph() if self.graph else self.launch()
             if self.graph:
                 keypoints, descriptors = keypoints.clone(), descriptors.clone()
+            rows = list(zip(keypoints, descriptors, strict=True))  # while the device is still busy
             candidates, lengths, doubts = report.tolist()
             if max(candidates) <= self._capacity:
                 break
@@ -109,8 +112,10 @@ class _Plan:
         for image, pyramid in enumerate(pyramids):
             torch.from_numpy(pyramid.words).copy_(words[image])
         return [
-            None if doubts[image] else Tensors(keypoints[image, :length], descriptors[image, :length])
-            for image, length in enumerate(lengths)
+            None
+            if doubt
+            else Tensors(*(part if length == part.shape[0] else part[:length] for part in parts))
+            for parts, length, doubt in zip(rows, lengths, doubts, strict=True)
         ]
 
     def launch(self) -> tuple[torch.Tensor, ...]:
@@ -145,7 +150,8 @@ def extract(
     first, descriptor = pictures[0], recipe.descriptor
     key = recipe, first.form, len(pictures), device
     # A plan outlives its caller's inference mode, in which its tensors could not be written to later.
-    with _lock, working_on(device), torch.inference_mode(False):
+    mode = torch.inference_mode(False) if torch.is_inference_mode_enabled() else contextlib.nullcontext()
+    with _lock, working_on(device), mode:
         plan = _plans.pop(key, None) or _Plan(recipe, first, len(pictures), device)
         try:
             results = plan(pictures, pyramids)

@@ -11,7 +11,7 @@ from tiepoint.gpu.kernel import blocks, kernel
 from tiepoint.gpu.scale_space import Tile
 from tiepoint.imaging.octaves import LEVELS_PER_OCTAVE
 
-_SCAN = {"ROWS": 8, "COLUMNS": 32, "num_warps": 4}
+_SCAN = {"ROWS": 2, "COLUMNS": 32, "num_warps": 1}
 _BORDER, _NEWTON_STEPS, _FARTHEST = tl.constexpr(BORDER), tl.constexpr(NEWTON_STEPS), tl.constexpr(FARTHEST)
 _LEVELS_PER_OCTAVE = tl.constexpr(LEVELS_PER_OCTAVE)
 _AT_ONCE = tl.constexpr(32)

@@ -24,7 +24,7 @@ from tiepoint.gpu.orientation import FIELDS
 from tiepoint.matchers.nearest import Nearest
 
 PAIRS_AT_ONCE = 64
-_SEARCH = {"ROWS": 128, "COLUMNS": 64, "STAGES": 3, "num_warps": 8}
+_SEARCH = {"ROWS": 64, "COLUMNS": 128, "STAGES": 3, "num_warps": 4}
 _WIDE_SEARCH = {"ROWS": 64, "COLUMNS": 32, "STAGES": 2, "num_warps": 4}  # for over 128 values
 _MOST_VALUES = {"l2": 256, "hamming": 512}  # more would overflow a key, or a program's memory
 _ENCODED, _DECIDED = 32, 256
@@ -130,7 +130,8 @@ def _fetch(partners: torch.Tensor, scores: torch.Tensor) -> Iterator[Matches]:
     """Copies only the matches to the host, at once, and makes each pair's result when it is asked for."""
     pair, row = (partners >= 0).nonzero(as_tuple=True)
     columns = torch.stack([pair.int(), row.int(), partners[pair, row], scores[pair, row].view(torch.int32)])
-    pairs, rows, others, bits = columns.cpu().numpy()
+    landing = torch.empty(columns.shape, dtype=torch.int32, device="cpu", pin_memory=columns.is_cuda)
+    pairs, rows, others, bits = landing.copy_(columns).numpy()
     starts = np.searchsorted(pairs, np.arange(len(partners) + 1, dtype=np.int32)).tolist()
     return (
         Matches(np.stack([rows[start:stop], others[start:stop]], 1), bits[start:stop].view(np.float32))
@@ -160,8 +161,8 @@ def _encode(
         values = (
             tl.load(source + row[:, None] * (VALUES // 8) + k // 8, inside, 0).to(tl.int32) >> k % 8
         ) & 1
-    else:
-        values = tl.load(source + row[:, None] * VALUES + k, inside, 128).to(tl.int32) - 128
+    else:  # less 128; ptxas 12.8 gets the subtraction wrong where it pairs padding with data
+        values = (tl.load(source + row[:, None] * VALUES + k, inside, 128) ^ 128).to(tl.int8).to(tl.int32)
     at = number * capacity + row
     tl.store(codes + at[:, None] * WIDTH + k, values.to(tl.int8))
     tl.store(biases + at, tl.where(there, (-tl.sum(values * values, 1) << _SHIFT) + (~row & _LOW), _NONE))

@@ -21,8 +21,8 @@ from tiepoint.imaging.pyramid import UNITS
 from tiepoint.networks.layout import Layout
 
 ACTIVATION_BYTES = 1 << 28  # of one layer; more keypoints than this holds go in turns
-_ENTER = {"num_warps": 4}
-_CONVOLVE = {"ROWS": 64, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
+_ENTER = {"num_warps": 2}
+_CONVOLVE = {"ROWS": 128, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
 _RUN = 64  # positions of the first layer in one product
 _GROUP = 16  # channels are padded to the widest load
 _MOST_SAMPLES, _MOST_TAPS, _MOST_OUTPUTS = 4096, 256, 256

@@ -1,5 +1,6 @@
 """Images on their way to the device."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,8 +38,9 @@ class Picture:
         if isinstance(image, torch.Tensor):
             if image.is_complex():
                 raise TiepointError(f"an image must be an array of real numbers, not {image.dtype}")
-            check_size(*Image(np.broadcast_to(np.uint8(0), image.shape)).size)
-            picture = cls(torch.atleast_3d(image.detach()))
+            _check_shape(image.shape)
+            image = image.detach() if image.requires_grad else image
+            picture = cls(image if image.ndim == 3 else image.unsqueeze(2))
             there = image.device.type == device.type and picture.pixels.shape[2] <= 4
             return picture if there else picture.through_host(device)
         image = as_image(image)
@@ -75,6 +77,11 @@ class Picture:
         whole = self.pixels.element_size() == 1 and not self.pixels.is_floating_point()
         pixels = self.pixels if whole else self.pixels.float()
         return replace(Picture.of(pixels.numpy(force=True), device), mask=self.mask)
+
+
+@functools.lru_cache(16)
+def _check_shape(shape: tuple[int, ...]) -> None:
+    check_size(*Image(np.broadcast_to(np.uint8(0), shape)).size)
 
 
 def _staged(pixels: np.ndarray, kind: torch.dtype, device: torch.device) -> torch.Tensor:

@@ -20,8 +20,8 @@ from tiepoint.imaging.pyramid import SOURCE, UNITS, Pyramid
 from tiepoint.imaging.scale_space import MARGIN
 
 TILE_WIDTH, TILE_HEIGHT = 4096, 2048  # a tile needs 60 bytes a pixel; the rest of the image 18
-_DOWN = {"ROWS": 4, "COLUMNS": 128, "num_warps": 4}
-_ACROSS = {"ROWS": 4, "COLUMNS": 128, "num_warps": 4}
+_DOWN = {"ROWS": 4, "COLUMNS": 64, "num_warps": 2}
+_ACROSS = {"ROWS": 1, "COLUMNS": 128, "num_warps": 1}
 _TAIL = 3e-8  # the weight of the outer taps that float32 could not tell from none
 _UNITS, _ZERO = tl.constexpr(UNITS), tl.constexpr(0.5 - DARKEST * UNITS)
 
@@ -150,9 +150,10 @@ def _blur_down(
 
 @kernel
 def _weigh(values: tl.tuple, CENTRE: tl.constexpr, TAPS: tl.constexpr, LEVEL: tl.constexpr) -> tl.tensor:
+    """Left to itself, the compiler fuses different products for different pixels, and tiles would show."""
     total = values[CENTRE] * TAPS[LEVEL][0]
     for k in tl.static_range(1, len(TAPS[LEVEL])):
-        total += (values[CENTRE - k] + values[CENTRE + k]) * TAPS[LEVEL][k]
+        total = tl.fma(values[CENTRE - k] + values[CENTRE + k], TAPS[LEVEL][k], total)
     return total
 
 

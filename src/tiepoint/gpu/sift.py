@@ -9,7 +9,7 @@ from tiepoint.gpu.kernel import kernel, padded, power_of_two, upload
 from tiepoint.gpu.orientation import read_frame
 from tiepoint.gpu.sampler import Pyramids, gradients, sample, upload_grids
 
-_WARPS = 2
+_WARPS = 4
 _SIDE, _CLIP = tl.constexpr(SIDE), tl.constexpr(CLIP)
 _LINEAR, _CUBIC, _QUINTIC = map(tl.constexpr, ARCTANGENT)
 

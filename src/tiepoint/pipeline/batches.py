@@ -1,5 +1,6 @@
 """Features of many images and matches of many pairs, as streams that keep every processor busy."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -58,7 +59,9 @@ def extract_many(
         return extract(image, parts, max_features=max_features, mask=mask, spread=spread)
 
     def results() -> Iterator[Any]:
-        for group in _groups(_ahead(prepare, _with_masks(images, masks)), batched=gpu is not None):
+        # What is already in memory reaches a GPU sooner than it would reach another thread.
+        prepared = _ahead(prepare, _with_masks(images, masks), only_files=gpu is not None)
+        for group in _groups(prepared, batched=gpu is not None):
             if isinstance(group[0], TiepointError):
                 if strict:
                     raise group[0]
@@ -113,19 +116,26 @@ def _copy(value: Any) -> Any:
     return value.clone() if is_tensor(value) else value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _ahead(function: Callable[..., Any], jobs: Iterable[tuple]) -> Iterator[Any]:
+def _ahead(function: Callable[..., Any], jobs: Iterable[tuple], *, only_files: bool) -> Iterator[Any]:
     """Each job's result or its `TiepointError`, in order, computed on other threads before it is needed."""
 
-    def outcome(future: Future) -> Any:
-        return error if isinstance(error := future.exception(), TiepointError) else future.result()
+    def attempt(*job: Any) -> Any:
+        try:
+            return function(*job)
+        except TiepointError as error:
+            return error
 
     waiting: deque[Future] = deque()
     with ThreadPoolExecutor(threads.thread_count(), "tiepoint-reader") as pool:
         for job in jobs:
-            waiting.append(pool.submit(function, *job))
+            if only_files and not waiting and not any(isinstance(part, (str, PathLike)) for part in job):
+                yield attempt(*job)
+                continue
+            waiting.append(pool.submit(attempt, *job))
             if len(waiting) > threads.thread_count():
-                yield outcome(waiting.popleft())
-        yield from map(outcome, waiting)
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def _groups(items: Iterable["Picture | Features | TiepointError"], *, batched: bool) -> Iterator[list[Any]]:
@@ -137,7 +147,7 @@ def _groups(items: Iterable["Picture | Features | TiepointError"], *, batched: b
             yield group
             group = []
         group.append(item)
-        if alone or len(group) >= min(_BATCH_IMAGES, _BATCH_PIXELS // np.prod(group[0].size)):
+        if alone or len(group) >= min(_BATCH_IMAGES, _BATCH_PIXELS // math.prod(group[0].size)):
             yield group
             group = []
     if group:

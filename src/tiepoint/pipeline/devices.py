@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import Features
+from tiepoint.formats.weights import SUFFIX
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.method import Method
+from tiepoint.pipeline.method import Method, MethodLike, resolve_method
 
 if TYPE_CHECKING:
     import torch
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from tiepoint.gpu.pictures import Picture
 
 _OLDEST_CARD = (8, 0)  # the compute capability from which Triton uses tensor cores
+_named = functools.lru_cache(32)(resolve_method)  # resolving a name takes half as long as a GPU's extraction
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Gpu:
     def extract(
         self,
         pictures: Sequence["Picture"],
-        method: Method,
+        method: Method | MethodLike,
         count: int,
         spread: float,
         pyramids: Sequence[Pyramid] = (),
@@ -46,6 +48,10 @@ class Gpu:
         """The features of pictures of one form. Any `pyramids` are filled for use on the CPU."""
         from tiepoint.gpu.extraction import Recipe, extract
 
+        if isinstance(method, str) and SUFFIX not in method.lower():
+            method = _named(method)
+        elif not isinstance(method, Method):
+            method = resolve_method(method)
         recipe = Recipe.of(method.detector, method.refiners, method.descriptor, count, spread)
         return extract(pictures, recipe, self.device, pyramids)
 
@@ -99,7 +105,12 @@ def _toolkit() -> Any:
 
 def _card(name: str) -> Gpu:
     torch = _toolkit()
-    index = int(name.partition(":")[2] or torch.cuda.current_device())
+    return _checked_card(int(name.partition(":")[2] or torch.cuda.current_device()))
+
+
+@functools.cache
+def _checked_card(index: int) -> Gpu:
+    torch = _toolkit()
     if index >= (count := torch.cuda.device_count()):
         raise TiepointError(f"there is no device 'cuda:{index}': the last is 'cuda:{count - 1}'")
     if torch.cuda.get_device_capability(index) < _OLDEST_CARD:

@@ -71,9 +71,9 @@ def extract(
 
     With `device="cuda"` the image may be a tensor, and the features stay on the GPU until they are read.
     """
-    chain = resolve_method(method)
     if gpu := open_gpu(device):
-        return gpu.extract([read_picture(gpu, image, mask)], chain, max_features, spread)[0]
+        return gpu.extract([read_picture(gpu, image, mask)], method, max_features, spread)[0]
+    chain = resolve_method(method)
     if isinstance(source := read_unless_huge(on_host(image)), Greys):
         region = None if mask is None else read_mask(mask, source.size)
         describe = partial(describe_keypoints, descriptor=chain.descriptor)
