@@ -37,8 +37,9 @@ def test_no_options_give_the_same_kind_of_image_and_name_the_stranger(run):
 
 
 def test_a_saved_layout_draws_the_same_image(run):
-    record = run("a.tif b.tif c.tif --crop -o one.png -o rig.json -o p.pto --json")
+    record = run("a.tif b.tif c.tif --crop -o one.png -o rig.json -o p.pto -o r.html --json")
     assert record["layout"] == json.loads(Path("rig.json").read_text()) and Path("p.pto").exists()
+    assert "All 3 images are stitched" in Path("r.html").read_text()
     run("a.tif b.tif c.tif --layout rig.json -o two.tif")
     one, two = (tp.read_image(name).pixels / 1 for name in ("one.png", "two.tif"))
     assert one.min() > 0 and np.abs(one - two).mean() < 0.005 * one.mean()

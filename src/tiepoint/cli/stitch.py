@@ -34,7 +34,8 @@ def stitch(
     exposure: Annotated[bool, typer.Option(help="Even out brightness, colour and vignetting.")] = True,
     blend: Annotated[bool, typer.Option(help="Hide the seams.")] = True,
     crop: Annotated[bool, typer.Option("--crop", help="Keep the largest rectangle without a gap.")] = False,
-    band: Annotated[int | None, typer.Option(metavar="N", help="Match on this band alone, from 0.")] = None,
+    band: options.Band = None,
+    nodata: options.Nodata = None,
     layout: Annotated[
         str | None, typer.Option(metavar="FILE", help="Place the images as this saved layout says.")
     ] = None,

@@ -259,3 +259,19 @@ def test_the_result_pickles_and_ignores_the_thread_count(set_threads):
         results.append(pickle.loads(pickle.dumps(tp.stitch(images))))
     np.testing.assert_array_equal(results[0].image, results[1].image)
     assert repr(results[0]).startswith("Panorama(6 of 6 images, translation, planar")
+
+
+def test_a_repeated_motif_does_not_outvote_the_true_overlaps():
+    images, corners, _ = tiles(2, 3, jitter=0)
+    for image in images:
+        image[45:155, 45:155] = 2000 + 40000 * texture((110, 110), 4)
+    assert placement_errors(tp.stitch(images), corners).max() < 0.1
+
+
+def test_a_look_alike_is_not_laid_over_the_mosaic():
+    images, corners, _ = tiles(3, 3, jitter=0)
+    middle = np.argmin(np.abs(corners - corners.mean(0)).sum(1))
+    twin = 2000 + 40000 * texture((200, 200), 4)
+    twin[45:155, 145:] = images[middle][45:155, 45:100]
+    result = tp.stitch([*images, twin.astype(np.uint16)])
+    assert list(result.left_out) == [9] and "only resembles" in result.left_out[9]

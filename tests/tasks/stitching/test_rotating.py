@@ -114,3 +114,10 @@ def test_real_sets_use_every_image(shared, name, rotating):
     result = tp.stitch(files)
     assert not result.left_out and result.layout.rotating == rotating and result.rms < 4
     assert result.groups == (tuple(map(str, files)),)
+
+
+def test_a_circle_closes_even_when_pairs_misjudge_a_long_lens():
+    rng = np.random.default_rng(0)
+    turns = [rotation(15 * i, *rng.normal(0, 1.5, 2)) for i in range(24)]
+    layout = tp.stitch([view(turn, 800.0, k=-0.02) + rng.normal(0, 3, (240, 320)) for turn in turns]).layout
+    assert layout.wraps and layout.focals[0] == pytest.approx(800, abs=1)

@@ -86,7 +86,7 @@ def test_the_jacobian_is_the_slope_of_the_residuals(model):
 def test_the_sparse_solver_agrees_and_a_false_pair_is_dropped(monkeypatch):
     found = tp.stitch(tiles(3, 3)[0]).overlaps
     apart = next((0, b) for b in range(1, 9) if all((one.a, one.b) != (0, b) for one in found))
-    false = replace(found[0], a=apart[0], b=apart[1], support=20)
+    false = replace(found[0], a=apart[0], b=apart[1], agreement=0.95)
     dense, _ = solve(found, np.full((9, 2), 200), [None] * 9, "auto")
     monkeypatch.setattr(adjustment, "_DENSE", 0)
     sparse, kept = solve([*found, false], np.full((9, 2), 200), [None] * 9, "auto")

@@ -61,7 +61,11 @@ class Ties:
         )
         a, b = ((points - (sizes[ends][:, :, None] - 1) / 2) / unit).transpose(1, 0, 3, 2).copy()
         root = np.bincount(ends.ravel(), np.repeat([one.support for one in overlaps], 2)).argmax()
-        return cls(ends, a, b, (np.arange(shape[0]) < counts[:, None]) * 1.0, radii / unit, unit, int(root))
+        # A pair that looks far less alike than the best pairs do is probably false.
+        doubts = np.array([one.doubt for one in overlaps])
+        trust = np.minimum(2 * np.quantile(doubts, 0.25) / doubts, 1) ** 2
+        weights = (np.arange(shape[0]) < counts[:, None]) * trust[:, None]
+        return cls(ends, a, b, weights, radii / unit, unit, int(root))
 
     def part(self, pairs: np.ndarray | slice = slice(None), points: int | None = None) -> "Ties":
         """Some of the pairs, with their first so many points."""

@@ -14,6 +14,13 @@ def label_groups(count: int, edges: Iterable[tuple[int, int]]) -> np.ndarray:
     return labels
 
 
+def connected(count: int, edges: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The groups of two nodes or more, largest first."""
+    labels = label_groups(count, edges)
+    groups = [np.flatnonzero(labels == first).tolist() for first in np.unique(labels)]
+    return sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
+
+
 def strongest_tree(
     ends: np.ndarray, strengths: Sequence[float] | np.ndarray, root: int
 ) -> list[tuple[int, bool]]:

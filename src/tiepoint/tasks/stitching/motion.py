@@ -8,7 +8,7 @@ import numpy as np
 from tiepoint.tasks.stitching.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
 from tiepoint.tasks.stitching.graph import strongest_tree
 from tiepoint.tasks.stitching.overlaps import Overlap
-from tiepoint.tasks.stitching.starts import Tree, chained, flat_start, rotating_start
+from tiepoint.tasks.stitching.starts import Tree, chained, circling_start, flat_start, rotating_start
 from tiepoint.tasks.stitching.straightening import face_on, stretch
 
 # The models that each choice allows, simplest first.
@@ -35,20 +35,29 @@ def solve(
     `sizes` is (N, 2), and `focals` are those that the files state, in pixels.
     """
     ties = Ties.of(overlaps, sizes)
-    tree = strongest_tree(ties.ends, [one.support for one in overlaps], ties.root)
+    tree = strongest_tree(ties.ends, [one.support**0.3 / one.doubt for one in overlaps], ties.root)
     few, noise = ties.part(points=_FEW), max(0.002 * ties.unit, 0.5)
     fits = {}
     with np.errstate(all="ignore"):  # a wrong model may run wild; its errors then rule it out
         for model in MOTIONS[motion]:
-            fits[model] = _closed(_start(model, few, tree, overlaps, sizes, focals), few, noise)
-        rough = _choose(fits, noise)
+            fit = _closed(_start(model, few, tree, overlaps, sizes, focals), few, noise)
+            apart = fit.pair_errors() > max(_LOOSE * ties.unit, 5 * noise)
+            if fit.estimate.rotating and apart.any():
+                start = circling_start(fit.estimate, ties.part(points=8), tree, apart)
+                fit = min(fit, _closed(start, few, noise), key=_misfit) if start else fit
+            fits[model] = fit
+        strongest = [edge for edge, _ in tree]
+        rough = _choose(fits, strongest, noise)
         errors = rough.pair_errors()
-        kept = errors < max(_LOOSE * ties.unit, 5 * np.median(errors))
-        kept[[edge for edge, _ in tree]] = True
-        ties, noise = ties.part(kept), max(2 * float(np.median(errors)), 0.05)
+        typical = float(np.median(errors[strongest]))
+        kept = errors < max(_LOOSE * ties.unit, 5 * typical)
+        kept[strongest] = True
+        ties, noise = ties.part(kept), max(2 * float(np.median(errors[kept])), 0.05)
         curved = adjust(rough.estimate, ties, noise, tolerance=1e-3)
         straight = adjust(replace(rough.estimate, k=0.0), ties, noise, lens=False, tolerance=1e-3)
-    bent = curved.pair_errors().mean() + _EXACT < 0.95 * (straight.pair_errors().mean() + _EXACT)
+    # Images that barely move say little about the lens, and must not be bent for a trifling gain.
+    plain, bending = straight.pair_errors().mean(), abs(curved.estimate.k) * ties.unit
+    bent = plain - curved.pair_errors().mean() > max(0.05 * (plain + _EXACT), 0.005 * bending)
     return curved if bent else straight, kept
 
 
@@ -66,7 +75,7 @@ def _start(
         pairs = into[:, 1] @ np.array([one.matrix for one in overlaps]) @ np.linalg.inv(into[:, 0])
         pairs /= np.cbrt(np.linalg.det(pairs))[:, None, None]
         options = [flat, replace(flat, matrices=chained(ties, tree, pairs))]
-        return min(options, key=lambda start: np.log1p(Transfer(start, ties).pair_errors()).sum())
+        return min(options, key=lambda start: _misfit(Transfer(start, ties)))
     if not flat.rotating:
         return flat
     stated = np.array([focal or np.nan for focal in focals]) / ties.unit
@@ -93,40 +102,48 @@ def _closed(start: Estimate, ties: Ties, noise: float) -> Transfer:
     fit = adjust(start, ties, noise)
     errors = fit.pair_errors()
     near = errors < _DRIFT * ties.unit
-    if (errors[near] > 5 * max(np.median(errors), noise)).any():
+    if (errors[near] > 5 * max(np.quantile(errors, 0.25), noise)).any():
         pulled = adjust(fit.estimate, replace(ties, weights=ties.weights * near[:, None]), noise, convex=True)
-        other = adjust(pulled.estimate, ties, noise)
-        if np.log1p(other.pair_errors() / noise).sum() < np.log1p(errors / noise).sum():
-            return other
+        return min(fit, adjust(pulled.estimate, ties, noise), key=_misfit)
     return fit
 
 
-def _choose(fits: dict[str, Transfer], noise: float) -> Transfer:
+def _misfit(fit: Transfer) -> float:
+    return float(np.log1p(fit.pair_errors().clip(max=10 * fit.ties.unit)) @ fit.ties.weights[:, 0])
+
+
+def _choose(fits: dict[str, Transfer], strongest: list[int], noise: float) -> Transfer:
     ties = next(iter(fits.values())).ties
     ends, loose = ties.ends.ravel(), _LOOSE * ties.unit
     pairs = {name: fit.pair_errors() for name, fit in fits.items()}
     # Homographies fit nearly any chain of images, but may have to stretch it out of all shape.
-    if "homography" in fits and any(np.median(pairs[name]) < loose for name in fits if name != "homography"):
+    if "homography" in fits and any(
+        np.median(pairs[name][strongest]) < loose for name in fits if name != "homography"
+    ):
         matrices = fits["homography"].estimate.matrices
         if not stretch(face_on(matrices) @ matrices, ties.radii) < _STRETCHED:
             del pairs["homography"]
     # A pair that no model fits is false, and says nothing.
     least = np.min(list(pairs.values()), axis=0)
-    counted = least < max(loose, 5 * np.median(least))
+    counted = least < max(loose, 5 * np.median(least[strongest]))
 
-    def by_image(errors: np.ndarray) -> np.ndarray:
-        return (
-            np.bincount(ends, np.repeat(errors.clip(max=ties.unit) * counted, 2)) / np.bincount(ends) + _EXACT
-        )
+    points = np.bincount(ends, np.repeat((ties.weights > 0).sum(1), 2))
 
-    turning = {name: by_image(errors) for name, errors in pairs.items() if fits[name].estimate.rotating}
-    flat = {name: by_image(errors) for name, errors in pairs.items() if name not in turning}
+    def by_image(name: str, errors: np.ndarray) -> np.ndarray:
+        """Each image's error, raised by what the model's freedom may have hidden among its few points."""
+        means = np.bincount(ends, np.repeat(errors.clip(max=ties.unit) * counted, 2)) / np.bincount(ends)
+        return means * (1 + 1.5 * len(GENERATORS[name]) / points) + _EXACT
+
+    turning = {name: by_image(name, errors) for name, errors in pairs.items() if fits[name].estimate.rotating}
+    flat = {name: by_image(name, errors) for name, errors in pairs.items() if name not in turning}
     if not (turning and flat):
         return fits[_simplest(turning or flat)]
     turned, still = (min(errors.mean() for errors in family.values()) for family in (turning, flat))
     similar = rigid = flat["similarity"].mean()
     if (estimate := fits["similarity"].estimate).k > 0:  # pincushion distortion imitates a slight turn
-        rigid = by_image(adjust(replace(estimate, k=0.0), ties, noise, lens=False).pair_errors()).mean()
+        rigid = by_image(
+            "similarity", adjust(replace(estimate, k=0.0), ties, noise, lens=False).pair_errors()
+        ).mean()
     shifted = flat["translation"].mean() < _NEARLY * turned
     curved = _NEARLY * turned < rigid and turned < _NEARLY * similar and not shifted
     return fits[_simplest(turning if curved and turned < _HAND_HELD * still else flat)]

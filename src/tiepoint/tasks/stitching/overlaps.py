@@ -1,7 +1,7 @@
 """Which images overlap, and their tie points."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image
+from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.intensity import intensity
@@ -19,6 +20,7 @@ from tiepoint.matchers.nearest import Nearest
 from tiepoint.matchers.refinement import refine_matches
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
+from tiepoint.tasks.stitching.agreement import agreement, mapped
 from tiepoint.tasks.stitching.graph import label_groups
 from tiepoint.tasks.stitching.shortlist import shortlist
 
@@ -28,8 +30,9 @@ _SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom ar
 _RATIO = 0.9
 _TOLERANCE = 0.004  # of the diagonal: room for the lens and for some parallax
 _FEWEST, _MOST = 8, 96  # tie points of a pair
-_CELLS = 10  # along each side of an image
-_LEAST_SHARE = 0.15
+_HYPOTHESES = 3
+_AGREEING = 0.3  # twice as much is asked of a pair with few matches
+_BEYOND_DOUBT = 0.97
 _LARGEST_ZOOM = 8.0
 
 
@@ -41,6 +44,7 @@ class Overlap(Value):
         a, b: the images' places in the list.
         points_a, points_b: (K, 2) pixels. Any first few are spread over the overlap.
         support: how many matches agreed, of which the tie points are a choice.
+        agreement: the correlation of the two images' detail over the whole overlap.
         matrix: the pair's own homography from a to b.
         residuals: (K, 2) pixels of b, from each tie point to where the layout puts it.
     """
@@ -50,8 +54,14 @@ class Overlap(Value):
     points_a: np.ndarray
     points_b: np.ndarray
     support: int
+    agreement: float
     matrix: np.ndarray
     residuals: np.ndarray | None = None
+
+    @property
+    def doubt(self) -> float:
+        """What the agreement leaves unexplained, with a floor under which differences mean nothing."""
+        return 1.03 - self.agreement
 
     def __repr__(self) -> str:
         return f"Overlap({self.a} and {self.b}, {len(self.points_a)} tie points)"
@@ -64,6 +74,7 @@ class _View:
     features: Features
     pyramid: Pyramid
     size: tuple[int, int]
+    valid: np.ndarray | None
     enlarge: np.ndarray
 
 
@@ -94,7 +105,13 @@ def _view(pixels: int, budget: int, image: Image) -> _View:
     method = resolve_method("dog+tienet")
     keypoints = select_keypoints(space, method, budget, None, _SPREAD)
     enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
-    return _View(describe_keypoints(space, keypoints, method.descriptor), space.pyramid, space.size, enlarge)
+    return _View(
+        describe_keypoints(space, keypoints, method.descriptor),
+        space.pyramid,
+        space.size,
+        space.valid,
+        enlarge,
+    )
 
 
 def _reduced(image: Image, step: int) -> Image:
@@ -107,34 +124,49 @@ def _reduced(image: Image, step: int) -> Image:
     return Image(sum((rows[:, i::step] for i in range(1, step)), rows[:, ::step]))
 
 
-def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
-    first, second = views[pair[0]], views[pair[1]]
-    if min(len(first.features), len(second.features)) < _FEWEST:
-        return None
+def _hypotheses(first: _View, second: _View) -> Iterator[tuple[float, np.ndarray, Keypoints, Keypoints]]:
+    """The agreement, matrix and inliers of each credible homography among the matches.
+
+    The best supported need not be the true one: a watermark or a row of windows may outvote a narrow overlap.
+    """
     matches = Nearest().match(first.features, second.features, ratio=_RATIO, mutual=True)
-    tolerance = max(_TOLERANCE * math.hypot(*second.size), 1.5)
-    for tries in (1, 2):  # the true overlap may hide behind a watermark's matches
+    tolerance, sizes = max(_TOLERANCE * math.hypot(*second.size), 1.5), (first.size, second.size)
+    for tries in range(1, _HYPOTHESES + 1):
         if len(matches) < _FEWEST:
-            return None
+            return
         a, b = (
             first.features.keypoints[matches.indices[:, 0]],
             second.features.keypoints[matches.indices[:, 1]],
         )
-        options = {"threshold": tolerance, "scores": matches.scores, "sizes": (first.size, second.size)}
-        found = estimate(a.xy, b.xy, model="homography", tries=tries, **options)  # type: ignore[arg-type]
+        found = estimate(
+            a.xy,
+            b.xy,
+            model="homography",
+            threshold=tolerance,
+            scores=matches.scores,
+            sizes=sizes,
+            tries=tries,
+        )
         if found.matrix is None or len(found.points_a) < _FEWEST:
-            return None
+            return
         matrix = found.matrix * np.sign(found.matrix[2] @ [*found.points_a.mean(0), 1])
-        if (
-            _plausible(matrix, found.points_a)
-            and _share(first, second, matrix, found.points_a) > _LEAST_SHARE
-        ):
-            break
+        if _plausible(matrix, found.points_a):
+            alike = agreement((first.pyramid, second.pyramid), sizes, (first.valid, second.valid), matrix)
+            if alike > (_AGREEING if len(found.points_a) >= 2 * _FEWEST else 2 * _AGREEING):
+                yield alike, matrix, a[found.inliers], b[found.inliers]
+                if alike > _BEYOND_DOUBT:
+                    return
         matches = matches[~found.inliers]
-    else:
+
+
+def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
+    first, second = views[pair[0]], views[pair[1]]
+    if min(len(first.features), len(second.features)) < _FEWEST:
         return None
-    rows = np.flatnonzero(found.inliers)
-    rows = rows[np.argsort(a.scales[rows], kind="stable")]  # small features are the precise ones
+    if not (credible := list(_hypotheses(first, second))):
+        return None
+    alike, matrix, a, b = max(credible, key=lambda hypothesis: hypothesis[0])
+    rows = np.argsort(a.scales, kind="stable")  # small features are the precise ones
     rows = rows[_in_turns(a.xy[rows])[:_MOST]]
     refined = refine_matches(first.pyramid, second.pyramid, a[rows], b[rows])
     held = refined.correlation > 0.7
@@ -144,35 +176,16 @@ def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
         *pair,
         mapped(first.enlarge, a.xy[rows[held]]),
         mapped(second.enlarge, refined.keypoints.xy[held]),
-        len(found.points_a),
+        len(a),
+        alike,
         second.enlarge @ matrix @ np.linalg.inv(first.enlarge),
     )
-
-
-def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(N, 2) points under a homography; NaN beyond its horizon."""
-    rays = points @ matrix[:, :2].T + matrix[:, 2]
-    return rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)
 
 
 def _plausible(matrix: np.ndarray, points: np.ndarray) -> bool:
     """No mirror image, and no collapse."""
     area = np.linalg.det(matrix) / np.maximum(points @ matrix[2, :2] + matrix[2, 2], 1e-9) ** 3
     return bool(area.min() > _LARGEST_ZOOM**-2 and area.max() < _LARGEST_ZOOM**2)
-
-
-def _share(first: _View, second: _View, matrix: np.ndarray, agreeing: np.ndarray) -> float:
-    """How much of the overlap's texture lies near a match. A shared logo or date stamp explains little."""
-
-    def cells(points: np.ndarray) -> np.ndarray:
-        return (points * _CELLS / first.size).astype(int).clip(0, _CELLS - 1) @ [1, _CELLS]
-
-    keypoints = first.features.keypoints
-    there = mapped(matrix, keypoints.xy)
-    inside = ((there >= 0) & (there < second.size)).all(1)
-    texture = np.zeros(_CELLS**2)
-    np.maximum.at(texture, cells(keypoints.xy[inside]), keypoints.scores[inside])
-    return texture[np.unique(cells(agreeing))].sum() / max(texture.sum(), 1e-30)
 
 
 def _in_turns(points: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.hugin import Canvas, Shot, write_project
+from tiepoint.tasks.stitching.agreement import mapped
 from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.overlaps import Overlap, mapped
+from tiepoint.tasks.stitching.overlaps import Overlap
 
 
 def export(

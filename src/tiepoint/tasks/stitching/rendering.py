@@ -44,7 +44,7 @@ def render(
     canvas, mask = np.zeros((height, width, like.shape[2]), like.dtype), np.zeros((height, width), bool)
     # The cells that each image spans, so that a tile need not ask them all.
     boxes = np.array([paint.fields.box for paint in paints])
-    sharpness = max(grid.down / _SOFTNESS, 1) if blending else 1e6
+    sharpness = max(grid.down / _SOFTNESS, 1)
 
     def tile(corner: tuple[int, int]) -> None:
         top, left = corner
@@ -52,6 +52,8 @@ def render(
         rows, columns = mask[window].shape
         y, x = np.arange(top, top + rows) / grid.down, np.arange(left, left + columns) / grid.across
         cells = (int(y[0]), int(x[0]), int(y[-1]) - int(y[0]) + 2, int(x[-1]) - int(x[0]) + 2)
+        if not blending:  # the nearest cell alone decides
+            y, x = np.floor(y + 0.5), np.floor(x + 0.5)
         gaps = (cells[1] + cells[3] - boxes[:, 1], cells[0] + cells[2] - boxes[:, 0])
         across = gaps[0] % grid.columns if grid.wraps else gaps[0]
         near = (

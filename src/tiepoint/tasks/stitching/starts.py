@@ -11,15 +11,17 @@ _FOCALS = np.geomspace(0.4, 25, 13)  # in half diagonals: from 136° to 5° acro
 
 
 def chained(ties: Ties, tree: Tree, b_from_a: np.ndarray) -> np.ndarray:
-    """(N, 3, 3) matrices into the root's frame, from one for each pair."""
-    matrices, a_from_b = np.tile(np.eye(3), (len(ties.radii), 1, 1)), np.linalg.inv(b_from_a)
+    """(..., N, 3, 3) matrices into the root's frame, from one for each pair."""
+    b_from_a = np.moveaxis(b_from_a, -3, 0)
+    a_from_b = np.linalg.inv(b_from_a)
+    matrices = np.zeros((len(ties.radii), *b_from_a.shape[1:])) + np.eye(3)
     for edge, forward in tree:
         a, b = ties.ends[edge]
         if forward:
             matrices[b] = matrices[a] @ a_from_b[edge]
         else:
             matrices[a] = matrices[b] @ b_from_a[edge]
-    return matrices
+    return np.moveaxis(matrices, 0, -3)
 
 
 def flat_start(model: str, ties: Ties, tree: Tree) -> Estimate:
@@ -41,15 +43,44 @@ def rotating_start(model: str, ties: Ties, tree: Tree, zooms: np.ndarray, focal:
     Trying a range of them is steadier than reading one off homographies, which narrow overlaps leave vague.
     """
     focals = (_FOCALS if focal is None else np.array([focal]))[:, None] * zooms
+    rotations, errors = _pair_rotations(ties, focals)
+    best = np.log(errors + 0.1 / ties.unit).sum(1).argmin()
+    return Estimate(model, chained(ties, tree, rotations[best]), focals[best])
+
+
+def circling_start(like: Estimate, ties: Ties, tree: Tree, open_pairs: np.ndarray) -> Estimate | None:
+    """With the longest focal length at which the chain comes round to meet its `open_pairs`, if there is one.
+
+    Pairs alone say little about a long focal length, so that a full circle may start far from closed.
+    """
+    zooms, (a, b) = like.focals / np.median(like.focals), ties.ends[open_pairs].T
+
+    def chains(focals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rotations = _pair_rotations(ties, focals[:, None] * zooms)[0]
+        matrices = chained(ties, tree, rotations)
+        gaps = np.linalg.norm(matrices[:, b] @ rotations[:, open_pairs] - matrices[:, a], axis=(2, 3))
+        return matrices, np.quantile(gaps, 0.25, axis=1)
+
+    focals = np.geomspace(_FOCALS[-1], _FOCALS[0], 105)
+    gaps = chains(focals)[1]
+    (dips,) = np.nonzero((gaps[1:-1] < np.minimum(gaps[:-2], gaps[2:])) & (gaps[1:-1] < 0.3))
+    if not len(dips):
+        return None
+    focals = np.geomspace(focals[dips[0]], focals[dips[0] + 2], 33)
+    matrices, gaps = chains(focals)
+    return Estimate(like.model, matrices[gaps.argmin()], focals[gaps.argmin()] * zooms)
+
+
+def _pair_rotations(ties: Ties, focals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of (F, N) focal lengths, every pair's best rotation (Kabsch 1976) and its mean error."""
     lengths = focals[:, ties.ends][..., None, None]
     a, b = (_unit_rays(side / lengths[:, :, end]) for end, side in enumerate((ties.a, ties.b)))
-    u, _, vt = np.linalg.svd(b @ a.swapaxes(2, 3))  # Kabsch
+    u, _, vt = np.linalg.svd(b @ a.swapaxes(2, 3))
     u[..., 2] *= np.linalg.det(u @ vt)[..., None]
     rotations = u @ vt
     # An angle is worth more pixels away from the axis.
     errors = np.linalg.norm(rotations @ a - b, axis=2) * lengths[:, :, 1, 0] / b[:, :, 2] ** 2
-    best = np.log(errors.mean(2) + 0.1 / ties.unit).sum(1).argmin()
-    return Estimate(model, chained(ties, tree, rotations[best]), focals[best])
+    return rotations, errors.mean(2)
 
 
 def _unit_rays(points: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.tasks.stitching.canvas import check_canvas, cropped, lay_out
 from tiepoint.tasks.stitching.cropping import largest_rectangle
-from tiepoint.tasks.stitching.graph import label_groups
+from tiepoint.tasks.stitching.graph import connected
+from tiepoint.tasks.stitching.intruders import intruders
 from tiepoint.tasks.stitching.layout import PROJECTIONS, Layout
 from tiepoint.tasks.stitching.motion import MOTIONS, solve
 from tiepoint.tasks.stitching.overlaps import find_overlaps
@@ -78,38 +80,39 @@ def stitch(
 
 def _register(result: Panorama, images: Sequence[Image], motion: str, projection: str) -> Panorama:
     """The result with its layout, or with the reason why it has none."""
-    names = result.names
     overlaps, textured = find_overlaps(images)
-    labels = label_groups(len(images), [(one.a, one.b) for one in overlaps])
-    groups = [np.flatnonzero(labels == first).tolist() for first in np.unique(labels)]
-    groups = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
-    reasons = {
-        i: "it overlaps no other image" if textured[i] else "it has too little texture to be matched"
-        for i in range(len(images))
-    }
-    for number, group in enumerate(groups[1:], 2):
-        reasons |= dict.fromkeys(
-            group, f"it is in group {number}, whose {len(group)} images do not overlap group 1"
-        )
-    members = groups[0] if groups else []
-    result = replace(
-        result,
-        groups=tuple(tuple(names[i] for i in group) for group in groups),
-        left_out={names[i]: reason for i, reason in reasons.items() if i not in members},
-    )
-    if not members:
-        return replace(result, reason="no two images overlap")
-
-    overlaps = [one for one in overlaps if one.a in members]
-    local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in overlaps]
     sizes = [image.size for image in images]
-    fit, kept = solve(local, np.array(sizes)[members], [images[i].focal for i in members], motion)
-    used = [one for one, keep in zip(overlaps, kept, strict=True) if keep]
-    used = [
-        replace(one, residuals=rows.T[: len(one.points_a)])
-        for one, rows in zip(used, fit.residuals, strict=True)
+    reasons = [
+        "it overlaps no other image" if rich else "it has too little texture to be matched"
+        for rich in textured
     ]
-    return replace(result, layout=lay_out(fit, members, sizes, projection), overlaps=tuple(used))
+    while groups := connected(len(images), [(one.a, one.b) for one in overlaps]):
+        members = groups[0]
+        inner = [one for one in overlaps if one.a in members]
+        local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in inner]
+        fit, kept = solve(local, np.array(sizes)[members], [images[i].focal for i in members], motion)
+        if not (wrong := set(compress(members, intruders(fit, np.array(sizes)[members])))):
+            break
+        overlaps = [one for one in overlaps if (one.a in wrong) == (one.b in wrong)]
+        for i in wrong:
+            reasons[i] = (
+                "it only resembles another image; where that would put it, the others show something else"
+            )
+    else:
+        left_out = dict(zip(result.names, reasons, strict=True))
+        return replace(result, left_out=left_out, reason="no two images overlap")
+
+    for number, group in enumerate(groups[1:], 2):
+        for i in group:
+            reasons[i] = f"it is in group {number}, whose {len(group)} images do not overlap group 1"
+    used = zip(compress(inner, kept), fit.residuals, strict=True)
+    return replace(
+        result,
+        layout=lay_out(fit, members, sizes, projection),
+        left_out={name: reasons[i] for i, name in enumerate(result.names) if i not in members},
+        groups=tuple(tuple(result.names[i] for i in group) for group in groups),
+        overlaps=tuple(replace(one, residuals=rows.T[: len(one.points_a)]) for one, rows in used),
+    )
 
 
 def _reuse(result: Panorama, images: Sequence[Image], layout: Layout | PathLike) -> Panorama:

@@ -1,0 +1,52 @@
+"""How alike two images are over the whole of a supposed overlap.
+
+Matches prove only that the images share something. Two windows of one façade, or one logo on two photographs,
+give as many as a true overlap does, but then what lies around them differs.
+"""
+
+import math
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.pyramid import Pyramid
+from tiepoint.imaging.sampler import Grid, sample
+
+_PATCH = Grid.square(4, 2.0)  # its unit is one sample
+_PLACES = 48  # along each side of the first image
+_PATCHES = 160
+_SPACING = 0.008  # of samples, in diagonals: coarse enough to forgive some parallax
+
+
+def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 2) points under a homography; NaN beyond its horizon."""
+    rays = points @ matrix[:, :2].T + matrix[:, 2]
+    return rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)
+
+
+def agreement(
+    images: tuple[Pyramid, Pyramid],
+    sizes: tuple[tuple[int, int], tuple[int, int]],
+    masks: tuple[np.ndarray | None, np.ndarray | None],
+    b_from_a: np.ndarray,
+) -> float:
+    """The correlation of the detail in small patches all over the overlap, from -1 to 1."""
+    step = max(_SPACING * math.hypot(*sizes[0]), 2.0)
+    x, y = (np.linspace(2 * step, length - 1 - 2 * step, _PLACES) for length in sizes[0])
+    a = np.stack(np.meshgrid(x, y), 2).reshape(-1, 2)
+    b = mapped(b_from_a, a)
+    rows = np.flatnonzero(((b >= 1.5 * step) & (b <= np.array(sizes[1]) - 1 - 1.5 * step)).all(1))
+    for points, mask in zip((a, b), masks, strict=True):
+        if mask is not None:
+            around = points[rows, None] + step * _PATCH.points
+            u, v = around.clip(0, np.array(mask.shape[::-1]) - 1).astype(int).T
+            rows = rows[mask[v, u].all(0)]
+    rows = np.random.default_rng(0).permutation(rows)[:_PATCHES]
+    a, b = a[rows], b[rows]
+    frames = np.nan_to_num(np.stack([mapped(b_from_a, a + axis) - b for axis in step * np.eye(2)], 2))
+    places = Keypoints.from_points(a, scales=step), Keypoints(b, frames, np.ones(len(b)))
+    first, second = (sample(image, at, [_PATCH]) for image, at in zip(images, places, strict=True))
+    first, second = (patches - patches.mean(1, keepdims=True) for patches in (first, second))
+    # Each patch counts by the root of its contrast, so that one bold thing cannot speak for all.
+    first, second = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-9) ** 0.5 for x in (first, second))
+    return float((first * second).sum() / (math.sqrt((first**2).sum() * (second**2).sum()) + 1e-20))
