@@ -19,6 +19,8 @@ _USUAL_DIAGONAL = 1600.0
 _LEAST_TOLERANCE = 0.7
 # Points that fill an image have a median distance from their centre of its diagonal over this.
 _DIAGONALS_PER_RADIUS = 3.6
+# Points in one cell of this width, in `Correspondences.pixel`, share a vote.
+_SAME_PLACE = 3.0
 _FARTHEST = 1e6
 
 
@@ -110,7 +112,14 @@ def prepare(
         table[PRECISION] = np.minimum(weights[source] / np.median(weights[weights > 0]), _FARTHEST)
     slots = np.empty((2, 2 << count.bit_length()), np.int32)
     for row in (X, U):
-        _share_votes(table[row], table[row + 1], 4 / pixel, slots, np.empty(count, np.int64), table[VOTE])
+        _share_votes(
+            table[row],
+            table[row + 1],
+            1 / (_SAME_PLACE * pixel),
+            slots,
+            np.empty(count, np.int64),
+            table[VOTE],
+        )
     return Correspondences(
         table=table,
         source=source,

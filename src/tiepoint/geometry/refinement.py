@@ -122,9 +122,14 @@ def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
     # The first round measures the noise on a rough model. That matters only if the cutoff hangs on it.
     for _ in range(1 if threshold and model.measure is not SAMPSON else 2):
         noise, following = measure_noise(fit, matches, threshold)
-        cutoff = REACH * (
-            tolerances.inlier * noise if model.measure is SAMPSON else max(following, fit.threshold)
-        )
+        if model.measure is SAMPSON:
+            cutoff = REACH * tolerances.inlier * noise
+        else:
+            # A second plane close behind the first inflates the noise, and a wide cutoff would straddle both.
+            widest = (
+                math.inf if threshold else max(tolerances.most * matches.pixel, tolerances.inlier * noise)
+            )
+            cutoff = min(REACH * max(following, fit.threshold), widest)
         near, matrix = matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1), fit.matrix.copy()
         if model.measure is TRANSFER and threshold is None:
             near[VOTE] *= _evenly(near, matches)
