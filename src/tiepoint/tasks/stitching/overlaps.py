@@ -26,6 +26,7 @@ from tiepoint.tasks.stitching.shortlist import shortlist
 
 # Working pixels and features of an image. The second look is taken only if the first leaves images apart.
 _LOOKS = ((350_000, 1200), (2_000_000, 6000))
+_HELD = 150_000_000  # working pixels of all images together, whose pyramids stay in memory
 _SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom are
 _RATIO = 0.9
 _TOLERANCE = 0.004  # of the diagonal: room for the lens and for some parallax
@@ -83,7 +84,7 @@ def find_overlaps(images: Sequence[Image]) -> tuple[list[Overlap], list[bool]]:
     found: list[Overlap] = []
     groups = np.arange(len(images))
     for pixels, budget in _LOOKS:
-        views = threads.run(partial(_view, pixels, budget), images)
+        views = threads.run(partial(_view, min(pixels, _HELD // len(images)), budget), images)
         tried: set[tuple[int, int]] = set()
         while groups.any():
             pairs = shortlist([view.features for view in views], groups, tried)
