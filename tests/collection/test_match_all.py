@@ -10,7 +10,7 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.cli import main, progress
-from tiepoint.tasks.collection import scratch
+from tiepoint.tasks.collection import scratch, stages
 
 
 def errors(store, truth):
@@ -174,3 +174,13 @@ def test_progress_tells_the_rate_and_the_time_left(monkeypatch, capsys):
         for clock[0], done in ((5, 0), (6, 10), (25, 400)):
             show("matching", done, 2000)
     assert capsys.readouterr().err.strip() == "matching        400 of 2,000, 20.0/s, 0:01:20 left"
+
+
+def test_images_too_large_to_hold_are_matched_but_not_refined(album, tmp_path, rerun, monkeypatch):
+    with PIL.Image.open(album.folder / "a/1.png") as image:
+        image.save(tmp_path / "1.png")
+        image.resize((240, 225)).save(tmp_path / "2.png")
+    monkeypatch.setattr(stages, "_MOST_PIXELS", 60_000)
+    store, done = rerun(tmp_path, tmp_path / "p.db")
+    assert store.track_count > 50 and not done["cutting patches"]
+    assert all(np.array_equal(store.keypoints(i).xy, store.features(i).keypoints.xy) for i in (0, 1))

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 
 import numpy as np
 import PIL.Image
@@ -75,3 +76,10 @@ def test_the_command(album, tmp_path, capsys, set_threads):
     assert search("blank.png")[:2] == (1, "No picture shows the query\n")
     status, _, err = search("face.png", "-o", album.folder / "b2.png")
     assert status == 2 and "it is an input" in err
+
+
+def test_a_store_is_searched_without_its_photographs(copy, rerun):
+    store, _ = rerun(*copy)
+    shutil.rmtree(copy[0])
+    sheet = tp.draw_hits(FACE, tp.search(FACE, store=store, top=1))
+    assert sheet.shape[1] == 968 and np.ptp(sheet[:20, 500:520]) == 0

@@ -108,9 +108,7 @@ def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connectio
     # Even a reader asks for write access, which SQLite needs to undo what a killed writer had begun.
     address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
     try:
-        with contextlib.closing(
-            sqlite3.connect(address, _PATIENCE, uri=True, check_same_thread=False)
-        ) as database:
+        with contextlib.closing(sqlite3.connect(address, _PATIENCE, uri=True)) as database:
             _begin(database, write)
             yield database
     except (sqlite3.Error, safetensors.SafetensorError) as error:

@@ -30,12 +30,8 @@ def bridge(
 ) -> list[Link]:
     """The verified links: those given, and any that further attempts prove."""
     groups, verified = Groups(len(members), links), [link for link in links if link.inliers]
-    hopeful = [
-        link
-        for link in links
-        if groups.of(link.a) != groups.of(link.b)
-        and min(members[link.a].count, members[link.b].count) >= LEAST_INLIERS
-    ]
+    usable = [member.count >= LEAST_INLIERS and run.can_revisit(member.key) for member in members]
+    hopeful = [x for x in links if usable[x.a] and usable[x.b] and groups.of(x.a) != groups.of(x.b)]
     if effort == "fast" or not hopeful:
         return verified
     hopeful = _likeliest_first(hopeful, ranking())

@@ -27,7 +27,8 @@ class Cluster:
 
     def run(self, function: Callable[[Any], Any], jobs: Iterable[Any], finish: Callable[[Any], None]) -> None:
         """As `Executor.run`."""
-        remaining, running, deserted = iter(jobs), set(), 0
+        remaining, deserted = iter(jobs), 0
+        running: set[Any] = set()
         ended: queue.SimpleQueue = queue.SimpleQueue()
         while deserted < _DESERTED_SECONDS:
             with self._blamed():

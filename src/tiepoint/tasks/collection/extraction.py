@@ -34,7 +34,7 @@ def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> 
     new = list(
         {key: source for key, source in zip(keys, sources, strict=True) if key not in run.work}.items()
     )
-    reasons = {}
+    reasons: dict[str, str] = {}
 
     def keep(results: list[tuple[str, Record | str]]) -> None:
         run.work.keep((key, result) for key, result in results if isinstance(result, Record))

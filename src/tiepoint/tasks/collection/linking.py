@@ -67,5 +67,5 @@ def _outward(
     queries = retrieval.stored(run.work, [keys[i] for i in envoys])
     scores = retrieval.compare(run.work, queries, [keys[i] for i in others])
     for column in np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]:
-        a, b = envoys[scores[:, column].argmax()], others[column]
+        a, b = envoys[int(scores[:, column].argmax())], others[column]
         yield min(a, b), max(a, b)

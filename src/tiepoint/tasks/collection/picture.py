@@ -1,5 +1,6 @@
 """The picture of a search: the query, then each hit with the object outlined."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.images import as_image, read_image
 from tiepoint.report import marks
+from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.canvas import Canvas, Panel
 from tiepoint.report.words import counted
 from tiepoint.tasks.collection.search import Hit
@@ -19,14 +21,10 @@ _ACROSS = 4
 def draw_hits(query: ImageLike, hits: Sequence[Hit]) -> np.ndarray:
     """A contact sheet, as (H, W, 3) uint8 RGB. A photograph that is no longer in place shows as grey."""
     image = as_image(query)
-    tiles = [_tile(image, image.size, "Query" if hits else "Query: no picture shows it")]
+    tiles = [_tile(image, "Query" if hits else "Query: no picture shows it")]
     for place, hit in enumerate(hits, 1):
-        try:
-            photo = read_image(hit.path)
-        except TiepointError:
-            photo = None
         words = f"{place}. {hit.name}, {counted(len(hit.geometry.points_a), 'tie point')}"
-        tiles.append(_tile(photo, hit.size, words.encode(errors="replace").decode(), hit))
+        tiles.append(_tile(_photo(hit), words.encode(errors="replace").decode(), hit))
     across, height = min(len(tiles), _ACROSS), max(map(len, tiles))
     sheet = np.full((-(-len(tiles) // across), height, across, _WIDTH + _GAP, 3), 255, np.uint8)
     for place, tile in enumerate(tiles):
@@ -34,10 +32,17 @@ def draw_hits(query: ImageLike, hits: Sequence[Hit]) -> np.ndarray:
     return sheet.reshape(-1, across * (_WIDTH + _GAP), 3)[:, :-_GAP]
 
 
-def _tile(image: Image | None, size: tuple[int, int], words: str, hit: Hit | None = None) -> np.ndarray:
-    panel = Panel.scaled(size, min(_WIDTH / size[0], _HEIGHT / size[1]))
+def _photo(hit: Hit) -> Image:
+    with contextlib.suppress(TiepointError):
+        if (image := read_image(hit.path)).size == hit.size:
+            return image
+    return Image(np.broadcast_to(np.uint8(PLAIN), hit.size[::-1]))
+
+
+def _tile(image: Image, words: str, hit: Hit | None = None) -> np.ndarray:
+    panel = Panel.scaled(image.size, min(_WIDTH / image.size[0], _HEIGHT / image.size[1]))
     canvas = Canvas([panel], _WIDTH)
-    canvas.show(panel, image if image and image.size == size else None, 0.9)
+    canvas.show(panel, image, 0.9)
     if hit is not None:
         yellow, cyan = marks.ramp(np.array([0, 0.67]))
         canvas.stroke(marks.dots(panel.place(hit.geometry.points_b)), cyan, 2, 0.7)

@@ -30,15 +30,17 @@ _STEP = 0.3  # between samples, in σ, but at least a pixel of the track's coars
 
 def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
     """Moves `tracks.keypoints`. Only images whose tracks have changed are read."""
-    keys, wanted = {}, set()
+    keys: dict[int, str] = {}
+    wanted: set[int] = set()  # the images whose patches are needed
     for image, member in enumerate(members):
-        if len(nodes := _nodes(tracks, image, anchors=False)):
+        if len(nodes := _nodes(tracks, image, anchors=False)) and run.can_revisit(member.key):
             anchors = tracks.anchors[tracks.numbers[nodes]]
             homes, home = np.unique(np.searchsorted(tracks.starts, anchors, "right") - 1, return_inverse=True)
             inputs = [members[i].key for i in homes], home, _frames(tracks, nodes), _frames(tracks, anchors)
             keys[image] = digest("refined", member.key, *inputs)
             wanted.update(() if keys[image] in run.work else homes.tolist())
     new = [image for image, key in keys.items() if key not in run.work]
+    wanted = {image for image in wanted if run.can_revisit(members[image].key)}  # a blank patch moves nothing
     patches = scratch.zeros(run.folder, (len(tracks.anchors) if new else 0, _SIDE**2), np.uint8)
 
     def jobs(images: Sequence[int], anchors: bool) -> Iterator[tuple]:

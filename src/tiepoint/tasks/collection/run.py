@@ -83,7 +83,7 @@ def match_all(
     if outside := Outside.checked(features, matches, names):
         recipe, effort = outside.recipe(recipe), "fast"  # further attempts would need its detector
 
-    with open_executor(cluster, device) as executor, opened(store, write=True) as database:
+    with open_executor(cluster) as executor, opened(store, write=True) as database:
         run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         unreadable: dict[str, str] = {}
         take_features = outside.take_features if outside else extract_all

@@ -60,7 +60,7 @@ def select_pairs(
     lost = np.array([position is None for position in positions])
     if lost.all():
         raise TiepointError("no image has a GPS position in its EXIF; choose the pairs in another way")
-    retrieved = _listed(np.where(lost[:, None], similar(), -1)) if lost.any() else []
+    retrieved = _listed(np.where(lost[:, None], similar(), -1)) if lost.any() else np.empty(0)
     return _tidy(_nearest(positions, neighbours), retrieved)
 
 

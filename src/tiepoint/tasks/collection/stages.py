@@ -1,5 +1,6 @@
 """What the stages of one run share."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ Progress: TypeAlias = Callable[
 ]  # the stage, how many of its items are done, of how many
 Results: TypeAlias = list[tuple[str, Record]]  # what a job gives, by key
 
+_MOST_PIXELS = 110_000_000
+
 
 @dataclass(frozen=True)
 class Run:
@@ -29,6 +32,10 @@ class Run:
     def features(self, key: str) -> Features:
         """From the store."""
         return features_from(self.work[key])
+
+    def can_revisit(self, key: str) -> bool:
+        """Whether an image is small enough for refinement and further attempts, which hold all of it."""
+        return math.prod(self.work.summary(key)["features"]["size"]) <= _MOST_PIXELS
 
     def do(
         self,
