@@ -1,10 +1,10 @@
 """tiepoint's estimator and PoseLib's on the same putative matches: accuracy, and CPU time on one thread.
 
-    python benchmarks/estimators.py DATA [--every N]
+    python benchmarks/estimators.py DATA [--every N] [--filtered]
 
 DATA holds a pairs.csv with the columns set, a, b and truth. A truth is a homography as text, or a
-cameras.json with each image's "K", "R" and "t". The matches are the default nearest neighbours, neither
-filtered nor refined. PoseLib runs at 1 px for poses and 3 px for homographies, and needs 15 inliers.
+cameras.json with each image's "K", "R" and "t". The matches are the default nearest neighbours, or with
+--filtered those that `match` hands to its estimator, but unrefined. PoseLib runs at 1 px for poses and 3 px for homographies, and needs 15 inliers.
 """
 
 import argparse
@@ -65,11 +65,13 @@ def corner_error(matrix: np.ndarray, truth: np.ndarray, size: tuple[int, int]) -
     return np.linalg.norm(ours / ours[2] - true / true[2], axis=0).mean()
 
 
-def compare(data: Path, row: dict[str, str]) -> list[tuple[float, float]]:
+def compare(data: Path, row: dict[str, str], filtered: bool) -> list[tuple[float, float]]:
     """The error and the seconds of each estimator on one pair."""
     model, paths = SETS[row["set"]][0], (data / row["a"], data / row["b"])
     first, second = map(features, paths)
-    matches = tp.match_descriptors(first, second)
+    matches = tp.match_descriptors(first, second, ratio=0.975 if filtered else None)
+    if filtered:
+        matches = matches[tp.AffineFilter().keep(first.keypoints, second.keypoints, matches)]
     a, b = (
         side.keypoints.xy[rows].astype(float)
         for side, rows in zip((first, second), matches.indices.T, strict=True)
@@ -106,12 +108,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--every", type=int, default=1, help="use every Nth pair")
+    parser.add_argument("--filtered", action="store_true", help="loose matches that pass the affine filter")
     arguments = parser.parse_args()
     tp.set_threads(1)
     rows = list(csv.DictReader((arguments.data / "pairs.csv").read_text().splitlines()))
     for name, (_, limit) in SETS.items():
         results = [
-            compare(arguments.data, row) for row in [r for r in rows if r["set"] == name][:: arguments.every]
+            compare(arguments.data, row, arguments.filtered)
+            for row in [r for r in rows if r["set"] == name][:: arguments.every]
         ]
         for label, (errors, seconds) in zip(
             ("tiepoint", "PoseLib"), np.reshape(results, (-1, 2, 2)).transpose(1, 2, 0), strict=True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.features import Features
-from tiepoint.core.geometry import Geometry
+from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
@@ -100,6 +100,9 @@ class Verifier:
         weights = 1 / (refined.variance + np.median(refined.variance))
         points = evidence.a.xy[evidence.matches.indices[:, 0]], refined.keypoints.xy
         better = refit(verdict.geometry, *points, weights=weights, **self._shared)
+        if self.model == "auto" and better.model in EPIPOLAR_MODELS and better.scene != "general":
+            plane = estimate(*points, model="homography", seed=self.seed, **self._shared)
+            better = replace(plane, significance=better.significance)
         return Verdict(better, evidence, refined) if better else verdict
 
     def _doubt(self, found: Geometry) -> str:
