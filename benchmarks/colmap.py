@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pycolmap
+from scipy.spatial import procrustes
 
 
 def colmap_database(scene: Path, names: list[str], database: Path) -> None:
@@ -34,7 +35,8 @@ def tiepoint_database(scene: Path, names: list[str], database: Path) -> None:
 def errors(model: pycolmap.Reconstruction, truth: dict) -> dict[str, float]:
     """Medians over pairs of the relative pose's errors in degrees, and over cameras of the position's.
 
-    Positions are compared after the best similarity, in thousandths of the true cameras' spread.
+    Positions are compared after the best similarity, in thousandths of the true cameras' spread. The worst
+    pair's rotation error shows a camera that a false link has misplaced.
     """
     images = [image for image in model.images.values() if image.has_pose]
     found = [image.cam_from_world().matrix() for image in images]
@@ -48,12 +50,13 @@ def errors(model: pycolmap.Reconstruction, truth: dict) -> dict[str, float]:
         a, b = (poses[i][:, :3] @ (c[j] - c[i]) for poses, c in zip((found, true), centres, strict=True))
         directions.append(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b))
 
-    moved = pycolmap.estimate_sim3d(*centres) * centres[0]
-    misses = np.linalg.norm(moved - centres[1], axis=1) / np.sqrt(centres[1].var(axis=0).sum())
+    target, moved, _ = procrustes(centres[1], centres[0])
+    misses = np.linalg.norm(moved - target, axis=1) * np.sqrt(len(target))
     return {
         "rotation": np.degrees(np.median(turns)),
         "direction": np.degrees(np.median(directions)),
         "position": 1000 * np.median(misses),
+        "worst": np.degrees(max(turns)),
     }
 
 
@@ -91,7 +94,7 @@ def main() -> None:
     parser.add_argument("--only", choices=sides)
     arguments = parser.parse_args()
     pycolmap.logging.minloglevel = pycolmap.logging.ERROR
-    print(f"{'':23} database  mapping registered  points  rotation direction  position")
+    print(f"{'':23} database  mapping registered  points  rotation direction  position     worst")
     for scene, side in itertools.product(arguments.scenes, [arguments.only] if arguments.only else sides):
         folder = arguments.work / scene.name / side
         if side != "colmap" or not (folder / "times.json").exists():

@@ -104,3 +104,19 @@ def test_a_plane_has_parallax_only_if_the_camera_moves(matched, step, expected):
         next(matched.pairs()), model="homography", matrix=rooms.MATRIX @ plane @ np.linalg.inv(rooms.MATRIX)
     )
     assert has_parallax(pair, *matched.photos[:2]) == expected
+
+
+def test_views_that_cannot_calibrate_themselves_get_one_camera(room, matched, tmp_path, monkeypatch):
+    def mapping(*args, real=pycolmap.incremental_mapping, **options):
+        models = real(*args, **options)
+        if models[0].num_cameras() > 2:  # as moving straight ahead leaves them
+            for number in (1, 2):
+                models[0].camera(number).focal_length = 1e7
+        return models
+
+    monkeypatch.setattr(pycolmap, "incremental_mapping", mapping)
+    model = tp.reconstruct(room[0], tmp_path, store=matched.path, max_features=500)
+    assert len(model.shots) == 5
+    assert all(shot.camera.matrix[0, 0] == pytest.approx(300, rel=0.1) for shot in model.shots.values())
+    with pycolmap.Database.open(tmp_path / "colmap.db") as database:
+        assert database.num_cameras() == 2  # the files of turned photographs have another size

@@ -10,6 +10,7 @@ from tiepoint.tasks.collection.bridging import bridge
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link, match_all_pairs
+from tiepoint.tasks.collection.saturation import likeness, saturate
 from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs
 from tiepoint.tasks.collection.stages import Run
 
@@ -34,7 +35,9 @@ def link_all(
         links.update(((link.a, link.b), link) for link in found)
         return any(link.inliers for link in found)
 
-    if choice != "auto" or is_exhaustive(choice, len(members), neighbours):
+    if choice == "auto" and is_exhaustive(choice, len(members), neighbours):
+        return bridge(run, members, saturate(likeness(run, members), match, links), ranking, effort)
+    if choice != "auto":
         match(select_pairs(choice, names, positions, neighbours, lambda: ranking().partners))
     else:
         wanted = np.broadcast_to(

@@ -54,7 +54,7 @@ def match_all(
     Args:
         photos: a folder, with its subfolders, or a list of files and folders.
         store: an SQLite file, made if it is missing. It then shows these photographs, and no others.
-        pairs: "exhaustive", "sequential", "gps", "retrieval", or a file of pairs. "auto" is exhaustive
+        pairs: "exhaustive", "sequential", "gps", "retrieval", or a file of pairs. "auto" considers all
             for up to twice `neighbours` images, and beyond that retrieval together with order and GPS.
         neighbours: how many partners each image seeks.
         effort: how many of the refused pairs that would join two groups get further attempts. "fast"

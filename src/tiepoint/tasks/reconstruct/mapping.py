@@ -40,7 +40,7 @@ def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Pr
             models = pycolmap.incremental_mapping(
                 database,
                 store.root,
-                database.with_name("unordered"),
+                database.with_suffix(".models"),
                 options,
                 # It may start over, so the count is only a guide.
                 next_image_callback=lambda: progress("mapping", min(next(steps), total - 1), total),
@@ -48,10 +48,18 @@ def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Pr
         except (RuntimeError, ValueError) as error:
             raise TiepointError(f"COLMAP's mapper failed: {error}") from error
     progress("mapping", total, total)
-    found = (
-        model for model in models.values() if model.num_points3D() and _shows_depth(store, _placed(model))
-    )
+    found = [model for model in models.values() if fixed or _pruned(model, options)]
+    found = [model for model in found if model.num_points3D() and _shows_depth(store, _placed(model))]
     return sorted(found, key=lambda model: (-model.num_reg_images(), -model.num_points3D()))
+
+
+def _pruned(model: Any, options: Any) -> bool:
+    """Removes the views whose lenses the last adjustment made absurd, and says whether most are left."""
+    limits = options.min_focal_length_ratio, options.max_focal_length_ratio, options.max_extra_param
+    absurd = [image.frame_id for image in _placed(model).values() if image.camera.has_bogus_params(*limits)]
+    for frame in absurd:
+        model.deregister_frame(frame)
+    return model.num_reg_images() > 2 * len(absurd)
 
 
 def _shows_depth(store: Store, names: Container[str]) -> bool:
@@ -85,9 +93,11 @@ def model_of(models: list[Any], store: Store) -> Model:
         elif number in alone:
             left_out[photo.name] = "it matches no other photograph"
         elif models:
-            left_out[photo.name] = "it matches others, but sees too few points of the model"
+            left_out[photo.name] = "it matches others, but the model does not fix its place and lens"
         else:
-            left_out[photo.name] = "it matches others, but no two views are far enough apart to start from"
+            left_out[photo.name] = (
+                "it matches others, but no views are far enough apart to fix depth and lenses"
+            )
     points = [point for _, point in sorted(models[0].points3D.items())] if models else []
     xyz = np.array([point.xyz for point in points]).reshape(-1, 3)
     colours = np.array([point.color for point in points], np.uint8).reshape(-1, 3)

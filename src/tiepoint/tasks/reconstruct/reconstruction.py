@@ -10,6 +10,7 @@ from tiepoint.formats.exports import check_apart, check_folder, placing
 from tiepoint.formats.extras import require
 from tiepoint.formats.images import write_picture
 from tiepoint.formats.models import Model, write_cameras, write_ply
+from tiepoint.formats.store import Store
 from tiepoint.report.model import draw_model
 from tiepoint.tasks.collection.run import match_all
 from tiepoint.tasks.collection.sources import find_files
@@ -19,6 +20,7 @@ from tiepoint.tasks.reconstruct.mapping import map_views, model_of
 STORE = "project.db"
 DATABASE, SPARSE, CAMERAS, POINTS, PICTURE = "colmap.db", "sparse", "cameras.json", "points.ply", "model.png"
 FILES = DATABASE, SPARSE, CAMERAS, POINTS, PICTURE
+_MOST = 0.8  # of the connected photographs; a model with fewer has failed
 
 
 def reconstruct(
@@ -58,10 +60,7 @@ def reconstruct(
     matched = match_all(photos, store=store, seed=seed, progress=progress, **matching)
 
     with placing(folder, FILES, overwrite) as new:
-        write_colmap(matched, new / DATABASE, camera=camera)
-        models = map_views(
-            matched, new / DATABASE, is_calibration(camera), seed, progress or (lambda *_: None)
-        )
+        models = _models(matched, new / DATABASE, camera, seed, progress or (lambda *_: None))
         model = model_of(models, matched)
         if not model:
             (new / DATABASE).unlink()
@@ -73,3 +72,26 @@ def reconstruct(
         write_ply(model, new / POINTS)
         write_picture(draw_model(model), new / PICTURE)
     return model
+
+
+def _models(store: Store, database: Path, camera: CameraChoice, seed: int, progress: Progress) -> list[Any]:
+    """COLMAP's models, and the database that they came from.
+
+    Frames of a video have no EXIF, and moving ahead cannot calibrate each on its own. So if a camera for each
+    image fails, they get another chance with one for all.
+    """
+
+    def attempt(path: Path, choice: CameraChoice) -> tuple[list[Any], int]:
+        write_colmap(store, path, camera=choice)
+        models = map_views(store, path, is_calibration(choice), seed, progress)
+        return models, models[0].num_reg_images() if models else 0
+
+    models, placed = attempt(database, camera)
+    unknown = [photo.size for photo in store.photos if photo.camera is None]
+    alike = not is_calibration(camera) and camera == "auto" and len(set(unknown)) < len(unknown)
+    if alike and store.groups and placed < _MOST * len(store.groups[0]):
+        others, more = attempt(second := database.with_stem("shared"), "shared")
+        if more > placed:
+            second.replace(database)
+            return others
+    return models
