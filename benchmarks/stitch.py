@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 import tiepoint as tp
+from tiepoint.formats.images import write_image
 
 
 def ours(images: list[np.ndarray]) -> tuple[np.ndarray | None, int]:
@@ -42,7 +43,7 @@ def race(folder: Path, rounds: int, pictures: Path | None) -> None:
             size = "failed" if image is None else f"{image.shape[1]} × {image.shape[0]}"
             cells[name] = f"{used} of {len(images)}, {size}, {best[name]:.2f} s"
             if pictures and image is not None:
-                tp.write_image(image, pictures / f"{folder.name}-{name}.png")
+                write_image(image, pictures / f"{folder.name}-{name}.png")
     ratio = best["tiepoint"] / best["opencv"]
     print(f"| {folder.name} | {cells['tiepoint']} | {cells['opencv']} | {ratio:.2f} |", flush=True)
 

@@ -275,3 +275,17 @@ def test_a_look_alike_is_not_laid_over_the_mosaic():
     twin[45:155, 145:] = images[middle][45:155, 45:100]
     result = tp.stitch([*images, twin.astype(np.uint16)])
     assert list(result.left_out) == [9] and "only resembles" in result.left_out[9]
+
+
+def test_noise_alone_changes_no_exposure():
+    images = tiles(3, 3, jitter=0, noise=0.03)[0]
+    np.testing.assert_array_equal(
+        *(tp.stitch(images, exposure=on, blend=False).image for on in (True, False))
+    )
+
+
+def test_metered_views_are_not_burnt_out_to_match():
+    scene = (0.5 + texture((200, 740))) * np.geomspace(1, 8, 740)
+    views = [scene[:, x : x + 260] for x in range(0, 481, 160)]
+    image = tp.stitch([(view * 130 / view.mean()).clip(0, 255).astype(np.uint8) for view in views]).image
+    assert (image == 255).mean() < 0.01 and image[:, :100].mean() > 70

@@ -168,6 +168,16 @@ def _fit(ends: np.ndarray, samples: np.ndarray, count: int) -> tuple[np.ndarray,
         steps = mean_ratios + (mean_radial @ falloff)[:, None]
         errors = ratios + (falloff @ radial)[:, None] - steps[..., None]
 
+    # What noise alone would give is no reason to change a measurement.
+    def scatter(values: np.ndarray) -> np.ndarray:
+        return np.einsum("pck,pk->pc", values**2, weights) / totals[:, None] + 1e-12
+
+    if totals @ scatter(errors).mean(1) > 0.95 * totals @ scatter(ratios - mean_ratios[..., None]).mean(1):
+        falloff, steps = np.zeros(2), mean_ratios
+    independent = totals[:, None] * _SAMPLES / 4
+    if (steps**2 / scatter(errors) * independent).mean() < 4:
+        steps = np.zeros_like(steps)
+
     # In each pair, the first gain less the second is the step.
     laplacian, right = np.eye(count) * 1e-6, np.zeros((count, ratios.shape[1]))
     for own, other, sign in ((first, second, 1), (second, first, -1)):
