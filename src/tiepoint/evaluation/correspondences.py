@@ -1,7 +1,5 @@
 """Which keypoints of two images are the same, given the true homography between them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
@@ -11,14 +9,6 @@ PIXELS, SIGMAS = 1.2, 0.4  # in position: their sum
 SCALE = 1.45
 ANGLE = np.radians(35)
 _NEIGHBOURS = 4
-
-
-def transfer(keypoints: Keypoints, homography: np.ndarray) -> Keypoints:
-    """The keypoints in the other image, with frames mapped by the homography's derivative."""
-    mapped = keypoints.xy @ homography[:, :2].T + homography[:, 2]
-    xy = mapped[:, :2] / mapped[:, 2:]
-    derivative = (homography[:2, :2] - xy[:, :, None] * homography[2, :2]) / mapped[:, 2, None, None]
-    return replace(keypoints, xy=xy, frames=derivative @ keypoints.frames)
 
 
 def turns(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -8,10 +8,11 @@ import numpy as np
 
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.evaluation.correspondences import corresponding, transfer, turns
+from tiepoint.evaluation.correspondences import corresponding, turns
 from tiepoint.evaluation.roc import fpr95
 from tiepoint.formats.images import as_image
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.matchers.transfer import transfer
 from tiepoint.networks.model import Model, inference
 from tiepoint.pipeline import catalogue
 from tiepoint.pipeline.extract import select_keypoints

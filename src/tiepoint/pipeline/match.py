@@ -9,6 +9,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
+from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
@@ -65,6 +66,8 @@ def match(
         raise TiepointError("masks must be a pair: one mask, or None, for each image")
 
     sides: list[Any] = [a, b]
+    if any(isinstance(side, Keypoints) for side in sides):
+        raise TiepointError("keypoints alone cannot be matched: give images, or Features from describe")
     if not (gpu or isinstance(a, Features) or isinstance(b, Features)):
         sides = threads.run(lambda side: read_unless_huge(on_host(side)), sides)
         if any(isinstance(side, Greys) for side in sides):

@@ -53,6 +53,8 @@ def _as_features(side: Features | ArrayLike, metric: str, gpu: Gpu | None) -> Fe
         if side.metric != metric:
             raise TiepointError(f"these features use the metric {side.metric!r}, not {metric!r}")
         return side
+    if isinstance(side, Keypoints):
+        raise TiepointError("keypoints have no descriptors: give Features from describe or extract")
     if gpu and is_tensor(side):
         return gpu.features(side, metric)
     try:
