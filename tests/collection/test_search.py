@@ -7,6 +7,7 @@ import PIL.Image
 import pytest
 import skimage.data
 from scenes import texture, transfer
+from scipy.spatial import ConvexHull
 
 import tiepoint as tp
 from tiepoint.cli import main
@@ -46,8 +47,7 @@ def test_outlines_stay_in_the_picture():
     found = outline(beyond_horizon, corners((100, 100)), (200, 150))
     assert np.allclose([found.min(0), found.max(0)], [[-0.5, -0.5], [199.5, 149.5]], atol=0.01)
 
-    from scipy.spatial import ConvexHull
-
+    seen["points_b"] = np.vstack([points, [190, 20]])  # and a stray
     found = outline(
         tp.Geometry(model="fundamental", matrix=np.eye(3), **seen), corners((100, 100)), (200, 150)
     )

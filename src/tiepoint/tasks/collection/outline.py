@@ -4,6 +4,9 @@ import numpy as np
 
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 
+_WITNESSES = 100
+_LONELY = 5.0  # times the usual distance to the third nearest witness
+
 
 def corners(size: tuple[int, int]) -> np.ndarray:
     """(4, 2): the outer corners of an image, clockwise as it is shown, from the top left."""
@@ -16,13 +19,20 @@ def outline(found: Geometry, extent: np.ndarray, size: tuple[int, int]) -> np.nd
     A flat object is carried over whole, and cut at the image's edges. Any other is its tie points' hull.
     """
     if found.model not in PLANAR_MODELS or found.matrix is None:
-        return _hull(found.points_b)
+        return _hull(_crowded(found.points_b))
     polygon = np.insert(_hull(extent), 2, 1, axis=1) @ found.matrix.T
     polygon *= np.sign(found.matrix[2] @ np.r_[found.points_a.mean(axis=0), 1])
     # Cutting before the division also removes whatever lies beyond the plane's horizon.
     for edge in ((1, 0, 0.5), (0, 1, 0.5), (-1, 0, size[0] - 0.5), (0, -1, size[1] - 0.5)):
         polygon = _cut(polygon, polygon @ edge)
     return polygon[:, :2] / polygon[:, 2:]
+
+
+def _crowded(points: np.ndarray) -> np.ndarray:
+    """Without loners: a false match can lie anywhere along its epipolar line."""
+    some = points[:: -(-len(points) // _WITNESSES)]
+    gaps = np.partition(np.abs(points @ [1, 1j] - (some @ [1, 1j])[:, None]), 2, axis=0)[2]
+    return points[gaps <= _LONELY * np.median(gaps)]
 
 
 def _cut(polygon: np.ndarray, heights: np.ndarray) -> np.ndarray:

@@ -26,6 +26,9 @@ from tiepoint.tasks.collection.tracks import Tracks
 
 _SIDE = 17  # samples; all that `refine_matches` reads
 _STEP = 0.3  # between samples, in σ, but at least a pixel of the track's coarsest view
+# No estimator follows to throw out a bad fit, so a doubtful one leaves the point where it was verified.
+_LEAST_CORRELATION = 0.8
+_FARTHEST = 2.0  # pixels, or one sample if that is more
 
 
 def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
@@ -98,4 +101,6 @@ def _fit(job: tuple[str, Source, np.ndarray, np.ndarray]) -> Results:
     centres = Keypoints.from_points(np.column_stack([along, down]) * _SIDE + _SIDE // 2, scales=1)
     pyramid, keypoints = _opened(source, frames)
     refined = refine_matches(ScaleSpace(Image(sheet)).pyramid, pyramid, centres, keypoints)
-    return [(key, Record({}, {"xy": refined.keypoints.xy}))]
+    moves = np.hypot(*(refined.keypoints.xy - keypoints.xy).T)
+    held = (refined.correlation > _LEAST_CORRELATION) & (moves < np.maximum(_FARTHEST, keypoints.scales))
+    return [(key, Record({}, {"xy": np.where(held[:, None], refined.keypoints.xy, keypoints.xy)}))]
