@@ -49,6 +49,11 @@ def load(path: PathLike) -> Features | Geometry:
             return _put_together(header["result"], arrays)
 
 
+def type_name(value: Value) -> str:
+    """The name under which a result is stored. A subclass, such as a GPU's features, takes its base's."""
+    return next(kind.__name__ for kind in type(value).__mro__ if Value in kind.__bases__)
+
+
 def _take_apart(value: Any, path: tuple[str, ...], arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:
@@ -58,7 +63,7 @@ def _take_apart(value: Any, path: tuple[str, ...], arrays: dict[str, Any]) -> An
     if isinstance(value, Value):
         names = [field.name for field in dataclasses.fields(value)]
         fields = {name: _take_apart(getattr(value, name), (*path, name), arrays) for name in names}
-        return {"type": type(value).__name__, "fields": fields}
+        return {"type": type_name(value), "fields": fields}
     if isinstance(value, (tuple, list)):
         return [_take_apart(part, (*path, str(index)), arrays) for index, part in enumerate(value)]
     return value.item() if isinstance(value, np.generic) else value

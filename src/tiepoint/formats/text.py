@@ -14,13 +14,14 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, writing
+from tiepoint.formats.archive import type_name
 
 VERSION = 1
 
 
 def record(result: Features | Geometry, *, omit: Collection[str] = ()) -> dict[str, Any]:
     """A result as strict JSON's own types: a few counts, then every field that is not in `omit`."""
-    head = {"format": "tiepoint", "version": VERSION, "type": type(result).__name__}
+    head = {"format": "tiepoint", "version": VERSION, "type": type_name(result)}
     if isinstance(result, Features):
         head |= {"count": len(result)}
     else:
