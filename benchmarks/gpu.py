@@ -10,9 +10,11 @@ import argparse
 import importlib.util
 import itertools
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import skimage.data
@@ -21,6 +23,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 import tiepoint as tp
+from tiepoint.compute.threads import thread_count
 from tiepoint.pipeline.devices import open_gpu
 
 METHODS = "sift", "rootsift", "dog+tienet"
@@ -116,6 +119,19 @@ def matching(grey: np.ndarray) -> None:
     )
 
 
+def at_scale(grey: np.ndarray) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Image.fromarray(grey).convert("RGB").save(path := Path(folder, "image.jpg"), quality=92)
+        taken = milliseconds(lambda: list(tp.extract_many([path] * 256, device="cuda")), 3) / 256
+    show(f"dog+tienet, a JPEG file of 256, {thread_count()} threads", taken)
+    large = torch.tensor(grey, device="cuda").tile(-(-10_000 // grey.shape[0]), -(-10_000 // grey.shape[1]))
+    large = large[:10_000, :10_000].contiguous()
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    taken = milliseconds(partial(tp.extract, large, device="cuda"), 5)
+    show("dog+tienet, 100 megapixels", taken, f"{(torch.cuda.max_memory_allocated() - before) / 1e9:.1f} GB")
+
+
 def agreement(grey: np.ndarray, count: int) -> None:
     for method in METHODS:
         ours, theirs = (tp.extract(grey, method, max_features=count, device=name) for name in ("cuda", "cpu"))
@@ -143,6 +159,7 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, {grey.shape[1]} × {grey.shape[0]}")
     sift = extraction(grey, arguments.features)
     matching(grey)
+    at_scale(grey)
     agreement(grey, arguments.features)
     if importlib.util.find_spec("kornia_rs"):
         kornia(grey, arguments.features, sift)

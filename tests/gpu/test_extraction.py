@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,15 +91,19 @@ def test_a_full_list_grows(picture, monkeypatch):
     assert_agree(tp.extract(picture, method, device="cuda"), tp.extract(picture, method))
 
 
-def test_features_reach_the_host_only_when_read(picture):
+def test_features_reach_the_host_only_when_read(picture, tmp_path):
     features = tp.extract(picture[:12], "sift", max_features=3, device="cuda")
     assert len(features) == len(tp.match_descriptors(features, features, device="cuda")) == 3
     assert not {"keypoints", "descriptors"} & vars(features).keys()
     assert not features.descriptors.flags.writeable
+    for suffix in "npz", "json":
+        tp.save(features, tmp_path / f"features.{suffix}")
+    assert json.loads((tmp_path / "features.json").read_text())["type"] == "Features"
     for plain in (
         features[:],
         pickle.loads(pickle.dumps(features)),
         copy.copy(features),
+        tp.load(tmp_path / "features.npz"),
         dataclasses.replace(features),
     ):
         assert type(plain) is tp.Features
@@ -160,9 +165,20 @@ def test_a_graph_gives_each_image_its_own_features(card, picture, method):
         assert all(map(torch.equal, ours.tensors, theirs.tensors))
 
 
-@pytest.mark.parametrize("name", ["tienet-large", "hardnet", "logpolardesc"])
-def test_the_larger_integer_networks(card, picture, name):
-    assert_agree(tp.extract(picture, name, device="cuda"), tp.extract(picture, name))
+def test_a_full_card_drops_its_graphs_or_says_so_and_recovers(card, picture):
+    expected, total = tp.extract(picture, device="cuda"), torch.cuda.get_device_properties(card).total_memory
+    before = torch.cuda.memory_allocated()
+    list(tp.extract_many([picture] * 32, device="cuda"))
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 1e7) / total)
+    try:
+        assert len(tp.extract(np.tile(picture, (3, 3, 1)), device="cuda")) == 8000
+        with pytest.raises(tp.TiepointError, match="too little free memory") as held:
+            tp.extract(np.zeros((12_000, 12_000), np.uint8), device="cuda")
+        assert torch.cuda.memory_allocated() <= before, held
+        assert_identical(tp.extract(picture, device="cuda"), expected)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def test_a_list_that_fills_inside_a_graph_grows(card, picture, monkeypatch):

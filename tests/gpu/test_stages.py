@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tiepoint as tp
-from tiepoint.descriptors.learned import LearnedDescriptor
+from tiepoint.descriptors.learned import LENGTH, LearnedDescriptor
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.weights import Weights, write_weights
 from tiepoint.gpu import network, scale_space
@@ -21,6 +21,7 @@ from tiepoint.imaging.pyramid import ALIGNMENT
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.architectures import build, state
 from tiepoint.networks.layout import Layout
+from tiepoint.pipeline.method import resolve_method
 
 
 def _images():
@@ -147,3 +148,16 @@ def test_networks_of_any_shape_in_several_turns(
     errors = np.linalg.norm(_described(network.Network(descriptor, device), scene) - expected, axis=1)
     assert np.median(errors) <= 1
     assert errors.max() < 18
+
+
+@pytest.mark.parametrize("name", ["tienet", "tienet-large", "hardnet", "logpolardesc"])
+def test_the_shipped_networks(card, scene, name):
+    """The sums are exact, so a descriptor differs only if a sample or an activation rounds the other way."""
+    descriptor = resolve_method(name).descriptor
+    ours, theirs = (
+        _described(network.Network(descriptor, card), scene),
+        descriptor.describe(scene[0], scene[2]),
+    )
+    errors = np.linalg.norm(ours - theirs, axis=1)
+    assert np.mean(errors == 0) > 0.5
+    assert np.quantile(errors, 0.99) < 0.15 * LENGTH

@@ -21,7 +21,7 @@ from tiepoint.gpu.extrema import Candidates, find_extrema
 from tiepoint.gpu.features import DeviceFeatures, Tensors
 from tiepoint.gpu.graphs import Branches, Graph
 from tiepoint.gpu.intensity import doubtful, intensity
-from tiepoint.gpu.kernel import working_on
+from tiepoint.gpu.kernel import WorkingOn
 from tiepoint.gpu.network import Network
 from tiepoint.gpu.orientation import orient
 from tiepoint.gpu.pictures import Picture
@@ -147,20 +147,20 @@ def extract(
     pictures: Sequence[Picture], recipe: Recipe, device: torch.device, pyramids: Sequence[Pyramid] = ()
 ) -> list[DeviceFeatures]:
     """The features of pictures that share their `form`. Any `pyramids` are filled for use on the CPU."""
-    first, descriptor = pictures[0], recipe.descriptor
-    key = recipe, first.form, len(pictures), device
     # A plan outlives its caller's inference mode, in which its tensors could not be written to later.
     mode = torch.inference_mode(False) if torch.is_inference_mode_enabled() else contextlib.nullcontext()
-    with _lock, working_on(device), mode:
-        plan = _plans.pop(key, None) or _Plan(recipe, first, len(pictures), device)
-        try:
-            results = plan(pictures, pyramids)
-        except torch.OutOfMemoryError:
+    with _lock, WorkingOn(device), mode:
+        results = None
+        with contextlib.suppress(torch.OutOfMemoryError):
+            results = _run(pictures, recipe, device, pyramids)
+        if results is None:
             _plans.clear()
-            results = plan(pictures, pyramids)
-        if math.prod(first.size) <= _PLANNED_PIXELS:
-            _keep(key, plan, device)
-    details = {"metric": descriptor.metric, "descriptor": recipe.name, "ratio": descriptor.ratio}
+            results = _run(pictures, recipe, device, pyramids)
+    details = {
+        "metric": recipe.descriptor.metric,
+        "descriptor": recipe.name,
+        "ratio": recipe.descriptor.ratio,
+    }
     return [
         DeviceFeatures.of(tensors, size=picture.size, orientation=picture.orientation, **details)
         if tensors is not None
@@ -169,11 +169,18 @@ def extract(
     ]
 
 
-def _keep(key: tuple, plan: _Plan, device: torch.device) -> None:
-    """Makes room for a plan by dropping those that were unused the longest."""
-    while _plans and (len(_plans) >= MOST_PLANS or sum(old.bytes for old in _plans.values()) > _room(device)):
-        _plans.popitem(last=False)
-    _plans[key] = plan
+def _run(
+    pictures: Sequence[Picture], recipe: Recipe, device: torch.device, pyramids: Sequence[Pyramid]
+) -> list[Tensors | None]:
+    """Runs the plan for this batch, and keeps it in place of those that were unused the longest."""
+    first, key = pictures[0], (recipe, pictures[0].form, len(pictures), device)
+    plan = _plans.pop(key, None) or _Plan(recipe, first, len(pictures), device)
+    results = plan(pictures, pyramids)
+    if math.prod(first.size) <= _PLANNED_PIXELS:
+        while len(_plans) >= MOST_PLANS or sum(old.bytes for old in _plans.values()) > _room(device):
+            _plans.popitem(last=False)
+        _plans[key] = plan
+    return results
 
 
 @functools.cache

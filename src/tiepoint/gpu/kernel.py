@@ -1,7 +1,7 @@
 """The one decorator for GPU kernels, and what their launches share."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,14 @@ def power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-@contextlib.contextmanager
-def working_on(device: torch.device) -> Iterator[None]:
-    """Sends launches to one card, and reports a full one as an ordinary error."""
-    try:
-        with torch.cuda.device(device if device.type == "cuda" else -1):
-            yield
-    except torch.OutOfMemoryError as error:
-        raise TiepointError("the GPU has too little free memory for this; try device='cpu'") from error
+class WorkingOn(torch.cuda.device):
+    """A context that sends launches to one card, and reports a full one as an ordinary error."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device if device.type == "cuda" else -1)
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
+        super().__exit__(kind, error, trace)
+        if isinstance(error, torch.OutOfMemoryError):
+            traceback.clear_frames(trace)  # or the error would keep the failed attempt's tensors alive
+            raise TiepointError("the GPU has too little free memory for this; try device='cpu'") from error

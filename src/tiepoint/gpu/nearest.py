@@ -19,7 +19,7 @@ from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.gpu.features import DeviceFeatures, tensors_of
-from tiepoint.gpu.kernel import kernel, power_of_two, upload, working_on
+from tiepoint.gpu.kernel import WorkingOn, kernel, power_of_two, upload
 from tiepoint.gpu.orientation import FIELDS
 from tiepoint.matchers.nearest import Nearest
 
@@ -73,7 +73,7 @@ class DeviceNearest:
         sets = {id(side): side for pair in pairs for side in pair}
         values, packed = _common_form(list(sets.values()))
         numbers = dict(zip(sets, itertools.count()))
-        with working_on(self.device):
+        with WorkingOn(self.device):
             tensors = [tensors_of(side, self.device) for side in sets.values()]
             # One copy tells the kernels where every set lies, so the sets need no launch each.
             listed = [(rows.data_ptr(), keypoints.data_ptr(), len(rows)) for keypoints, rows in tensors]
