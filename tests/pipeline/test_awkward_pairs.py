@@ -6,7 +6,7 @@ import PIL.ImageDraw
 import PIL.ImageFont
 import pytest
 import skimage.data
-from scenes import texture, transfer
+from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.compute import buffers
@@ -95,3 +95,14 @@ def test_bare_keypoints_are_told_what_they_lack(camera, call):
     keypoints = tp.detect(camera, max_features=10)
     with pytest.raises(tp.TiepointError, match="describe"):
         call(keypoints, keypoints)
+
+
+def test_a_negative_is_refined_whichever_attempt_solves_it(camera):
+    matrix = about_centre(camera, turn(70))
+    found = tp.match(camera, 255 - photograph(camera, matrix), max_features=1500)
+    assert np.median(errors(found, matrix)) < 0.07
+
+
+def test_an_absurd_threshold_is_refused(camera):
+    with pytest.raises(tp.TiepointError, match="threshold"):
+        tp.match(camera, camera, threshold=1e300)

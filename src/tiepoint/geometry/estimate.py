@@ -152,7 +152,7 @@ class _Problem:
                 "an essential matrix needs cameras; without them, ask for a fundamental matrix"
             )
         if threshold is not None:
-            check_range("threshold", threshold, 0, above=True)
+            check_range("threshold", threshold, 0, 1e15, above=True)
         if sizes is not None and (sizes := checked_array("sizes", sizes, (2, 2), np.float64)).min() <= 0:
             raise TiepointError("sizes must be ((width, height), (width, height)), all above 0")
         if scores is not None:

@@ -23,7 +23,7 @@ from tiepoint.pipeline.evidence import Evidence, places
 
 _CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
 _NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
-_GUIDED_CORRELATION = 0.7
+_GUIDED_CORRELATION, _CLOSE_FIT = 0.7, 0.95
 # Patches overlap and the filter passes neighbours together, so one alike detail brings several matches.
 _LEAST_SIGNIFICANCE = 10.0
 _UNRIVALLED = 0.7  # a model with this share of the matches is not just one way to line up the repeats
@@ -79,6 +79,8 @@ class Verifier:
             evidence = evidence.only(chosen.keep(evidence.a, evidence.b, evidence.matches))
         a, b = evidence.pairs
         refined = self._refine(a, b)
+        if tries > 1:
+            refined = self._or_half_turned(a, b, refined)
         scores = evidence.matches.scores + _CORRELATION_WEIGHT * refined.correlation
         fit = partial(
             estimate, a.xy, refined.keypoints.xy, scores=scores, seed=self.seed, tries=tries, **self._shared
@@ -153,6 +155,15 @@ class Verifier:
         if self.images is None:
             return Refined.unmoved(b)
         return refine_matches(self.images[0].pyramid, self.images[1].pyramid, a, b)
+
+    def _or_half_turned(self, a: Keypoints, b: Keypoints, refined: Refined) -> Refined:
+        """A negative turns every frame by half. Some descriptors still match, but the patches fit badly."""
+        turned, rows = replace(b, frames=-b.frames), some_rows(len(a))
+        trial = self._refine(a[rows], turned[rows]).correlation
+        if np.count_nonzero(trial > np.maximum(refined.correlation[rows], _CLOSE_FIT)) <= len(rows) / 3:
+            return refined
+        other = self._refine(a, turned)
+        return refined.joined(other)[np.arange(len(a)) + len(a) * (other.correlation > refined.correlation)]
 
     @property
     def _shared(self) -> dict[str, Any]:
