@@ -32,7 +32,7 @@ def features(
     from tiepoint.report.words import counted
 
     options.begin(outputs, [image, mask], threads)
-    pixels = tp.read_image(image, band=band, page=page, nodata=nodata)
+    pixels = options.read(image, band, page, nodata, device)
     spread = SPREAD if spread is None else spread
     found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
     options.write(found, outputs, pixels)

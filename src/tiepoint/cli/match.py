@@ -76,7 +76,7 @@ def match(
     choices = zip(
         (a, b), _for_each("--band", bands or [None]), _for_each("--page", pages or [0]), strict=True
     )
-    sides = run(lambda choice: _read_side(*choice, nodata), list(choices))
+    sides = run(lambda choice: _read_side(*choice, nodata, device), list(choices))
     found = tp.match(
         *sides,
         method=method,
@@ -102,14 +102,11 @@ def _for_each(option: str, given: list[Any]) -> tuple[Any, Any]:
     return given[0], given[-1]
 
 
-def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
+def _read_side(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
     from tiepoint.formats.loading import SUFFIXES
-    from tiepoint.formats.rasters import is_huge_tiff
 
     if not path.lower().endswith(SUFFIXES):
-        if (band, page, nodata) == (None, 0, None) and is_huge_tiff(path):
-            return path  # the library reads it in windows
-        return tp.read_image(path, band=band, page=page, nodata=nodata)
+        return options.read(path, band, page, nodata, device)
     if not isinstance(saved := tp.load(path), tp.Features):
         raise tp.TiepointError(f"{path!r} holds a {type(saved).__name__}, not features")
     return saved

@@ -56,6 +56,15 @@ def begin(
     tp.set_threads(threads)
 
 
+def read(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
+    """An image, or a huge TIFF opened so that the library reads it in windows."""
+    from tiepoint.formats.rasters import is_huge_tiff, open_raster
+
+    if device == "cpu" and page == 0 and is_huge_tiff(path):
+        return open_raster(path).with_choices(band, nodata)
+    return tp.read_image(path, band=band, page=page, nodata=nodata)
+
+
 def write(result: Any, outputs: Iterable[str] | None, images: Any, cameras: Any = None) -> None:
     """Saves a result to each output, and says so on standard error."""
     for output in outputs or ():

@@ -145,9 +145,9 @@ class Greys:
         return float(min(lows)), float(max(highs))
 
 
-def read_unless_huge(source: ImageLike) -> Image | Greys:
-    """An image to treat whole, or the grey values of one that needs windows."""
-    if is_huge_tiff(source):
+def read_unless_huge(source: ImageLike | Raster) -> Image | Greys:
+    """An image to treat whole, or the grey values of a raster or of an image that needs windows."""
+    if isinstance(source, Raster) or is_huge_tiff(source):
         return Greys.of(open_raster(source))
     image = as_image(source)
     return Greys.of(open_raster(image)) if math.prod(image.size) > rasters.HUGE else image

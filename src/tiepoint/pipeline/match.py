@@ -14,6 +14,7 @@ from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
 from tiepoint.pipeline.devices import on_host, open_gpu
+from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike, resolve_method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.views import View, masked
@@ -78,6 +79,10 @@ def match(
         side, mask = given
         if isinstance(side, Features):
             return masked(side, mask)
+        if not gpu and (
+            isinstance(a, Features) or isinstance(b, Features)
+        ):  # it may be huge, and is not kept
+            return extract(side, method, max_features=max_features, mask=mask)
         return View.of(side, mask, chain, max_features, gpu)
 
     return pairing.match(*threads.run(prepare, list(zip(sides, masks, strict=True))))
