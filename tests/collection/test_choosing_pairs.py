@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ import tiepoint as tp
 from tiepoint.formats.pair_list import read_pairs
 from tiepoint.formats.store_file import digest
 from tiepoint.tasks.collection import retrieval, signatures
+from tiepoint.tasks.collection.bridging import bridge
+from tiepoint.tasks.collection.matching import Link
 from tiepoint.tasks.collection.selection import checked_choice, select_pairs
 
 NAMES = ["a.jpg", "my photo.jpg", "día 1/b, c.JPG", "#1.jpg"]
@@ -115,3 +118,12 @@ def test_bursts_of_like_shots_still_find_each_other(album, tmp_path, rerun):
             shutil.copy(album.folder / view, tmp_path / f"{burst}{shot}.png")
     assert len(rerun(tmp_path, tmp_path / "p.db", pairs="retrieval", neighbours=2)[0].groups) == 2
     assert rerun(tmp_path, tmp_path / "p.db", neighbours=2)[0].groups == ((0, 1, 2, 3, 8, 9, 10, 11),)
+
+
+@pytest.mark.parametrize(("count", "kept"), [(10, [0, 1, 2, 3, 4]), (1000, [0, 1, 2, 3])])
+def test_among_many_images_one_weak_link_joins_nothing(count, kept):
+    """Image 2 has two weak links to a strong pair, 3 has a weak one to 2 only, and 4 has an ample one."""
+    pairs = {(0, 1): 500, (0, 2): 35, (0, 4): 70, (1, 2): 35, (2, 3): 35}
+    links = [Link(a, b, "", 50, significance) for (a, b), significance in pairs.items()]
+    members = [SimpleNamespace(count=0)] * count
+    assert bridge(None, members, links, None, "fast") == [links[i] for i in kept]

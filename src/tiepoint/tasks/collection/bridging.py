@@ -1,4 +1,7 @@
-"""Trying harder, but only on refused pairs that would join separate groups.
+"""Deciding which links join groups, and trying harder on the pairs that would.
+
+A large collection holds look-alikes, such as two wheels or two chequered patterns, that beat chance without
+being one place. So the more images there are, the more evidence it takes to join two groups.
 
 An escalated pair costs as much as a hundred plain ones, and most strangers are strangers. So the likeliest
 pairs go first, two groups get few chances, and the whole is rationed.
@@ -14,45 +17,63 @@ from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import LEAST_INLIERS, Link, pair_record
+from tiepoint.tasks.collection.matching import LEAST_INLIERS, LEAST_SIGNIFICANCE, Link, pair_record
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.retrieval import Ranking
 from tiepoint.tasks.collection.sources import Source
 from tiepoint.tasks.collection.stages import Results, Run
 
 _CHANCES = {"auto": 2, "max": 5}  # for the same two groups
-_RATION = {"auto": (12, 0.05), "max": (100, 2.0)}  # failures: this many, and this many more for each image
+_RATION = {"auto": (12, 0.02), "max": (100, 2.0)}  # failures: this many, and this many more for each image
+_SUPPORT_PER_IMAGE, _AMPLE_SUPPORT = 0.1, 60.0
+_POOLED = 0.5  # further attempts find the same likeness several times over
 _ROUND = 16  # pairs that run at once. It is fixed, so that the outcome does not depend on the workers
 
 
 def bridge(
     run: Run, members: Sequence[Member], links: list[Link], ranking: Callable[[], Ranking], effort: str
 ) -> list[Link]:
-    """The verified links: those given, and any that further attempts prove."""
-    groups, verified = Groups(len(members), links), [link for link in links if link.inliers]
+    """The links within groups: those given, and any that further attempts prove."""
+    verified = {(link.a, link.b): link for link in links if link.inliers}
+    support = {pair: link.significance for pair, link in verified.items()}
+    groups, least = Groups(len(members), []), least_support(len(members))
+    groups.join_supported(support, least)
     usable = [member.count >= LEAST_INLIERS and run.can_revisit(member.key) for member in members]
     hopeful = [x for x in links if usable[x.a] and usable[x.b] and groups.of(x.a) != groups.of(x.b)]
-    if effort == "fast" or not hopeful:
-        return verified
-    hopeful = _likeliest_first(hopeful, ranking())
-    pairing, ration = (
-        run.recipe.pairing_key("auto"),
-        int(_RATION[effort][0] + _RATION[effort][1] * len(members)),
+    if effort != "fast" and hopeful:
+        hopeful, failed = _likeliest_first(hopeful, ranking()), list[Link]()
+        ration = int(_RATION[effort][0] + _RATION[effort][1] * len(members))
+        while batch := _next_round(
+            hopeful, groups, failed, _CHANCES[effort], min(_ROUND, ration - len(failed))
+        ):
+            outcomes = _try_harder(run, members, batch)
+            for link in outcomes:
+                if link.inliers:
+                    pair = link.a, link.b
+                    verified[pair], support[pair] = (
+                        link,
+                        max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE)),
+                    )
+            groups.join_supported(support, least)
+            failed += [link for link in outcomes if groups.of(link.a) != groups.of(link.b)]
+    return sorted(link for link in verified.values() if groups.of(link.a) == groups.of(link.b))
+
+
+def least_support(count: int) -> float:
+    """The significance that the links between two groups need in all, among `count` images."""
+    return min(max(LEAST_SIGNIFICANCE, _SUPPORT_PER_IMAGE * count), _AMPLE_SUPPORT)
+
+
+def _try_harder(run: Run, members: Sequence[Member], batch: list[Link]) -> list[Link]:
+    pairing = run.recipe.pairing_key("auto")
+    keys = [digest("hard pair", pairing, members[link.a].key, members[link.b].key) for link in batch]
+    new = {key: link for key, link in zip(keys, batch, strict=True) if key not in run.work}
+    jobs = (
+        (run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in (link.a, link.b)])
+        for key, link in new.items()
     )
-    failed: list[Link] = []
-    while batch := _next_round(hopeful, groups, failed, _CHANCES[effort], min(_ROUND, ration - len(failed))):
-        keys = [digest("hard pair", pairing, members[link.a].key, members[link.b].key) for link in batch]
-        new = {key: link for key, link in zip(keys, batch, strict=True) if key not in run.work}
-        jobs = (
-            (run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in (link.a, link.b)])
-            for key, link in new.items()
-        )
-        run.do("trying harder", len(new), _escalate, jobs)
-        outcomes = [Link.of(run, link.a, link.b, key) for key, link in zip(keys, batch, strict=True)]
-        groups.join(outcomes)
-        verified += [link for link in outcomes if link.inliers]
-        failed += [link for link in outcomes if not link.inliers]
-    return sorted(verified)
+    run.do("trying harder", len(new), _escalate, jobs)
+    return [Link.of(run, link.a, link.b, key) for key, link in zip(keys, batch, strict=True)]
 
 
 def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
