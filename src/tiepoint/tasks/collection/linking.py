@@ -40,15 +40,11 @@ def link_all(
     if choice != "auto":
         match(select_pairs(choice, names, positions, neighbours, lambda: ranking().partners))
     else:
-        wanted = np.broadcast_to(
-            _FIRST_SHARE * np.arange(neighbours) < neighbours, ranking().partners.shape
-        ).copy()
-        while match(
-            select_pairs(
-                choice, names, positions, neighbours, lambda: np.where(wanted, ranking().partners, -1)
-            )
-        ):
-            wanted[[image for link in links.values() if link.inliers for image in (link.a, link.b)]] = True
+        partners = ranking().partners
+        wanted = np.where(_FIRST_SHARE * np.arange(neighbours) < neighbours, partners, -1)
+        while match(select_pairs(choice, names, positions, neighbours, wanted.copy)):
+            linked = [image for link in links.values() if link.inliers for image in (link.a, link.b)]
+            wanted[linked] = partners[linked]
         asked: set[tuple[int, ...]] = set()
         while groups := set(map(tuple, Groups(len(members), links.values()).listed())) - asked:
             asked |= groups
@@ -63,10 +59,8 @@ def _outward(
 ) -> Iterator[tuple[int, int]]:
     """A large group's best pairs with the rest. In a burst of like shots, all retrieve only one another."""
     keys = [retrieval.signature_key(vocabulary, member.key) for member in members]
-    envoys, others = (
-        group[:: -(-len(group) // _ENVOYS)],
-        np.setdiff1d(np.arange(len(members)), group).tolist(),
-    )
+    envoys = group[:: -(-len(group) // _ENVOYS)]
+    others = np.setdiff1d(np.arange(len(members)), group).tolist()
     queries = retrieval.stored(run.work, [keys[i] for i in envoys])
     scores = retrieval.compare(run.work, queries, [keys[i] for i in others])
     for column in np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]:
