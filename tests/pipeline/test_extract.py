@@ -1,7 +1,9 @@
 import pickle
 
 import numpy as np
+import PIL.Image
 import pytest
+import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import checkerboard, texture
@@ -60,6 +62,17 @@ def test_type_range_and_layout_do_not_matter(camera, convert):
     )
     distances = np.linalg.norm(found.xy[:, None] - expected.xy, axis=2).min(1)
     assert np.sort(distances)[-2] < 0.01
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK", "YCbCr"])
+def test_a_pillow_image_counts_by_its_colours(mode):
+    picture = PIL.Image.fromarray(skimage.data.astronaut()[:128, :128]).convert(mode)
+    assert_same(tp.extract(picture), tp.extract(np.asarray(picture.convert("RGB"))))
+
+
+def test_a_masked_array_hides_its_masked_pixels(camera):
+    hidden = np.arange(512) < np.full((512, 1), 256)
+    assert_same(tp.extract(np.ma.array(camera, mask=hidden)), tp.extract(np.where(hidden, np.nan, camera)))
 
 
 def test_a_hot_pixel_does_not_flatten_the_rest(camera):

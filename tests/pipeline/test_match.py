@@ -2,6 +2,9 @@ import json
 import pickle
 
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
 import pytest
 import skimage.data
 from scenes import about_centre, photograph, texture, transfer, turn
@@ -160,3 +163,20 @@ def test_the_chosen_model_fits_the_scene_on_a_wall_with_a_ledge(shared, other):
     folder = shared / "eval/oxford/graf"
     found = tp.match(folder / "img1.png", folder / other)
     assert (found.model, found.scene) in [("homography", "planar"), ("fundamental", "general")]
+
+
+def test_a_timestamp_in_both_frames_is_no_evidence(camera):
+    def stamped(pixels):
+        picture = PIL.Image.fromarray(pixels)
+        font = PIL.ImageFont.load_default(22)
+        PIL.ImageDraw.Draw(picture).text(
+            (20, 270), "2024-05-01 12:33:10 CAM 04", 255, font, stroke_width=2, stroke_fill=0
+        )
+        return np.asarray(picture)
+
+    first = stamped(camera[:300, :320])
+    assert not tp.match(first, stamped(skimage.data.coffee()[:300, :320, 1]), max_features=2000)
+    assert tp.match(first, first).model == "homography"
+    found = tp.match(first, stamped(camera[40:340, 190:510]))
+    assert found.model == "homography"
+    assert abs(found.points_a - found.points_b - (190, 40)).max() < 2

@@ -51,13 +51,18 @@ def decode(data: bytes, kind: str) -> Image:
         pixels = import_module("imagecodecs").png_decode(data)
     elif kind == "PNM" and (picture.mode == "I" or _is_deep_ppm(picture)):
         pixels = _deep_pnm(data, picture)
-    elif picture.has_transparency_data:
-        pixels = np.asarray(picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA"))
     else:
-        mode = {"1": "L", "P": "RGB", "CMYK": "RGB"}.get(picture.mode)
-        pixels = np.asarray(picture.convert(mode) if mode else picture)
+        pixels = pillow_pixels(picture)
     exif = read_exif(picture)
     return _image(upright(pixels, orientation_of(exif)), exif, picture.info)
+
+
+def pillow_pixels(picture: Any) -> np.ndarray:
+    """The pixels of a Pillow image as grey or RGB, then any transparency."""
+    if picture.has_transparency_data:
+        return np.asarray(picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA"))
+    mode = "RGB" if picture.mode in ("P", "CMYK", "YCbCr", "HSV", "LAB") else {"1": "L"}.get(picture.mode)
+    return np.asarray(picture.convert(mode) if mode else picture)
 
 
 def _jpeg_depth_byte(data: bytes) -> int:

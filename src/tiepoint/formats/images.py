@@ -10,7 +10,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, check_output, reading, suffix_of, writing
 from tiepoint.formats.decoding import MAX_PIXELS as MAX_PIXELS
-from tiepoint.formats.decoding import decode
+from tiepoint.formats.decoding import decode, pillow_pixels
 from tiepoint.formats.encoding import ENCODED_SUFFIXES, check_holds, encode
 from tiepoint.formats.tiffs import decode_tiff, no_such_page, tiff_description
 
@@ -59,7 +59,13 @@ def as_image(image: ImageLike) -> Image:
     """The image that a path, an array or an `Image` stands for."""
     if isinstance(image, Image):
         return image
-    return read_image(image) if isinstance(image, (str, os.PathLike)) else Image(image)
+    if isinstance(image, (str, os.PathLike)):
+        return read_image(image)
+    if hasattr(image, "getbands"):  # a Pillow image, whose array may hold palette indices or inks
+        return Image(pillow_pixels(image))
+    if hasattr(image, "filled") and image.dtype.kind in "buif":  # a masked array, as rasterio reads
+        return Image(image.astype(np.result_type(image.dtype, np.float32)).filled(np.nan))
+    return Image(image)
 
 
 def write_image(image: np.ndarray | Image, path: PathLike) -> None:

@@ -88,8 +88,11 @@ MATCHERS = {
     ),
 }
 FILTERS = {
+    "overlay": Entry(
+        "Drops timestamps and logos in the margin; a default", "matchers.overlay_filter:OverlayFilter"
+    ),
     "affine": Entry(
-        "Keeps matches whose neighbours move alike; the default", "matchers.affine_filter:AffineFilter"
+        "Keeps matches whose neighbours move alike; a default", "matchers.affine_filter:AffineFilter"
     ),
 }
 SHORTHANDS = {"sift": "dog+sift", "rootsift": "dog+rootsift"}

@@ -41,7 +41,7 @@ def match(
     Args:
         a, b: paths, arrays or `Image`s. Given `Features`, nothing is extracted or refined.
         method: the detector, any refiners and the descriptor.
-        filters: what the matches must pass before the estimator. `None` is "affine"; `()` is nothing.
+        filters: what the matches must pass before the estimator. `None` is "overlay" and "affine"; `()` is nothing.
         model, cameras, threshold, seed: as for `estimate`.
         max_features: for each image. Further attempts scale with it.
         masks: one for each image, or `None`; keypoints lie only where a mask is not zero.

@@ -51,8 +51,10 @@ class Pairing:
         check_name("effort", effort, EFFORTS)
         # With no points this only checks the options, so a slip costs no extraction.
         estimate([], [], model=model, cameras=cameras, threshold=threshold, seed=seed)
-        if filters is None or isinstance(filters, str) or not isinstance(filters, Iterable):
-            filters = ["affine" if filters is None else filters]
+        if filters is None:
+            filters = ["overlay", "affine"]
+        elif isinstance(filters, str) or not isinstance(filters, Iterable):
+            filters = [filters]
         return cls(
             matcher=Nearest(separation=_SEPARATION) if matcher == "nearest" else resolve("matcher", matcher),
             filters=tuple(resolve("filter", part) for part in filters),

@@ -14,23 +14,16 @@ from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.false_depth import disorder, on_plane_too, some_rows
+from tiepoint.matchers.false_depth import some_rows
 from tiepoint.matchers.guided import guided_matches
-from tiepoint.matchers.recurrence import recurs
 from tiepoint.matchers.refinement import Refined, refine_matches
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.evidence import Evidence, places
+from tiepoint.pipeline.lookalikes import doubt, repeats_a_plane
 
 _CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
 _NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
 _GUIDED_CORRELATION, _CLOSE_FIT = 0.7, 0.95
-# Patches overlap and the filter passes neighbours together, so one alike detail brings several matches.
-_LEAST_SIGNIFICANCE = 10.0
-_UNRIVALLED = 0.7  # a model with this share of the matches is not just one way to line up the repeats
-_MOST_RECURRING = 0.35  # of the inliers; real views of façades seldom pass this
-_MOST_DISORDER = 0.2  # real depth parts up to an eighth of the neighbours
-_MOST_RECURRING_SHUFFLED = 0.2  # of inliers that are in more disorder than that
-_FALSE_DEPTH = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
 _SURE_SIGNIFICANCE, _SURE_SHARE = 100.0, 0.4
 
 
@@ -86,10 +79,14 @@ class Verifier:
             estimate, a.xy, refined.keypoints.xy, scores=scores, seed=self.seed, tries=tries, **self._shared
         )
         geometry = fit(model=self.model)
-        if self._chose_depth(geometry) and self._repeats_a_plane(geometry, a, refined.keypoints):
+        if (
+            self.images
+            and self._chose_depth(geometry)
+            and repeats_a_plane(geometry, a, refined.keypoints, self.images)
+        ):
             geometry = fit(model="homography")
-        if geometry and (doubt := self._doubt(geometry)):
-            geometry = replace(Geometry.none(doubt, len(a)), significance=geometry.significance)
+        if geometry and (reason := doubt(geometry, self.a, self.b)):
+            geometry = replace(Geometry.none(reason, len(a)), significance=geometry.significance)
         return Verdict(geometry, evidence, refined)
 
     def complete(self, verdict: Verdict) -> Verdict:
@@ -111,34 +108,6 @@ class Verifier:
 
     def _chose_depth(self, found: Geometry) -> bool:
         return self.model == "auto" and found.model in EPIPOLAR_MODELS
-
-    def _repeats_a_plane(self, found: Geometry, a: Keypoints, b: Keypoints) -> bool:
-        """Whether the inliers off the main plane are just other copies of what lies on it."""
-        if self.images is None:
-            return False
-        rows = np.flatnonzero(found.inliers)[some_rows(len(found.points_a))]
-        plane = estimate(a.xy[rows], b.xy[rows], model="homography", sizes=self._shared["sizes"])
-        if plane.matrix is None or not len(off := rows[~plane.inliers]):
-            return False
-        return on_plane_too(self.images, a[off], b[off], plane.matrix) > _FALSE_DEPTH
-
-    def _doubt(self, found: Geometry) -> str:
-        """Why a model that beats chance could still join two scenes that only look alike, or ""."""
-        support = f"the best {found.model} model fits {len(found.points_a)} of {len(found.inliers)} matches"
-        if found.significance < _LEAST_SIGNIFICANCE:
-            return f"{support}, which similar details of different scenes could explain"
-        # An epipolar model can line up the repeats in many ways at once, and then it has no rival either.
-        shuffled = (
-            found.model in EPIPOLAR_MODELS and disorder(found.points_a, found.points_b) > _MOST_DISORDER
-        )
-        if found.inliers.mean() > _UNRIVALLED and not shuffled:
-            return ""
-        some = slice(None, None, len(found.points_a) // 128 + 1)
-        sides = (self.a, found.points_a[some]), (self.b, found.points_b[some])
-        most = _MOST_RECURRING_SHUFFLED if shuffled else _MOST_RECURRING
-        if all(recurs(features, xy).mean() > most for features, xy in sides):
-            return f"{support}, but largely on structure that repeats within both images"
-        return ""
 
     def _guided(self, verdict: Verdict) -> Matches:
         found, (a, b) = verdict.geometry, verdict.evidence.pairs

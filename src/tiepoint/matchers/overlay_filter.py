@@ -1,0 +1,39 @@
+"""Timestamps, logos and scale bars: what is burned into every frame of a camera.
+
+They match perfectly and without moving, whatever the two pictures show. A camera that really stood still
+also gives unmoved matches, but all over the picture.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+
+_STILL = 2.0  # pixels
+_CELLS = 16  # along each side; the middle half of them is the picture's centre
+_MOST_COVER = 0.2  # of the cells that have keypoints
+_MOST_CENTRAL = 0.05  # of the unmoved matches
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlayFilter:
+    """Drops unmoved matches if they all lie in a small part of the picture's margin."""
+
+    name: ClassVar[str] = "overlay"
+
+    def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
+        """(M,) bool."""
+        i, j = matches.indices.T
+        moved = np.hypot(*(a.xy[i] - b.xy[j]).T) > _STILL
+        if moved.all():
+            return moved
+        x, y = (((v - v.min()) * (_CELLS / (np.ptp(v) + 1))).astype(np.intp) for v in a.xy.T)
+        cells, still = y * _CELLS + x, i[~moved]
+        cover = np.count_nonzero(np.bincount(cells[still])) / np.count_nonzero(np.bincount(cells))
+        central = (
+            np.maximum(abs(x[still] + 0.5 - _CELLS / 2), abs(y[still] + 0.5 - _CELLS / 2)) < _CELLS / 4
+        ).mean()
+        return moved | (cover > _MOST_COVER or central > _MOST_CENTRAL)
