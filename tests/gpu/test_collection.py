@@ -1,8 +1,8 @@
 import numpy as np
 import PIL.Image
+from scenes import texture
 
 import tiepoint as tp
-from scenes import texture
 
 
 def test_a_collection_matches_as_on_the_cpu(device, tmp_path):

@@ -5,9 +5,10 @@ import importlib.util
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import tiepoint as tp
+from tiepoint.cli import main
 from tiepoint.pipeline import devices
 
 BLANK, ROWS = np.zeros((20, 20)), np.zeros((2, 128), np.uint8)
@@ -27,7 +28,7 @@ def unopened():
 
 @pytest.mark.parametrize("call", CALLS)
 def test_a_missing_gpu_is_an_error_and_never_a_cpu_run(unopened, monkeypatch, call):
-    with pytest.raises(tp.TiepointError, match="unknown device 'gpu'"):
+    with pytest.raises(tp.TiepointError, match=r"unknown device 'gpu' \(did you mean 'cuda'"):
         call("gpu")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
@@ -41,6 +42,19 @@ def test_a_missing_gpu_is_an_error_and_never_a_cpu_run(unopened, monkeypatch, ca
         call("cuda")
 
 
+@pytest.mark.parametrize(
+    "words", ["match a.png a.png", "features a.png", "match-all . --store x.db", "reconstruct . -o x"]
+)
+def test_every_command_says_that_the_gpu_is_missing(unopened, monkeypatch, tmp_path, capsys, words):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.chdir(tmp_path)
+    for name in "a.png", "b.png":
+        Image.new("L", (20, 20)).save(name)
+    assert main([*words.split(), "--device", "cuda"]) == 2
+    assert capsys.readouterr().err.startswith("tiepoint: error: device 'cuda' needs")
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["a.png", "b.png"]
+
+
 def test_a_card_that_is_not_there(card):
     with pytest.raises(tp.TiepointError, match="no device 'cuda:99'"):
         tp.extract(BLANK, device="cuda:99")
@@ -52,16 +66,26 @@ def test_the_cpu_takes_tensors_too(camera):
     np.testing.assert_array_equal(found.descriptors, expected.descriptors)
 
 
-def test_a_stream_keeps_its_order_and_survives_a_reused_frame(camera):
+@pytest.mark.parametrize("wrap", [np.asarray, tp.Image, torch.from_numpy])
+def test_a_stream_keeps_its_order_and_survives_a_reused_frame(camera, wrap):
     def video():
         frame = np.empty((80, 512), np.uint8)
         for top in range(100, 400, 50):
             frame[:] = camera[top : top + 80]
-            yield frame
+            yield wrap(frame)
 
     expected = [tp.extract(frame, "sift", max_features=50) for frame in video()]
     for ours, theirs in zip(tp.extract_many(video(), "sift", max_features=50), expected, strict=True):
         np.testing.assert_array_equal(ours.descriptors, theirs.descriptors)
+
+
+def test_a_stream_of_the_pages_of_one_pillow_image(camera, tmp_path):
+    pages = [Image.fromarray(camera[top : top + 80]) for top in range(100, 400, 50)]
+    pages[0].save(tmp_path / "pages.tif", save_all=True, append_images=pages[1:])
+    with Image.open(tmp_path / "pages.tif") as file:
+        found = list(tp.extract_many(ImageSequence.Iterator(file), "sift", max_features=50))
+    for ours, page in zip(found, pages, strict=True):
+        np.testing.assert_array_equal(ours.descriptors, tp.extract(page, "sift", max_features=50).descriptors)
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda"])

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.spatial import KDTree
 
 import tiepoint as tp
@@ -71,6 +72,15 @@ def test_bands_and_missing_data_are_read_as_on_the_cpu(device, options):
     picture, (grey, valid) = Picture.of(image, device), intensity(image)
     np.testing.assert_array_equal(picture.pixels, grey)
     np.testing.assert_array_equal(picture.valid, valid)
+
+
+def test_masked_arrays_and_palettes_are_read_as_on_the_cpu(device):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
+    np.testing.assert_array_equal(
+        Picture.of(np.ma.masked_less(pixels[..., 0], 50), device).valid, pixels[..., 0] >= 50
+    )
+    indexed = Image.fromarray(pixels).quantize(4)
+    np.testing.assert_array_equal(Picture.of(indexed, device).pixels, indexed.convert("RGB"))
 
 
 def test_tiles_batches_and_tensors_leave_no_trace(device, picture, monkeypatch):

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import repeat
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.features import Features
-from tiepoint.core.image import ImageLike
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.matches import Matches
 from tiepoint.core.values import checked_array
 from tiepoint.pipeline import roles
@@ -104,7 +105,7 @@ def match_pairs(
 
 
 def _with_masks(images: Iterable[Any], masks: Iterable[Any] | None) -> Iterator[tuple[Any, Any]]:
-    """Arrays are copied at once, since a video reader may fill the same one with its next frame."""
+    """Pixels are copied at once, since a video reader may fill the same object with its next frame."""
     remaining, missing = repeat(None) if masks is None else iter(masks), object()
     for image in images:
         if (mask := next(remaining, missing)) is missing:
@@ -113,7 +114,11 @@ def _with_masks(images: Iterable[Any], masks: Iterable[Any] | None) -> Iterator[
 
 
 def _copy(value: Any) -> Any:
-    return value.clone() if is_tensor(value) else value.copy() if isinstance(value, np.ndarray) else value
+    if isinstance(value, Image):
+        return replace(value, pixels=value.pixels.copy())
+    if isinstance(value, np.ndarray) or hasattr(value, "getbands"):  # Pillow seeks within one image
+        return value.copy()
+    return value.clone() if is_tensor(value) else value
 
 
 def _ahead(function: Callable[..., Any], jobs: Iterable[tuple], *, only_files: bool) -> Iterator[Any]:

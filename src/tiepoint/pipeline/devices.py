@@ -71,8 +71,17 @@ class Gpu:
 def open_gpu(device: str) -> Gpu | None:
     """The card that "cuda" or "cuda:N" names, or `None` for "cpu"."""
     if not (isinstance(device, str) and re.fullmatch(r"cuda:[0-9]{1,3}", device)):
-        check_name("device", device, ["cpu", "cuda"])
+        check_device(device, ["cpu", "cuda"])
     return None if device == "cpu" else _card(device)
+
+
+def check_device(device: object, known: Sequence[str]) -> None:
+    """`check_name`, except that "gpu" is not taken for a misspelt "cpu"."""
+    if str(device).lower().startswith("gpu"):
+        raise TiepointError(
+            f"unknown device {device!r} (did you mean 'cuda'?); choose from {', '.join(known)}"
+        )
+    check_name("device", device, known)
 
 
 def is_tensor(value: object) -> bool:
