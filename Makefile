@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/demo-ready
 	$(BIN)/tiepoint demo
@@ -21,6 +21,11 @@ lint: .venv/dev-ready
 # Two photographs of your own: make bench ARGS="a.jpg b.jpg"
 bench: .venv/dev-ready
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+# Needs an NVIDIA card.
+gpu: .venv/dev-ready
+	$(BIN)/pytest -q tests/gpu
+	$(BIN)/python benchmarks/gpu.py
 
 .venv/demo-ready: pyproject.toml
 	$(PYTHON) -m venv .venv

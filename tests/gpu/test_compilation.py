@@ -10,6 +10,21 @@ import pytest
 import tiepoint.gpu
 
 SHARED_BYTES = 99 << 10  # the most that a program can have on the smallest cards since sm_80
+ONE_STAGE = """
+import torch, ahead_of_time
+from tiepoint.gpu.intensity import intensity
+ahead_of_time.compiled_by(lambda: intensity(torch.zeros((1, 4, 4, 1), dtype=torch.uint8)), 80)
+"""
+
+
+@pytest.mark.process
+def test_compiling_is_announced_once_and_only_when_it_happens(tmp_path):
+    env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    for notices in 1, 0:
+        command = [sys.executable, "-c", ONE_STAGE]
+        done = subprocess.run(command, env=env, cwd=Path(__file__).parent, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert done.stderr.count("compiling for this GPU") == notices
 
 
 @pytest.mark.process

@@ -1,5 +1,7 @@
 """The one decorator for GPU kernels, and what their launches share."""
 
+import functools
+import logging
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +19,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     """`triton.jit`, but one compilation serves every value of an integer, and so every size of image."""
     integers = [name for name, kind in function.__annotations__.items() if kind in (tl.int32, tl.int64)]
     return triton.jit(function, do_not_specialize=integers)
+
+
+def _on_compilation(*, src: Any, cache_hit: bool, **_: Any) -> None:
+    """Triton calls this for every kernel of the process that it has compiled or read from disk."""
+    if not cache_hit and getattr(src, "fn", src).__module__.startswith("tiepoint."):
+        _announce_compiling()
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger("tiepoint").warning("tiepoint: compiling for this GPU; later runs start at once")
+
+
+if triton.knobs.compilation.listener is None:  # there is room for one, and the program's own comes first
+    triton.knobs.compilation.listener = _on_compilation
 
 
 def upload(values: ArrayLike, dtype: DTypeLike, device: torch.device) -> torch.Tensor:
