@@ -4,7 +4,8 @@
 
 DATA holds a pairs.csv with the columns set, a, b and truth. A truth is a homography as text, or a
 cameras.json with each image's "K", "R" and "t". The matches are the default nearest neighbours, or with
---filtered those that `match` hands to its estimator, but unrefined. PoseLib runs at 1 px for poses and 3 px for homographies, and needs 15 inliers.
+--filtered those that `match` hands to its estimator, but unrefined.
+PoseLib runs at 1 px for poses and 3 px for homographies, and needs 15 inliers.
 """
 
 import argparse

@@ -33,12 +33,13 @@ def test_every_public_name_exists():
 
 MAIN_JOB = """
 import gc, sys
-sys.modules.update(dict.fromkeys(["cv2", "torch", "skimage", "poselib", "kornia"]))  # importing these now fails
+sys.modules.update(dict.fromkeys(["cv2", "torch", "skimage", "poselib", "kornia"]))  # blocks them
 import numpy as np, tiepoint as tp
 from numba.core.dispatcher import Dispatcher
 image = np.random.default_rng(0).integers(0, 256, (40, 40), np.uint8).repeat(4, 0).repeat(4, 1)
 frozen = np.broadcast_to(image, image.shape)
-for other in (image, np.asfortranarray(image), image[::-1, ::-1], frozen, image.astype(">u2"), image.astype("f2")):
+layouts = image, np.asfortranarray(image), image[::-1, ::-1], frozen
+for other in (*layouts, image.astype(">u2"), image.astype("f2")):
     assert tp.match(image, other)
 kernels = [k for k in gc.get_objects() if isinstance(k, Dispatcher) and k.__module__.startswith("tiepoint")]
 print([k.__name__ for k in kernels if len(k.signatures) > 1 and not k.targetoptions["no_cpython_wrapper"]])

@@ -27,7 +27,7 @@ class Pyramid:
     Attributes:
         words: all levels, end to end.
         table: (K, 6) float32, a row for each level, sharpest first: the least blur that it serves, its
-            pixels per pixel of the image, its last column and row, its stride, and its offset in `ALIGNMENT`s.
+            pixels per pixel of the image, its last column and row, stride, and offset in `ALIGNMENT`s.
     """
 
     def __init__(self, octaves: list[Octave]) -> None:
@@ -49,7 +49,7 @@ class Pyramid:
 
 
 def kept_levels(octaves: list[Octave]) -> Iterator[tuple[Octave, int, float, int]]:
-    """The octave, level, blur in pixels of the image, and skip of each; a skip of 2 keeps every second pixel."""
+    """Each one's octave, level, blur in pixels of the image, and skip: 2 keeps every second pixel."""
     yield octaves[0], SOURCE, CAMERA_BLUR, 1
     for octave in octaves:
         for level in range(octave.count - 1 if octave is octaves[-1] else octave.seed):

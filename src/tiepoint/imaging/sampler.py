@@ -47,7 +47,7 @@ class Grid:
 
     @classmethod
     def square(cls, size: int, radius: float, blur: float | None = None) -> "Grid":
-        """The centres of `size` × `size` cells over ±`radius`, row by row. The default blur is half a cell."""
+        """The centres of `size` × `size` cells over ±`radius`, row by row. Default blur: half a cell."""
         step = 2 * radius / size
         v, u = (np.indices((size, size)).reshape(2, -1) - (size - 1) / 2) * step
         return cls(np.stack([u, v], 1).astype(np.float32), step / 2 if blur is None else blur)

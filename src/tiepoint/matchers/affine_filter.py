@@ -121,7 +121,7 @@ def _strongest_rival(
 
 @kernel(inline=True)
 def _compare(table: np.ndarray, i: int, j: int) -> tuple[Vector, Vector, Vector]:
-    """Squared distances from match `i` to those from `j` on: in a, in b, and from where its map sends them."""
+    """Squared distances from match `i` to those from `j` on: in a, in b, and from its prediction."""
     n = table.shape[1]
     ax, ay = load(table, j) - table[0, i], load(table, n + j) - table[1, i]
     bx, by = load(table, 2 * n + j) - table[2, i], load(table, 3 * n + j) - table[3, i]
@@ -172,7 +172,7 @@ def _find_rivals(
     gap: float,
     rivals: np.ndarray,
 ) -> None:
-    """For each match, the most support of any that is close to it in a, yet far from where it should be in b."""
+    """For each match, the most support of any that is close to it in a, yet far from its prediction in b."""
     for i in range(len(order)):
         size = table[4, i] ** 2 + table[5, i] ** 2 + table[6, i] ** 2 + table[7, i] ** 2
         best = splat(0.0)

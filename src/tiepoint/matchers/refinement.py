@@ -119,7 +119,7 @@ def _prepare(
     slopes: np.ndarray,
     inverse: np.ndarray,
 ) -> None:
-    """Fills `slopes` with the template's derivative by each parameter, and `inverse` with the inverse Hessian.
+    """Fills `slopes` with the template's derivative by each parameter, and inverts their Hessian.
 
     The parameters are the shift (2), the shape (4), the gain and the offset.
     """
@@ -177,7 +177,7 @@ def _fit(
     weights: np.ndarray,
     quality: np.ndarray,
 ) -> None:
-    """Updates the frames in `moving`, and fills `quality` with the correlation and the variance in samples."""
+    """Updates the frames in `moving`, and fills `quality` with correlation and variance in samples."""
     template, patch = local((_AREA, LANES), np.float32), local((_COUNT, LANES), np.float32)
     slopes, inverse = local((_COUNT, 8, LANES), np.float32), local((8, 8, LANES), np.float32)
     sums, change = local((8, LANES), np.float32), local((8, LANES), np.float32)

@@ -41,7 +41,7 @@ def match(
     Args:
         a, b: paths, arrays or `Image`s. Given `Features`, nothing is extracted or refined.
         method: the detector, any refiners and the descriptor.
-        filters: what the matches must pass before the estimator. `None` is "overlay" and "affine"; `()` is nothing.
+        filters: what the matches must pass. `None` is "overlay" and "affine"; `()` is nothing.
         model, cameras, threshold, seed: as for `estimate`.
         max_features: for each image. Further attempts scale with it.
         masks: one for each image, or `None`; keypoints lie only where a mask is not zero.
@@ -67,9 +67,10 @@ def match(
         raise TiepointError("masks must be a pair: one mask, or None, for each image")
 
     sides: list[Any] = [a, b]
+    extracted = any(isinstance(side, Features) for side in sides)
     if any(isinstance(side, Keypoints) for side in sides):
         raise TiepointError("keypoints alone cannot be matched: give images, or Features from describe")
-    if not (gpu or isinstance(a, Features) or isinstance(b, Features)):
+    if not (gpu or extracted):
         sides = threads.run(lambda side: read_unless_huge(on_host(side)), sides)
         if any(isinstance(side, Greys) for side in sides):
             first, second = map(as_greys, sides, masks)
@@ -79,9 +80,7 @@ def match(
         side, mask = given
         if isinstance(side, Features):
             return masked(side, mask)
-        if not gpu and (
-            isinstance(a, Features) or isinstance(b, Features)
-        ):  # it may be huge, and is not kept
+        if extracted and not gpu:  # nothing will be refined, so the image, which may be huge, is not kept
             return extract(side, method, max_features=max_features, mask=mask)
         return View.of(side, mask, chain, max_features, gpu)
 

@@ -8,7 +8,7 @@ from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.colmap.export import CameraChoice
 from tiepoint.formats.store import Store
 from tiepoint.formats.store_file import SUFFIXES, Work, digest, opened
-from tiepoint.pipeline.devices import open_gpu
+from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairing import EFFORTS
 from tiepoint.tasks.collection import retrieval
@@ -74,7 +74,7 @@ def match_all(
     if cluster is None:
         open_gpu(device)
     else:
-        check_name("device", device, ["cpu", "cuda"])
+        check_device(device, ["cpu", "cuda"])
     root, names = find_files(photos)
     choice = checked_choice(pairs, names)
     check_output(store, SUFFIXES)
