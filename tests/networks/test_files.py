@@ -13,6 +13,7 @@ import tiepoint as tp
 from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks import model
 from tiepoint.networks.layout import Layout
 from tiepoint.pipeline.method import resolve, resolve_method
 
@@ -76,6 +77,24 @@ def test_features_of_different_weights_are_refused_even_from_one_path(altered, c
         tp.match_descriptors(found[1], found[2])
 
 
+def test_other_weights_in_the_package_do_not_inherit_the_plain_name(altered, camera, monkeypatch):
+    saved = tp.extract(camera, max_features=20)
+    path = altered("tienet", {"norms.3.running_var": np.ones(128, "f4")}, to="tienet.safetensors")
+    monkeypatch.setattr(model, "SHIPPED", path.parent)
+    with pytest.raises(tp.TiepointError, match="cannot be matched"):
+        tp.match_descriptors(saved, tp.extract(camera, max_features=20))
+
+
+def test_a_chain_may_start_with_a_refiner_and_names_in_the_wrong_role_are_explained():
+    assert resolve_method("affnet").name == "dog+affnet+tienet"
+    assert resolve_method("affnet+orinet+hardnet").name == "dog+affnet+orinet+hardnet"
+    for method in "matchnet", "dog+matchnet":
+        with pytest.raises(tp.TiepointError, match="'matchnet': it is a matcher"):
+            resolve_method(method)
+    with pytest.raises(tp.TiepointError, match="'hardnet': it is a descriptor"):
+        resolve("matcher", "hardnet")
+
+
 @pytest.mark.parametrize(
     ("name", "tensors", "record", "message"),
     [
@@ -116,6 +135,8 @@ def test_files_that_are_not_our_weights_are_refused(tmp_path):
             path.write_bytes(contents)
         with pytest.raises(tp.TiepointError, match=message):
             resolve_method(path)
+    with pytest.raises(tp.TiepointError, match=r"'AffNet\.pth' is a pickle.*safetensors"):
+        resolve_method("dog+AffNet.pth+hardnet")
     with pytest.raises(tp.TiepointError, match="did you mean 'hardnet'"):
         tp.LearnedDescriptor(weights="hardnt")
 

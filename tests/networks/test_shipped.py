@@ -2,7 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -10,11 +10,12 @@ import torch
 
 import tiepoint as tp
 from tiepoint.evaluation.patch_pairs import cut_pairs, false_positive_rate, frame_errors
-from tiepoint.formats.weights import SHIPPED, read_weights
+from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.architectures import restore
 from tiepoint.networks.model import load_model
+from tiepoint.networks.released import RELEASED
 from tiepoint.training.recipes import RECIPES
 
 CATALOGUE = tp.methods()
@@ -43,7 +44,7 @@ def pairs(views):
 def test_every_recipe_ships_trained_weights_with_a_true_record(name):
     recipe, weights = RECIPES[name], read_weights(SHIPPED / f"{name}.safetensors")
     record = weights.record
-    assert ENTRIES[name]().name == record["recipe"] == name
+    assert ENTRIES[name]().name == record["recipe"] == name, "other weights need a new name; see RELEASED"
     assert ENTRIES[name].extra == ("" if name in INTEGER else "torch")
     assert (record["network"], record["role"], record["ratio"]) == (recipe.network, recipe.role, recipe.ratio)
     assert record["layout"] == json.loads(json.dumps(asdict(recipe.layout)))
@@ -51,6 +52,10 @@ def test_every_recipe_ships_trained_weights_with_a_true_record(name):
     assert record["training"]["steps"] > 500 and record["data"]["pictures"] > 200
     assert record["licence"] == "Apache-2.0"
     assert all(tensor.dtype == np.int8 for tensor in weights.tensors.values() if tensor.ndim > 1)
+
+
+def test_no_other_weights_ship():
+    assert {file.stem for file in SHIPPED.glob("*.safetensors")} == set(RELEASED) == set(RECIPES)
 
 
 def test_the_weights_keep_to_their_budgets():
@@ -125,21 +130,33 @@ def test_a_used_method_pickles_without_its_network(camera):
 
 @pytest.mark.process
 def test_without_pytorch_integer_networks_run_and_the_rest_say_what_to_install(tmp_path):
+    for name in "tienet", "tfeat":
+        weights = read_weights(SHIPPED / f"{name}.safetensors")
+        write_weights(
+            replace(weights, record=weights.record | {"recipe": "mine"}), tmp_path / f"{name}.safetensors"
+        )
     script = """if True:
         import sys
         sys.modules["torch"] = None
         import skimage.data, tiepoint as tp
         image = skimage.data.camera()
         print(len(tp.extract(image, "dog+affnet+orinet+tienet-large", max_features=20)))
-        for call in lambda: tp.extract(image, "tfeat"), lambda: tp.train("tienet", ".", "m.safetensors"):
+        print(len(tp.extract(image, "tienet.safetensors", max_features=10)))
+        for call, *arguments in [
+            (tp.extract, image, "tfeat"),
+            (tp.extract, image, "tfeat.safetensors"),
+            (tp.train, "tienet", ".", "m.safetensors"),
+        ]:
             try:
-                call()
+                call(*arguments)
             except tp.TiepointError as error:
                 print(error)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
     assert done.stdout.splitlines() == [
         "20",
+        "10",
         "tfeat needs PyTorch: pip install 'tiepoint[torch]'",
+        "'tfeat.safetensors' needs PyTorch: pip install 'tiepoint[torch]'",
         "training needs PyTorch: pip install 'tiepoint[torch]'",
     ], done.stderr

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import PIL.Image
 import pytest
 import skimage.data
 import torch
 
 from tiepoint.training.photographs import photograph_data
+from tiepoint.training.recipes import RECIPES
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -13,6 +16,13 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """For tests of what surrounds the steps."""
+    for name in "tienet", "yi":
+        monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], batch=256))
 
 
 @pytest.fixture(scope="package")

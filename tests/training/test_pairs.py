@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -6,11 +8,13 @@ import torch
 from scipy.ndimage import center_of_mass
 
 import tiepoint as tp
+from tiepoint.compute import threads
 from tiepoint.networks.layout import Layout
+from tiepoint.training import photographs
 from tiepoint.training.batch import Batch, Hardship
 from tiepoint.training.brown import brown_data, is_brown
 from tiepoint.training.photographs import photograph_data
-from tiepoint.training.render import render
+from tiepoint.training.render import _warp, render
 
 CPU, SMALL = torch.device("cpu"), Layout(16, (6.0,))
 CALM = {"tilt": 0, "parallax": 0, "light": 0}
@@ -31,6 +35,12 @@ def test_a_views_matrix_is_true(seed):
     near = view * (np.hypot(places[..., 0] - 150, places[..., 1] - 80) < 12)
     row, column = center_of_mass((near - near.max() / 2).clip(0))
     assert np.allclose(matrix @ [column, row, 1], [150, 80, 1], atol=0.25)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (64, 301), (150, 70)])
+def test_a_view_has_no_empty_corners(shape):
+    random = np.random.default_rng(0)
+    assert all(np.allclose(_warp(np.ones(shape, "f4"), random)[0], 1, atol=1e-3) for _ in range(40))
 
 
 def test_pairs_are_alike_others_are_not_and_slips_are_true(data):
@@ -63,6 +73,21 @@ def test_large_and_deep_pictures_give_several_scenes_at_any_thread_count(tmp_pat
         banks.append(photograph_data(tmp_path, 6, CPU, 0, print).training)
     assert torch.equal(banks[0].frames, banks[1].frames) and banks[0].views.max() == 3 * 8 - 1
     assert banks[0].frames[..., 2].max() < 800 < banks[0].places[:, 0].max()
+
+
+def test_working_memory_does_not_grow_with_the_scenes(photos, set_threads, monkeypatch):
+    real, alive, counts = photographs._scene, weakref.WeakSet(), []
+
+    def scene(window):
+        alive.add(work := torch.zeros(1))
+        threads.run(lambda _: work, range(2))  # as a scale space does
+        counts.append(len(alive))
+        return real(window._replace(grey=window.grey[:96, :96]))
+
+    set_threads(2)
+    monkeypatch.setattr(photographs, "_scene", scene)
+    photograph_data(photos, 24, CPU, 0, print)
+    assert len(counts) == 24 and max(counts) <= 12
 
 
 def test_a_brown_folder_gives_the_pairs_that_it_lists(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -8,7 +9,9 @@ import pytest
 import tiepoint as tp
 from tiepoint.cli import main
 from tiepoint.formats.weights import SHIPPED, read_weights
+from tiepoint.training.recipes import RECIPES
 
+pytestmark = pytest.mark.usefixtures("small_batches")
 INSTANT = {"minutes": 1e-6, "scenes": 2}
 
 
@@ -58,13 +61,24 @@ def test_pieces_and_kills_resume_and_other_runs_are_refused(photos, output):
     stored = first.path.read_bytes()
     with pytest.raises(tp.TiepointError, match=r"another run \(minutes was 600\)"):
         train(minutes=5)
+    with pytest.raises(tp.TiepointError, match=r"another run \(scenes was 2\)"):
+        train(scenes=50)
     assert first.path.read_bytes() == stored
+
+
+def test_it_says_when_it_will_replace_a_file_and_when_it_did_harm(photos, output, monkeypatch):
+    output.write_bytes(b"earlier work")
+    for rate, harmful in (0, False), (1000, True):
+        monkeypatch.setitem(RECIPES, "tfeat", replace(RECIPES["tfeat"], batch=64, rate=rate))
+        assert tp.train("tfeat", photos, output, start="tfeat", **INSTANT, report=(lines := []).append)
+        assert "will be replaced" in lines[0] and ("tfeat did better before" in lines[-1]) == harmful
 
 
 def test_unusable_pictures_are_named_and_skipped(photos, output, tmp_path):
     folder, lines = shutil.copytree(photos, tmp_path / "mixed"), []
     (folder / "deeper").mkdir()
     (folder / "deeper" / "broken.jpg").write_bytes(b"\xff\xd8\xff nothing")
+    shutil.copytree(photos, folder / ".thumbnails")  # copies would be trained on and held out at once
     (folder / "notes.txt").write_text("not a picture")
     PIL.Image.new("L", (200, 200), 90).save(folder / "blank.png")
     PIL.Image.new("L", (9, 200)).save(folder / "thin.png")
@@ -77,9 +91,10 @@ def test_unusable_pictures_are_named_and_skipped(photos, output, tmp_path):
 
 
 def test_folders_with_too_little_are_refused(photos, output, tmp_path):
-    with pytest.raises(tp.TiepointError, match="is not a folder"):
-        tp.train("tienet", tmp_path / "missing", output, **INSTANT)
-    with pytest.raises(tp.TiepointError, match="there are no pictures"):
+    for wrong in tmp_path / "missing", "", list(photos.iterdir()):
+        with pytest.raises(tp.TiepointError, match=r"(is not|must be) a folder"):
+            tp.train("tienet", wrong, output, **INSTANT)
+    with pytest.raises(tp.TiepointError, match="there are no images"):
         tp.train("tienet", tmp_path, output, **INSTANT)
     shutil.copy(photos / "camera.png", tmp_path)
     with pytest.raises(tp.TiepointError, match=r"two usable pictures.* has 1"):
@@ -93,6 +108,7 @@ def test_folders_with_too_little_are_refused(photos, output, tmp_path):
         ("tienet", {"minutes": 0}, "minutes"),
         ("tienet", {"piece": -1}, "piece"),
         ("tienet", {"inverted": 2}, "inverted"),
+        ("tienet", {"seed": 2**70}, "seed"),
         ("tienet", {"scenes": 1}, "scenes"),
         ("tienet", {"scenes": 10**6}, "at most 5000"),
         ("tienet", {"device": "tpu"}, "unknown device"),

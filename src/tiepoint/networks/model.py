@@ -15,13 +15,14 @@ from tiepoint.compute import threads
 from tiepoint.compute.layers import IntegerNetwork
 from tiepoint.core.errors import TiepointError, check_name, check_range
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.access import PathLike, quoted, suffix_of
 from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
 from tiepoint.imaging.sampler import map_patches, sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.integer import integer_network
 from tiepoint.networks.layout import Layout
 from tiepoint.networks.published import published_record
+from tiepoint.networks.released import RELEASED
 
 ROLES = {
     "descriptor": "a descriptor",
@@ -30,6 +31,7 @@ ROLES = {
     "scorer": "a pair-scoring network",
 }
 _OUTPUTS = {"orientation": 2, "shape": 3}
+_PICKLES = ".pth", ".pt", ".params"
 BATCH = 256  # patches that PyTorch sees at once
 
 
@@ -38,8 +40,8 @@ class Model:
     """A loaded weights file.
 
     Attributes:
-        name: the method's name for weights that ship. For all others it is the recipe and a digest, so
-            features from different weights never pass for the same.
+        name: the method's name for the weights in `RELEASED`. For all others it is the recipe and a
+            digest, so features from different weights never pass for the same.
         network: an `IntegerNetwork`, or a frozen PyTorch `PatchNetwork`.
     """
 
@@ -102,17 +104,21 @@ def require_torch(user: str) -> None:
 
 def is_weights_file(name: object) -> bool:
     """Whether what stands for a method is a file, not a name."""
-    return isinstance(name, os.PathLike) or (isinstance(name, str) and name.lower().endswith(SUFFIX))
+    return isinstance(name, os.PathLike) or (
+        isinstance(name, str) and name.lower().endswith((SUFFIX, *_PICKLES))
+    )
 
 
 def load_model(source: PathLike, role: str | None = None) -> Model:
     """The model of a weights file or of a shipped network's name. It must play `role`, if that is given."""
     path = Path(source) if is_weights_file(source) else SHIPPED / f"{source}{SUFFIX}"
+    if suffix_of(path) in _PICKLES:
+        raise TiepointError(f"{quoted(source)} is a pickle, which can run code; save its tensors as {SUFFIX}")
     try:
         status = path.stat()
     except (OSError, ValueError):
         if not is_weights_file(source):
-            check_name("network", source, sorted(file.stem for file in SHIPPED.glob(f"*{SUFFIX}")))
+            check_name("network", source, RELEASED)
         raise TiepointError(f"cannot read weights {quoted(source)}: there is no such file") from None
     model = _load(path, status.st_ino, status.st_mtime_ns, status.st_size)
     if role not in (None, model.role):
@@ -129,8 +135,10 @@ def _load(path: Path, *version: int) -> Model:
         record, layout = weights.record, Layout(**weights.record["layout"])
         check_name("role", record["role"], ROLES)
         check_range("ratio", record["ratio"], 0, 1, above=True)
-        network = _network(weights, layout)
-        return Model(_name(weights, layout, path), weights, layout, network)
+        name = _name(weights, layout)
+        if record["network"]["architecture"] != "stack":
+            require_torch(name if name in RELEASED else quoted(path))
+        return Model(name, weights, layout, _network(weights, layout))
     except TiepointError as error:
         if isinstance(error.__cause__, ImportError):  # no fault of the file
             raise
@@ -149,7 +157,6 @@ def _network(weights: Weights, layout: Layout) -> Any:
         network = integer_network(weights, layout)
         outputs = network.outputs
     else:
-        require_torch(weights.record["recipe"])
         from tiepoint.networks.architectures import restore
 
         with inference() as torch:
@@ -162,12 +169,9 @@ def _network(weights: Weights, layout: Layout) -> Any:
     return network
 
 
-def _name(weights: Weights, layout: Layout, path: Path) -> str:
-    recipe = str(weights.record["recipe"])
-    shipped = SHIPPED / f"{Path(recipe).name}{SUFFIX}"
-    if path == shipped or (shipped.is_file() and shipped.read_bytes() == path.read_bytes()):
-        return recipe
-    return f"{recipe}@{weights.digest(asdict(layout))}"
+def _name(weights: Weights, layout: Layout) -> str:
+    recipe, digest = weights.record["recipe"], weights.digest([weights.record["network"], asdict(layout)])
+    return recipe if RELEASED.get(recipe) == digest else f"{recipe}@{digest}"
 
 
 @dataclass(frozen=True, kw_only=True)

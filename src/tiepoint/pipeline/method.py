@@ -56,7 +56,7 @@ def resolve(role: str, part: Any) -> Any:
         if played != role:
             raise TiepointError(f"{quoted(part)} holds a {played}, not a {role}")
         return entry(weights=part)
-    check_name(role, part, entries)
+    _check_known(role, part, entries)
     return entries[part]()
 
 
@@ -68,9 +68,11 @@ def resolve_method(method: MethodLike) -> Method:
         parts = list(method) if isinstance(method, Sequence) else [method]
     if not parts:
         raise TiepointError("the method is empty; name a detector and a descriptor, as in 'dog+tienet'")
-    if len(parts) == 1 and not _plays("detector", parts[0]):
+    if _plays("refiner", parts[0]):
+        parts.insert(0, "dog")
+    elif len(parts) == 1 and not _plays("detector", parts[0]):
         if not (_plays("descriptor", parts[0]) or is_weights_file(parts[0])):
-            check_name("method", parts[0], catalogue.DETECTORS | catalogue.DESCRIPTORS)
+            _check_known("method", parts[0], catalogue.DETECTORS | catalogue.DESCRIPTORS)
         parts.insert(0, "dog")
     if len(parts) == 1 or _plays("refiner", parts[-1]):
         parts.append("tienet")
@@ -79,6 +81,17 @@ def resolve_method(method: MethodLike) -> Method:
     if not detector.upright and not any(refiner.orients for refiner in refiners):
         refiners.append(resolve("refiner", "orientation"))
     return Method(detector, tuple(refiners), resolve("descriptor", parts[-1]))
+
+
+def _check_known(kind: str, name: Any, known: dict[str, catalogue.Entry]) -> None:
+    """`check_name`, except that a name from another role is no misspelling."""
+    if isinstance(name, str) and name not in known:
+        for role, (entries, _) in _ROLES.items():
+            if name in entries:
+                raise TiepointError(
+                    f"unknown {kind} {name!r}: it is a {role}; choose from {', '.join(known)}"
+                )
+    check_name(kind, name, known)
 
 
 def _split(method: str) -> list[str]:

@@ -1,13 +1,15 @@
 """Pairs of keypoints that show the same thing, with the images that they lie in, on one device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from tiepoint.networks.transformer import Atlas, Levels
+
+_HELD_OUT = 25  # one picture in this many
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,4 +65,17 @@ class Data:
 
     training: Bank
     held_out: Bank
-    record: dict[str, Any] = field(default_factory=dict)
+    record: dict[str, Any]
+
+    @classmethod
+    def split(
+        cls, pictures: Sequence[Sequence[Scene]], kind: str, device: torch.device, reach: float = np.inf
+    ) -> "Data":
+        """From the scenes of two or more pictures, of which the first few are held out."""
+        held = max(len(pictures) // _HELD_OUT, 1)
+        training, held_out = (
+            Bank([scene for picture in part for scene in picture], device, reach)
+            for part in (pictures[held:], pictures[:held])
+        )
+        record = {"kind": kind, "pictures": len(pictures) - held, "held_out": held, "pairs": len(training)}
+        return cls(training, held_out, record)

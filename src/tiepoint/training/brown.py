@@ -14,11 +14,10 @@ from tiepoint.formats.access import quoted, reading
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.transformer import levels_of
-from tiepoint.training.bank import Bank, Data, Scene
+from tiepoint.training.bank import Data, Scene
 
 _PATCH, _ACROSS = 64, 16  # pixels of a patch; patches along a sheet
 _RADIUS = 12.0  # σ: a patch stands for what most networks see of a keypoint
-_HELD_OUT = 25  # one sheet in this many
 
 
 def is_brown(folder: Path) -> bool:
@@ -47,17 +46,9 @@ def brown_data(folder: Path, sheets: int, device: torch.device, seed: int) -> Da
             images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
         )
 
-    made = [
-        s
-        for s in threads.run(scene, threads.spans(len(points), _ACROSS**2)[: max(sheets, 2)])
-        if len(s.views)
-    ]
+    made = [s for s in threads.run(scene, threads.spans(len(points), _ACROSS**2)[:sheets]) if len(s.views)]
     if len(made) < 2:
         raise TiepointError(
             f"training needs two sheets with matching patches, but {quoted(folder)} has {len(made)}"
         )
-    held = max(len(made) // _HELD_OUT, 1)
-    reach = _RADIUS * (1 - 1 / _PATCH)
-    training, held_out = Bank(made[held:], device, reach), Bank(made[:held], device, reach)
-    record = {"kind": "brown", "pictures": len(made) - held, "held_out": held, "pairs": len(training)}
-    return Data(training, held_out, record)
+    return Data.split([[scene] for scene in made], "brown", device, _RADIUS * (1 - 1 / _PATCH))

@@ -1,4 +1,4 @@
-"""A trainer's whole state in a file, so that a killed run loses little."""
+"""A trainer's state in a file, so that a killed run loses little."""
 
 from pathlib import Path
 from typing import Any

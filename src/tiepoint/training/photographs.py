@@ -6,6 +6,7 @@ paired by the known warps, so a pair differs by real errors of position, scale a
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,10 +23,10 @@ from tiepoint.matchers.transfer import transfer
 from tiepoint.networks.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.bank import Bank, Data, Scene
+from tiepoint.tasks.collection.sources import find_files
+from tiepoint.training.bank import Data, Scene
 from tiepoint.training.render import render, resize
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm", ".pnm"}
 VIEWS = 8  # of each scene
 _PARTNERS = 3  # later views that each is paired with
 _SIDE, _SMALLEST_SIDE = 640, 64  # of a scene
@@ -34,53 +35,64 @@ _PIXELS_PER_KEYPOINT = 120
 _MOST_PAIRS = 6000  # of a scene, so that dense textures do not dominate
 _FEWEST_PAIRS = 16
 _APART = 4.0  # pixels, beyond σ, from which two keypoints count as different
-_HELD_OUT = 25  # one photograph in this many
+
+
+class _Window(NamedTuple):
+    """What one scene is rendered from, on any thread."""
+
+    grey: np.ndarray
+    to_picture: np.ndarray
+    subject: int
+    random: np.random.Generator
 
 
 def photograph_data(
     folder: Path, scenes: int, device: torch.device, seed: int, report: Callable[[str], None]
 ) -> Data:
     """About `scenes` scenes from the pictures in and under a folder. Bad ones are named and skipped."""
-    files = sorted(f for f in folder.rglob("[!.]*") if f.suffix.lower() in SUFFIXES and not f.is_dir())
-    if not files:
-        raise TiepointError(f"there are no pictures in {quoted(folder)}")
-    waiting = np.random.default_rng(seed).permutation(len(files)).tolist()
-    each = max(round(scenes / len(files)), 1)
+    root, names = find_files(folder)
+    waiting = np.random.default_rng(seed).permutation(len(names)).tolist()
+    each = max(round(scenes / len(names)), 1)
 
-    def prepare(index: int) -> list[Scene]:
+    def cut(subject: int) -> list[_Window]:
         try:
-            return _scenes(files[index], index, each, np.random.default_rng([seed, index]))
+            return _windows(root / names[subject], subject, each, np.random.default_rng([seed, subject]))
         except TiepointError as error:
             report(f"skipped: {error}")
             return []
 
+    # While all threads are busy, the pool's queue keeps alive whatever their nested calls worked on.
+    # It empties between waves.
+    wave = 2 * threads.thread_count()
     made: list[list[Scene]] = []
-    while waiting and (missing := max(scenes, 2) - len(made)) > 0:
-        made += filter(None, threads.run(prepare, waiting[:missing]))
-        del waiting[:missing]
+    while subjects := waiting[: min(scenes - len(made), wave)]:
+        del waiting[: len(subjects)]
+        windows = [window for group in threads.run(cut, subjects) for window in group]
+        groups: dict[int, list[Scene]] = {window.subject: [] for window in windows}
+        for start, stop in threads.spans(len(windows), wave):
+            for scene in threads.run(_scene, windows[start:stop]):
+                if len(scene.views) >= _FEWEST_PAIRS:
+                    groups[scene.subjects[0]].append(scene)
+        for subject, group in groups.items():
+            if group:
+                made.append(group)
+            else:
+                report(f"skipped: {quoted(root / names[subject])} has too little texture")
     if len(made) < 2:
         raise TiepointError(
             f"training needs two usable pictures, one to hold out, but {quoted(folder)} has {len(made)}"
         )
-    held = max(len(made) // _HELD_OUT, 1)
-    training, held_out = (
-        Bank([scene for group in part for scene in group], device) for part in (made[held:], made[:held])
-    )
-    record = {"kind": "photographs", "pictures": len(made) - held, "held_out": held, "pairs": len(training)}
-    return Data(training, held_out, record)
+    return Data.split(made, "photographs", device)
 
 
-def _scenes(path: Path, subject: int, count: int, random: np.random.Generator) -> list[Scene]:
+def _windows(path: Path, subject: int, count: int, random: np.random.Generator) -> list[_Window]:
     grey = intensity(read_image(path))[0].clip(0, 1)
     if min(grey.shape) < _SMALLEST_SIDE:
         raise TiepointError(f"{quoted(path)} is under {_SMALLEST_SIDE} pixels wide or high")
-    made = [_scene(*_window(grey, random), subject, random) for _ in range(count)]
-    if not (made := [scene for scene in made if len(scene.views) >= _FEWEST_PAIRS]):
-        raise TiepointError(f"{quoted(path)} has too little texture")
-    return made
+    return [_Window(*_cut(grey, own), subject, own) for own in random.spawn(count)]
 
 
-def _window(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _cut(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A part of a large picture, at any of several resolutions, and the matrix from it to the picture."""
     if max(grey.shape) <= _SIDE:
         return grey, np.eye(3)
@@ -94,7 +106,8 @@ def _window(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, 
     return window, matrix
 
 
-def _scene(grey: np.ndarray, to_picture: np.ndarray, subject: int, random: np.random.Generator) -> Scene:
+def _scene(window: _Window) -> Scene:
+    grey, to_picture, subject, random = window
     method, images, frames, true = resolve_method("dog"), [], [], []
     for _ in range(VIEWS):
         pixels, matrix = render(grey, random)

@@ -30,10 +30,11 @@ def _warp(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np
     size = (width, height) if abs(cos) > abs(sin) else (height, width)
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     turn[:2, 2] = (np.array([width, height]) - 1 - turn[:2, :2] @ np.subtract(size, 1)) / 2
-    rim = max(size) // 2
+    overhang = (np.abs(turn[:2, :2]) @ size - (width, height)) / 2
+    rim = overhang.clip(0).astype(int) + 3  # and the reach of the cubic
     # Pillow puts the first pixel's centre at (0.5, 0.5).
     shift = turn[:2, 2] + rim + 0.5 - turn[:2, :2].sum(1) / 2
-    turned = PIL.Image.fromarray(np.pad(grey, rim, "reflect")).transform(
+    turned = PIL.Image.fromarray(np.pad(grey, rim[::-1, None], "reflect")).transform(
         size,
         PIL.Image.Transform.AFFINE,
         np.c_[turn[:2, :2], shift].ravel().tolist(),

@@ -84,15 +84,18 @@ def train(
     check_range("minutes", minutes, 0, above=True)
     check_range("piece", minutes if piece is None else piece, 0, above=True)
     check_count("seed", seed, 0)
+    check_range("seed", seed, 0, 2**32)
     check_output(output, [SUFFIX], [start, teacher])
+    if not isinstance(pictures, (str, os.PathLike)):
+        raise TiepointError(f"the pictures must be a folder, not {type(pictures).__name__}")
     chosen, folder, output = RECIPES[recipe], Path(pictures), Path(output)
     if inverted is not None:
         check_range("inverted", inverted, 0, 1)
         chosen = replace(chosen, hardship=replace(chosen.hardship, inverted=inverted))
     if teacher and not (chosen.teacher or recipe.startswith("tienet")):
         raise TiepointError(f"the recipe {recipe} has no use for a teacher")
-    if not folder.is_dir():
-        raise TiepointError(f"{quoted(folder)} is not a folder")
+    if not os.path.isdir(pictures):  # noqa: PTH112 - to pathlib, "" is the working folder
+        raise TiepointError(f"{quoted(pictures)} is not a folder")
     where = torch.device(_device(device, torch.cuda.is_available()))
     if scenes is None:
         fewest, most = _SCENES[where.type]
@@ -106,6 +109,7 @@ def train(
         "recipe": recipe,
         "pictures": os.fspath(folder.resolve()),
         "minutes": minutes,
+        "scenes": scenes,  # they decide which pictures are held out
         "inverted": chosen.hardship.inverted,
     }
     saved = output.with_name(output.name + ".checkpoint")
@@ -116,26 +120,34 @@ def train(
         if saved.exists():
             checkpoint.resume(trainer, settings, saved)
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
+        if output.exists():
+            report(f"{quoted(output)} exists, and will be replaced when this run finishes")
         report(f"preparing about {scenes} scenes")
         if is_brown(folder):
             data = brown_data(folder, scenes, where, seed)
         else:
             data = photograph_data(folder, scenes, where, seed, report)
-        error = trainer.validate(data)[0]
+        error, threshold = trainer.validate(data)
         report(f"{len(data.training):,} pairs; held-out FPR95 {error:.2%}")
         torch.manual_seed(seed + trainer.steps + 1)  # a later piece must not repeat an earlier one's batches
         end = trainer.budget if piece is None else min(trainer.spent + 60 * piece, trainer.budget)
         while trainer.spent < end:
             loss = trainer.run(data, min(trainer.spent + _CHECKPOINT_SECONDS, end))
             checkpoint.save(trainer, settings, saved)
-            error = trainer.validate(data)[0]
+            error, threshold = trainer.validate(data)
             clock = f"{trainer.spent / 60:.1f} of {minutes:g} minutes"
             report(f"{clock}, {trainer.steps:,} steps: loss {loss:.3f}, held-out FPR95 {error:.2%}")
         finished = trainer.spent >= trainer.budget
         if finished:
+            if first and error > (before := Trainer(chosen, 1, where, first, guide).validate(data)[0]):
+                report(
+                    f"warning: {first.name} did better before this run, with a held-out FPR95 of {before:.2%}"
+                )
             hardware = torch.cuda.get_device_name() if where.type == "cuda" else "CPU"
             record = {
                 "licence": licence,
+                "threshold": threshold,
+                "held_out_fpr95": error,
                 "training": origins | {"device": hardware},
                 "data": {"credit": credit},
             }

@@ -81,12 +81,12 @@ class Trainer:
         return validate(self.network, self.teacher, self.recipe, data.held_out, self.count)
 
     def tensors(self) -> dict[str, Tensor]:
-        """Everything that training changes, as live tensors."""
+        """The network's and the optimiser's state, as live tensors. MatchNet's reservoir just refills."""
         return state(self.network) | {f"momentum.{name}": m for name, m in self._optimiser.momenta.items()}
 
     def weights(self, name: str, data: Data, record: dict[str, Any]) -> Weights:
         """The network in 8 bits, with its record."""
-        recipe, (error, threshold) = self.recipe, self.validate(data)
+        recipe = self.recipe
         training = {
             "budget": self.budget,
             "seconds": round(self.spent, 1),
@@ -99,8 +99,6 @@ class Trainer:
             "network": recipe.network,
             "layout": asdict(recipe.layout),
             "ratio": recipe.ratio,
-            "threshold": threshold,
-            "held_out_fpr95": error,
             "training": record.get("training", {}) | training | {"hardship": asdict(recipe.hardship)},
             "data": record.get("data", {}) | data.record,
         }
