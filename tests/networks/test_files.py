@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import kornia.feature
 import numpy as np
@@ -57,7 +58,7 @@ def test_a_file_stands_wherever_a_name_does(tmp_path, camera):
     assert (
         resolve_method(folder / "tienet.safetensors").name == resolve_method(descriptor).name == "dog+tienet"
     )
-    assert resolve("matcher", scorer).name == "gloss-snet"
+    assert resolve("matcher", scorer).name == resolve("matcher", Path(scorer)).name == "gloss-snet"
     with pytest.raises(tp.TiepointError, match="holds a matcher, not a descriptor"):
         tp.extract(camera, scorer)
     with pytest.raises(tp.TiepointError, match="is an affine shape network, not a descriptor"):

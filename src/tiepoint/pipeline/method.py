@@ -49,13 +49,13 @@ class Method:
 def resolve(role: str, part: Any) -> Any:
     """The options object for one name, weights file or object in a role."""
     entries, protocol = _ROLES[role]
-    if isinstance(part, protocol) and not isinstance(part, type):
-        return part
-    if is_weights_file(part):
+    if is_weights_file(part):  # first, since a Path has a `match`, and would pass for a matcher
         played, entry = _LEARNED[load_model(part).role]
         if played != role:
             raise TiepointError(f"{quoted(part)} holds a {played}, not a {role}")
         return entry(weights=part)
+    if isinstance(part, protocol) and not isinstance(part, type):
+        return part
     _check_known(role, part, entries)
     return entries[part]()
 
