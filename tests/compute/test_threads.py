@@ -1,4 +1,5 @@
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -25,6 +26,20 @@ def test_items_really_run_together(set_threads):
     set_threads(2)
     meeting = threading.Barrier(2, timeout=30)
     assert sorted(threads.run(lambda _: meeting.wait(), range(2))) == [0, 1]
+
+
+def test_nested_work_keeps_nothing_alive(set_threads):
+    set_threads(2)
+    meeting = threading.Barrier(2, timeout=30)
+
+    def outer(_):
+        meeting.wait()  # now no thread is free to help, or to clear the queue
+        result = weakref.ref(threads.run(np.zeros, [1, 2])[0])
+        freed = result() is None
+        meeting.wait()
+        return freed
+
+    assert threads.run(outer, range(2)) == [True, True]
 
 
 def test_the_first_error_reaches_the_caller(set_threads):

@@ -72,9 +72,15 @@ def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
         # Waiting only for helpers that have started is what keeps nested calls from deadlocking.
         if not helper.cancel():
             helper.result()
+    # A cancelled helper stays in the pool's queue until a thread is free, and must keep nothing alive.
+    done, results, items, function = results, [], (), _nothing
     if errors:
         raise errors[min(errors)]
-    return results
+    return done
+
+
+def _nothing(_item: Any) -> Any:
+    return None
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:
