@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -120,3 +121,10 @@ def test_views_that_cannot_calibrate_themselves_get_one_camera(room, matched, tm
     assert all(shot.camera.matrix[0, 0] == pytest.approx(300, rel=0.1) for shot in model.shots.values())
     with pycolmap.Database.open(tmp_path / "colmap.db") as database:
         assert database.num_cameras() == 2  # the files of turned photographs have another size
+
+
+@pytest.mark.process
+def test_compression_survives_loading_pycolmap():
+    code = "from tiepoint.formats.extras import require; require('pycolmap')"
+    code += "; import zlib; zlib.compress(bytes(9))"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -17,4 +17,4 @@ SUFFIXES = (".npz", *_READERS)
 
 def load(path: PathLike) -> Features | Geometry:
     """The result that `save` wrote to an .npz file, or the features in Lowe's or Oxford's text format."""
-    return _READERS.get(suffix_of(path), archive.load)(path)
+    return _READERS.get(suffix_of(str(path)), archive.load)(path)
