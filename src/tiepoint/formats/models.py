@@ -35,7 +35,8 @@ class Shot(Value):
         return -self.rotation.T @ self.translation
 
     def __repr__(self) -> str:
-        return "Shot(at ({:.3g}, {:.3g}, {:.3g}), {})".format(*self.centre, self.camera)
+        x, y, z = self.centre
+        return f"Shot(at ({x:.3g}, {y:.3g}, {z:.3g}), {self.camera})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -32,7 +32,7 @@ def to_opencv(result: Keypoints | Features | Matches) -> Any:
         kind = np.uint8 if result.metric == "hamming" else np.float32
         return to_opencv(result.keypoints), result.descriptors.astype(kind)
     if isinstance(result, Matches):
-        return dmatches(*result.indices.T, 1 - result.scores)
+        return dmatches(result.indices[:, 0], result.indices[:, 1], 1 - result.scores)
     if not isinstance(result, Keypoints):
         raise TiepointError(f"expected Keypoints, Features or Matches, not {type(result).__name__}")
     sizes, degrees = 2 * result.scales, np.degrees(result.angles) % 360

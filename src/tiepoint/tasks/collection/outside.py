@@ -74,7 +74,7 @@ class Outside:
 
     def recipe(self, own: Recipe) -> Recipe:
         """The run's options under a key that no extraction shares."""
-        return _Recipe(**vars(own) | {"key": digest("outside", __version__, _kind(self.example))})
+        return replace(_Recipe(**vars(own)), key=digest("outside", __version__, _kind(self.example)))
 
     def take_features(self, run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
         """As `extract_all`. An image without features counts as unreadable."""

@@ -30,11 +30,11 @@ def likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
     few = [run.features(member.key)[:_FEW] for member in members]
     pairs, scores = np.triu_indices(len(few), 1), np.zeros((len(few), len(few)))
 
-    def score(pair: tuple[int, int]) -> float:
+    def score(pair: list[int]) -> float:
         a, b = (few[image] for image in pair)
         return float(Nearest().match(a, b, ratio=a.ratio, mutual=True).scores.sum())
 
-    scores[pairs] = threads.run(score, list(zip(*pairs, strict=True)))
+    scores[pairs] = threads.run(score, np.transpose(pairs).tolist())
     return scores + scores.T
 
 
