@@ -1,6 +1,7 @@
 """The paths for huge images, on small ones: the limits are lowered instead."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,10 @@ from scipy.spatial import KDTree
 
 import tiepoint as tp
 from tiepoint.formats.windows import TiffWindows
+from tiepoint.imaging.greys import read_unless_huge
+from tiepoint.pipeline.extract import describe_keypoints
+from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.tiled import describe_tiled
 
 SLANT = np.array([[0.98, -0.1, 60.3], [0.1, 0.98, -40.6], [1e-5, 2e-5, 1]])
 CORNERS = np.array([(0, 0), (1499, 0), (0, 1499), (1499, 1499)])
@@ -141,3 +146,15 @@ def test_a_damaged_tile_names_its_file(scene, lower_limits, tmp_path):
         file.write(bytes(1000))
     with pytest.raises(tp.TiepointError, match=r"a\.tif.*damaged"):
         tp.detect(tmp_path / "a.tif")
+
+
+def test_tiles_describe_given_keypoints_as_the_whole_image_does(scene, lower_limits):
+    image, descriptor = scene[:700, :1100], resolve_method("tienet").descriptor
+    keypoints = tp.Keypoints.join([tp.detect(image, max_features=800), tp.Keypoints.from_points([(-9, 900)])])
+    whole, describe = tp.describe(image, keypoints), partial(describe_keypoints, descriptor=descriptor)
+    lower_limits()
+    tiled = describe_tiled(greys := read_unless_huge(image), keypoints, describe)
+    differences, large = abs(whole.descriptors.astype(int) - tiled.descriptors).mean(1), keypoints.scales > 10
+    assert tiled.size == whole.size and differences[~large].mean() < 0.1
+    assert large.sum() > 10 and differences[large].mean() < 0.1 * abs(whole.descriptors / 1).mean()
+    assert describe_tiled(greys, keypoints[:0], describe).descriptors.shape == whole.descriptors[:0].shape

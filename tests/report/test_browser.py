@@ -10,6 +10,7 @@ import pytest
 import tiepoint as tp
 
 ActionChains = pytest.importorskip("selenium.webdriver").ActionChains
+pytestmark = pytest.mark.process
 
 NAME = "<img src=x onerror=alert(1)> & \"é 图'<!--<script>.png"
 SHIFT = np.array([-70, -20])

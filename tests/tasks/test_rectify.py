@@ -161,3 +161,10 @@ def test_forward_motion_is_refused():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(tp.TiepointError, match=message):
         tp.rectify(np.zeros((9, 9)), **options)
+
+
+def test_the_chosen_band_decides_where_a_template_lies(camera):
+    bands = np.dstack([camera[100:300, 100:300], camera[120:320, 130:330], camera[:200, :200]])
+    for band, corner in (0, (50, 40)), (1, (20, 20)):
+        flat = tp.rectify(bands, template=camera[140:280, 150:290], band=band)
+        assert np.allclose(transfer(flat.matrix, [corner]), 0, atol=0.1) and flat.image.shape == (140, 140, 3)

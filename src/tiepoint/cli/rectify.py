@@ -44,6 +44,8 @@ def rectify(
             help="fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file. Once for both images of a pair, or twice.",
         ),
     ] = None,
+    band: options.Band = None,
+    nodata: options.Nodata = None,
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
@@ -69,6 +71,8 @@ def rectify(
         corners=points and list(zip(points[::2], points[1::2], strict=True)),
         size=lengths and (lengths if len(lengths) == 2 else lengths[0]),
         cameras=_read_cameras(cameras, a, b or a) if cameras else None,
+        band=band,
+        nodata=nodata,
         output=(images if b else images[0]) if images else None,
     )
     if result:

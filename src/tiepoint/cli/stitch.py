@@ -43,14 +43,14 @@ def stitch(
     as_json: options.Json = False,
 ) -> None:
     """Join overlapping images into a panorama or a mosaic."""
-    from tiepoint.compute.threads import run
     from tiepoint.formats.access import check_output
     from tiepoint.tasks.stitching.panorama import SUFFIXES, check_target
+    from tiepoint.tasks.stitching.sources import read_all
 
     tp.set_threads(threads)
     for path in outputs or ():
         check_output(path, (*SUFFIXES, ".html"), [*images, layout])
-    read = run(lambda path: tp.read_image(path, band=band, nodata=nodata), images)
+    read = read_all(images, lambda path: tp.read_image(path, band=band, nodata=nodata))
     for path in outputs or ():
         check_target(path, read)
     result = tp.stitch(

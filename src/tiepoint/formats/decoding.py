@@ -1,8 +1,9 @@
 """From the bytes of a JPEG, PNG, WebP, BMP, PNM or HEIC file to an image."""
 
 import io
+import re
 from importlib import import_module
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -12,6 +13,15 @@ from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
 
 MAX_PIXELS = 1_000_000_000
 
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WebP": rb"(?s)RIFF....WEBP",
+    "BMP": rb"BM",
+    "PNM": rb"P[1-6f]\s",
+    "HEIC": rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+}
 _PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
 _END_OF_JPEG = b"\xff\xd9"
 _JPEG_FRAMES = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
@@ -29,17 +39,45 @@ def kept_profile(profile: Any) -> bytes | None:
     return profile if isinstance(profile, bytes) and profile[16:20] in (b"RGB ", b"GRAY") else None
 
 
+def kind_of(file: io.BufferedReader) -> str:
+    """A file's format, by its first bytes."""
+    start = file.peek(12)
+    for kind, mark in _SIGNATURES.items():
+        if re.match(mark, start):
+            return kind
+    raise TiepointError(f"it is none of {', '.join(_SIGNATURES)}")
+
+
+def exif_of(file: BinaryIO, kind: str) -> Any:
+    """A file's tags as Pillow's `Exif`, without decoding its pixels."""
+    from PIL.Image import Exif
+
+    tags = Exif()
+    if kind == "TIFF":
+        from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+        header = file.read(16)
+        tags.bigtiff, tags.endian = b"+" in header[2:4], "<" if header.startswith(b"II") else ">"
+        tags.load_from_fp(file, ImageFileDirectory_v2(header if tags.bigtiff else header[:8]).next)
+    else:
+        holder = import_module("pillow_heif").open_heif(file) if kind == "HEIC" else _picture(file, kind)
+        tags.load(holder.info.get("exif") or b"")
+    return tags
+
+
+def _picture(file: BinaryIO, kind: str) -> Any:
+    """Not by PIL.Image.open, whose lower size limit can only be lifted for the whole process."""
+    plugin = _PILLOW_PLUGINS[kind]
+    return getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
+
+
 def decode(data: bytes, kind: str) -> Image:
     """Pillow reads the header, and the pixels where it keeps their depth."""
     if kind == "HEIC":
         return _decode_heic(data)
-    # Not PIL.Image.open, whose lower size limit can only be lifted for the whole process.
-    deep = _jpeg_depth_byte(data) if kind == "JPEG" else 0
-    plugin = _PILLOW_PLUGINS[kind]
-    stream = io.BytesIO(
-        data[:deep] + b"\x08" + data[deep + 1 :] if deep else data
-    )  # Pillow knows only 8 bits
-    picture = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(stream)
+    deep = _jpeg_depth_byte(data) if kind == "JPEG" else 0  # Pillow knows only 8 bits
+    stream = io.BytesIO(data[:deep] + b"\x08" + data[deep + 1 :] if deep else data)
+    picture = _picture(stream, kind)
     check_pixels(*picture.size)
     # imagecodecs is a quarter faster on JPEG, but would fill the rest of a truncated file with grey.
     if kind == "JPEG" and picture.mode != "CMYK" and data.rfind(_END_OF_JPEG) >= stream.tell():

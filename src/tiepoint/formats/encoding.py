@@ -46,8 +46,8 @@ def check_holds(image: Image, path: PathLike) -> None:
         raise TiepointError(f"cannot write {quoted(path)}: {form.name} cannot hold {lost}; use {better}")
 
 
-def encode(image: Image, suffix: str) -> bytes:
-    """A file of a format that holds the image. Only JPEG loses anything."""
+def encode(image: Image, suffix: str, exif: bytes = b"") -> bytes:
+    """A file of a format that holds the image. Only JPEG loses anything; BMP and PNM hold no EXIF."""
     import imagecodecs
     import PIL.Image
 
@@ -59,7 +59,8 @@ def encode(image: Image, suffix: str) -> bytes:
         # On photographs, run lengths compress as well as zlib's search does, in a fraction of the time.
         png = imagecodecs.PNG
         data = imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
-        return _with_profile(data, profile) if profile else data
+        data = _with_chunk(data, b"eXIf" + exif.removeprefix(b"Exif\0\0")) if exif else data
+        return _with_chunk(data, b"iCCPICC profile\0\0" + zlib.compress(profile)) if profile else data
     if name in ("PGM", "PPM", "PNM"):
         (width, height), top = image.size, np.iinfo(pixels.dtype).max
         header = f"P{6 if pixels.ndim == 3 else 5}\n{width} {height}\n{top}\n"
@@ -69,7 +70,7 @@ def encode(image: Image, suffix: str) -> bytes:
         "WebP": {"lossless": True, "exact": True, "method": 0},
     }
     stream = io.BytesIO()
-    PIL.Image.fromarray(pixels).save(stream, name, icc_profile=profile, **options.get(name, {}))
+    PIL.Image.fromarray(pixels).save(stream, name, icc_profile=profile, exif=exif, **options.get(name, {}))
     return stream.getvalue()
 
 
@@ -89,7 +90,6 @@ def _lost(image: Image, form: _Format) -> str:
     return f"a side of more than {form.longest:,} pixels" if max(image.size) > form.longest else ""
 
 
-def _with_profile(png: bytes, profile: bytes) -> bytes:
-    chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(profile)
+def _with_chunk(png: bytes, chunk: bytes) -> bytes:
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     return png[:_AFTER_PNG_HEADER] + framed + png[_AFTER_PNG_HEADER:]

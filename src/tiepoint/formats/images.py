@@ -1,7 +1,6 @@
 """Reading image files, upright and at their own depth, and writing them."""
 
 import os
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +8,14 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, check_output, reading, suffix_of, writing
+from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.decoding import MAX_PIXELS as MAX_PIXELS
-from tiepoint.formats.decoding import decode, pillow_pixels
+from tiepoint.formats.decoding import decode, kind_of, pillow_pixels
 from tiepoint.formats.encoding import ENCODED_SUFFIXES, check_holds, encode
 from tiepoint.formats.tiffs import decode_tiff, no_such_page, tiff_description
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 IMAGE_SUFFIXES = (".tif", ".tiff", *ENCODED_SUFFIXES)
-
-_SIGNATURES = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "WebP": rb"(?s)RIFF....WEBP",
-    "BMP": rb"BM",
-    "PNM": rb"P[1-6f]\s",
-    "HEIC": rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
-}
 
 
 def read_image(
@@ -43,10 +33,7 @@ def read_image(
     """
     check_count("page", page, 0)
     with reading(path, "image") as file:
-        start = file.peek(12)
-        kind = next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start)), None)
-        if kind is None:
-            raise TiepointError(f"it is none of {', '.join(_SIGNATURES)}")
+        kind = kind_of(file)
         if kind != "TIFF" and page:
             raise no_such_page(page, 1)
         image = decode_tiff(file, page) if kind == "TIFF" else decode(file.read(), kind)
@@ -68,7 +55,7 @@ def as_image(image: ImageLike) -> Image:
     return Image(image)
 
 
-def write_image(image: np.ndarray | Image, path: PathLike) -> None:
+def write_image(image: np.ndarray | Image, path: PathLike, *, camera: CameraTags | None = None) -> None:
     """Writes pixels in their own type and channels, in the format that the extension names.
 
     A format that cannot hold them is refused; TIFF holds anything. An `Image` keeps its colour profile, and
@@ -77,7 +64,7 @@ def write_image(image: np.ndarray | Image, path: PathLike) -> None:
     image = as_image(image)
     check_writable(image, path)
     if suffix_of(path) in ENCODED_SUFFIXES:
-        data = encode(image, suffix_of(path))
+        data = encode(image, suffix_of(path), camera.block() if camera else b"")
         with writing(path) as file:
             file.write(data)
         return
@@ -85,7 +72,7 @@ def write_image(image: np.ndarray | Image, path: PathLike) -> None:
     from tiepoint.formats.rasters import open_raster
 
     tags, style = tiff_description(image)
-    write_raster(replace(open_raster(image), tags=tags, style=style), path)
+    write_raster(replace(open_raster(image), tags=tags, style=style, camera=camera), path)
 
 
 def check_writable(like: Image, path: PathLike) -> None:

@@ -32,7 +32,7 @@ def write_raster(raster: Raster, path: PathLike) -> None:
     """Writes the pixels in their own type and channels; a TIFF also gets the raster's tags and axes."""
     check_fits(raster, path)
     if suffix_of(path) not in TIFF_SUFFIXES:
-        write_image(raster.image(raster.array()), path)
+        write_image(raster.image(raster.array()), path, camera=raster.camera)
         return
     import tifffile
 
@@ -46,12 +46,16 @@ def write_raster(raster: Raster, path: PathLike) -> None:
     tiled = math.prod(raster.size) > rasters.HUGE
     big = raster.count * math.prod(raster.shape) * raster.dtype.itemsize > _CLASSIC_BYTES
     with writing(path) as file, tifffile.TiffWriter(file, bigtiff=big, imagej=imagej, ome=ome) as tiff:
+        extras = [_extra(code, *tag) for code, tag in tags.items() if code not in (282, 283, 296)]
+        if raster.camera:
+            file.seek(0)
+            extras += raster.camera.into_tiff(file, file.read())
         tiff.write(
             _pieces(raster, tiled),
             shape=raster.lengths + raster.shape,
             dtype=raster.dtype.newbyteorder("="),
             tile=(_TILE, _TILE) if tiled else None,  # small files stay in strips, which every program reads
-            extratags=[_extra(code, *tag) for code, tag in tags.items() if code not in (282, 283, 296)],
+            extratags=extras,
             software="tiepoint",
             maxworkers=threads.thread_count(),
             buffersize=_BUFFER_BYTES,

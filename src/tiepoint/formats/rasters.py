@@ -13,16 +13,27 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.images import as_image
-from tiepoint.formats.tiffs import _check, _is_array_of_bands, _plane, tiff_description, tiff_image
-from tiepoint.formats.windows import Pixels, TiffWindows
+from tiepoint.formats.tiffs import (
+    NODATA_TAG,
+    PROFILE_TAG,
+    check_page,
+    is_array_of_bands,
+    mask_page,
+    own_series,
+    read_plane,
+    tiff_description,
+    tiff_image,
+    with_alpha,
+)
+from tiepoint.formats.windows import Masked, Pixels, TiffWindows
 
 HUGE = 32_000_000  # pixels; a larger image is read, matched and written in pieces
 # Resolution, GeoTIFF's six and the RPC model: they describe the grid, so they come from the reference.
 GRID_TAGS = (282, 283, 296, 33550, 33922, 34264, 34735, 34736, 34737, 50844)
 # The ICC profile and GDAL's two: they describe the values, so they stay with them.
-NODATA_TAG = 42113
-_VALUE_TAGS = (34675, 42112, NODATA_TAG)
+_VALUE_TAGS = (PROFILE_TAG, 42112, NODATA_TAG)
 _GEO_TAGS = GRID_TAGS[3:]
 _TIFF_MARKS = (b"II", b"MM")
 
@@ -40,6 +51,7 @@ class Raster:
         like: a single pixel, which says what the channels mean and names the file.
         tags, style: the TIFF tags, and further arguments of tifffile's writer, that a copy keeps.
         channel: the one of a stack's channels in which features are found.
+        camera: the EXIF that is written with it.
     """
 
     plane: Callable[[int], Pixels]
@@ -51,6 +63,7 @@ class Raster:
     tags: Tags = field(default_factory=dict)
     style: Mapping[str, Any] = field(default_factory=dict)
     channel: int | None = None
+    camera: CameraTags | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -160,21 +173,24 @@ def _open_tiff(path: PathLike) -> Raster | None:
         with reading(path, "image"), tiff.filehandle.lock:
             holder, index = (alike[number], 0) if alike else (series, number)
             if page.imagewidth * page.imagelength > HUGE and not holder.is_truncated:
-                return TiffWindows(path, holder[index].aspage())
-            return np.ascontiguousarray(_plane(tiff, holder, index), dtype).reshape(shape)
+                windows = TiffWindows(path, holder[index].aspage())
+                return Masked(windows, TiffWindows(path, mask.aspage())) if mask else windows
+            pixels = np.ascontiguousarray(read_plane(tiff, holder, index), dtype)
+            return (with_alpha(pixels, mask.asarray()) if mask else pixels).reshape(shape)
 
     weakref.finalize(plane, tiff.close)
     if not tiff.pages:
         return None
     tiff.filehandle.set_lock(True)
-    series = tiff.series[0]
+    series = own_series(tiff)[0]
     page = series.keyframe
-    _check(page, 1)
+    check_page(page, 1)
     colours = tifffile.PHOTOMETRIC(page.photometric).name
     colours = "RGB" if colours == "YCBCR" and page.compression in (6, 7) else colours  # JPEG decodes to RGB
     colours = "MINISBLACK" if colours == "MINISWHITE" and tiff.is_imagej else colours
     axes, lengths = _stack_axes(series, page)
     alike = [other for other in tiff.series if (other.shape, other.dtype) == (page.shape, page.dtype)]
+    alike = [other for other in alike if not other.keyframe.is_mask]
     if alike := alike if len(alike) > 1 and not axes else []:
         axes, lengths = "I", (len(alike),)  # a stack that was saved one page at a time
     plain = (
@@ -184,23 +200,28 @@ def _open_tiff(path: PathLike) -> Raster | None:
         and page.dtype.kind in "uif"
         and not page.is_reduced
     )
-    if _is_array_of_bands(series) or not (plain or axes):
+    if is_array_of_bands(series) or not (plain or axes):
         return None
     if not plain:
         raise TiepointError("a stack must be upright, and grey or RGB with at least 8 bits")
     if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
         raise TiepointError("the file is truncated")
 
-    dtype, channels = page.dtype.newbyteorder("="), page.samplesperpixel
+    dtype, extras = page.dtype.newbyteorder("="), page.extrasamples
+    like = replace(tiff_image(np.zeros((1, 1, page.samplesperpixel), dtype), page), name=os.fspath(path))
+    if mask := None if axes or like.alpha or colours == "PALETTE" else mask_page(tiff):
+        like = replace(like, pixels=with_alpha(like.pixels, np.ones((1, 1))), alpha=True)
+        extras += (tifffile.EXTRASAMPLE.UNASSALPHA,)
+    channels = like.pixels.shape[2]
     shape = (page.imagelength, page.imagewidth, channels)[: 2 + (channels > 1)]
+    like = replace(like, pixels=like.pixels.reshape(1, 1, *shape[2:]))
     kept = (tiff.pages.first.tags[code] for code in GRID_TAGS + _VALUE_TAGS if code in tiff.pages.first.tags)
     tags = {tag.code: (int(tag.dtype), tag.count, tag.value) for tag in kept}
-    style = {"photometric": colours.lower(), "extrasamples": page.extrasamples or None, **_description(tiff)}
+    style = {"photometric": colours.lower(), "extrasamples": extras or None, **_description(tiff)}
     if page.compression != tifffile.COMPRESSION.NONE:
         style["compression"] = "zlib"
     if colours == "PALETTE":
         style["colormap"] = page.colormap
-    like = replace(tiff_image(np.zeros((1, 1, *shape[2:]), dtype), page), name=os.fspath(path))
     return Raster(plane, shape, dtype, like, axes, lengths, tags, style)
 
 
@@ -214,10 +235,12 @@ def _stack_axes(series: Any, page: Any) -> tuple[str, tuple[int, ...]]:
 
 def _description(tiff: Any) -> dict[str, Any]:
     """The writer's arguments that keep ImageJ's or OME's calibration, channel names and display settings."""
-    if tiff.is_ome:
+    if tiff.pages.first.is_ome:  # also one file of a set, whose images are alike
         import tifffile
 
-        image = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
+        image = tifffile.xml2dict(tiff.pages.first.description)["OME"].get("Image")
+        if not image:  # the description is in another file
+            return {}
         pixels = (image[0] if isinstance(image, list) else image)["Pixels"]
         metadata = {key: pixels[key] for key in pixels if key.startswith(("PhysicalSize", "TimeIncrement"))}
         channels = pixels.get("Channel")

@@ -15,7 +15,7 @@ from tiepoint.formats.exif import focal_of, orientation_of, upright
 
 MAX_BYTES = 8 << 30  # of an image that is read whole
 NARROWEST_PAGE = 16  # narrower pages are the rows of an (H, W, C) array that was saved without saying so
-_PROFILE_TAG, _NODATA_TAG = 34675, 42113
+PROFILE_TAG, NODATA_TAG = 34675, 42113
 _PILLOW_MODES = {"CIELAB": "LAB", "YCBCR": "YCbCr"}
 
 
@@ -31,26 +31,26 @@ def decode_tiff(file: BinaryIO, number: int) -> Image:
             raise TiepointError(
                 "its first page is only a preview, as in a camera's raw file; convert it first"
             )
-        _check(page, 1)
+        check_page(page, 1)
         series = own_series(tiff)[0]
-        if _is_array_of_bands(series):
+        if is_array_of_bands(series):
             if number:
                 raise no_such_page(number, 1)
-            _check(page, series.shape[0])
+            check_page(page, series.shape[0])
             return Image(series.asarray(), alpha=False)
         series, numbers = _locate(tiff, number)
         page = series.keyframe
-        _check(page, len(numbers))
-        planes = [_plane(tiff, series, k) for k in numbers]
+        check_page(page, len(numbers))
+        planes = [read_plane(tiff, series, k) for k in numbers]
         colours = tifffile.PHOTOMETRIC(page.photometric).name
         if not (tiff.is_imagej and colours in ("PALETTE", "MINISWHITE")):  # ImageJ's say how to display
             planes = [_converted(plane, colours, page) for plane in planes]
         pixels = np.dstack(planes) if len(planes) > 1 else planes[0]
         image = tiff_image(pixels, page)
         if colours == "PALETTE" and not tiff.is_imagej and image.nodata is not None:  # it names an index
-            image = _masked(replace(image, nodata=None), _plane(tiff, series, numbers[0]) != image.nodata)
-        elif not (number or image.alpha) and (mask := _mask_page(tiff)):
-            image = _masked(image, mask.asarray() > 0)
+            image = _masked(replace(image, nodata=None), read_plane(tiff, series, numbers[0]) != image.nodata)
+        elif not (number or image.alpha) and (mask := mask_page(tiff)):
+            image = _masked(image, mask.asarray())
         return replace(image, pixels=upright(image.pixels, image.orientation))
 
 
@@ -68,7 +68,7 @@ def tiff_image(pixels: np.ndarray, page: Any) -> Image:
     exif = (exif if isinstance(exif, dict) else {}) | {"Orientation": page.tags.valueof("Orientation")}
     extras = page.extrasamples
     try:
-        nodata = float(page.tags.valueof(_NODATA_TAG).replace(",", "."))
+        nodata = float(page.tags.valueof(NODATA_TAG).replace(",", "."))
     except (AttributeError, ValueError):
         nodata = math.nan
     return Image(
@@ -77,7 +77,7 @@ def tiff_image(pixels: np.ndarray, page: Any) -> Image:
         alpha=bool(extras) and extras[-1] in (1, 2) and pixels.ndim == 3,  # associated or not
         nodata=nodata if math.isfinite(nodata) else None,
         focal=focal_of(exif, (page.imagewidth, page.imagelength)),
-        profile=kept_profile(page.tags.valueof(_PROFILE_TAG)),
+        profile=kept_profile(page.tags.valueof(PROFILE_TAG)),
     )
 
 
@@ -87,9 +87,9 @@ def tiff_description(image: Image) -> tuple[dict[int, tuple[int, int, Any]], dic
     extras = ("unspecified",) * (image.bands - colours) + ("unassalpha",) * image.alpha
     tags: dict[int, tuple[int, int, Any]] = {}
     if image.nodata is not None:
-        tags[_NODATA_TAG] = 2, 0, f"{image.nodata:.17g}"
+        tags[NODATA_TAG] = 2, 0, f"{image.nodata:.17g}"
     if profile := fitting_profile(image):
-        tags[_PROFILE_TAG] = 7, len(profile), profile
+        tags[PROFILE_TAG] = 7, len(profile), profile
     return tags, {"photometric": "rgb" if colours == 3 else "minisblack", "extrasamples": extras or None}
 
 
@@ -98,7 +98,8 @@ def no_such_page(number: int, count: int) -> TiepointError:
     return TiepointError(f"there is no page {number}: they count from 0 to {count - 1}")
 
 
-def _is_array_of_bands(series: Any) -> bool:
+def is_array_of_bands(series: Any) -> bool:
+    """Whether its pages are really the rows of one (H, W, C) array."""
     height, _, bands = (*series.shape, 0, 0)[:3]
     return series.kind == "shaped" and series.axes == "QYX" and bands <= NARROWEST_PAGE and bands < height
 
@@ -120,7 +121,7 @@ def _locate(tiff: Any, number: int) -> tuple[Any, np.ndarray]:
     raise no_such_page(number, before)
 
 
-def _mask_page(tiff: Any) -> Any:
+def mask_page(tiff: Any) -> Any:
     """GDAL marks the empty parts of a JPEG-compressed file on its second page."""
     first = tiff.pages.first
     second = next(iter(tiff.pages[1:2]), None)
@@ -128,13 +129,18 @@ def _mask_page(tiff: Any) -> Any:
     return second if second and second.aspage().is_mask and second.shape == size else None
 
 
+def with_alpha(pixels: np.ndarray, opaque: np.ndarray) -> np.ndarray:
+    """Pixels with a mask as their last channel."""
+    dtype = pixels.dtype
+    return np.dstack([pixels, (opaque > 0) * dtype.type(1 if dtype.kind == "f" else np.iinfo(dtype).max)])
+
+
 def _masked(image: Image, opaque: np.ndarray) -> Image:
-    dtype = image.pixels.dtype
-    alpha = opaque * dtype.type(1 if dtype.kind == "f" else np.iinfo(dtype).max)
-    return replace(image, pixels=np.dstack([image.pixels, alpha]), alpha=True)
+    return replace(image, pixels=with_alpha(image.pixels, opaque), alpha=True)
 
 
-def _check(page: Any, count: int) -> None:
+def check_page(page: Any, count: int) -> None:
+    """Refuses, by its header, a page of which `count` would be too large to read."""
     check_pixels(page.imagewidth, page.imagelength)
     check_pixels(page.tilewidth, page.tilelength)
     if page.imagedepth > 1:
@@ -146,7 +152,7 @@ def _check(page: Any, count: int) -> None:
         )
 
 
-def _plane(tiff: Any, series: Any, number: int) -> np.ndarray:
+def read_plane(tiff: Any, series: Any, number: int) -> np.ndarray:
     """(H, W) or (H, W, samples), as stored."""
     first = series.keyframe
     if series.is_truncated:  # ImageJ's large stacks have one directory, with all planes after it

@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import itertools
+import math
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -14,6 +16,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.tiffs import with_alpha
 
 _BLOCK = (256, 2048)  # read at once from uncompressed rows
 _CACHE_BYTES = 128 << 20
@@ -28,6 +31,25 @@ class Pixels(Protocol):
     @property
     def dtype(self) -> np.dtype: ...
     def __getitem__(self, window: tuple[slice, slice], /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Masked:
+    """`Pixels` with those of a mask as their alpha channel."""
+
+    pixels: Pixels
+    mask: Pixels
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return *self.pixels.shape[:2], math.prod(self.pixels.shape[2:]) + 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.pixels.dtype
+
+    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+        return with_alpha(self.pixels[window], self.mask[window])
 
 
 class TiffWindows:

@@ -51,7 +51,7 @@ class Resampled:
 
     def __post_init__(self) -> None:
         check_name("interpolation", self.interpolation, INTERPOLATIONS)
-        low, high = _limits(self.dtype)
+        low, high = value_range(self.dtype)
         high = np.iinfo(self.dtype).max if self.dtype.kind in "iu" else high
 
         def fits(value: float) -> bool:
@@ -154,7 +154,7 @@ class Resampled:
         if self.alpha:
             values[:-1] = np.where(values[-1] > 0, values[:-1] / values[-1], 0)
         if self.dtype.kind != "f":
-            np.clip(np.rint(values, out=values), *_limits(self.dtype), out=values)
+            np.clip(np.rint(values, out=values), *value_range(self.dtype), out=values)
         for channel in range(channels):
             pixels[..., channel] = values[channel, :, :width]
         hole = math.nan if self.nodata is None else self.nodata
@@ -241,7 +241,7 @@ def block_means(planes: np.ndarray, step: int) -> np.ndarray:
     return planes
 
 
-def _limits(dtype: np.dtype) -> tuple[float, float]:
+def value_range(dtype: np.dtype) -> tuple[float, float]:
     """The range of a type, as far as float32 can reach it."""
     if dtype.kind not in "iu":
         return (0, 1) if dtype.kind == "b" else (-math.inf, math.inf)

@@ -13,6 +13,7 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.values import checked_array
 from tiepoint.formats.images import MAX_PIXELS, as_image
 from tiepoint.formats.windows import Pixels
+from tiepoint.imaging.memory import check_room
 from tiepoint.imaging.remap import Resampled
 
 MAX_BYTES = 8 << 30  # of a result that is held in memory
@@ -96,11 +97,7 @@ def checked_size(shape: Any) -> tuple[int, int]:
 
 def check_memory(shape: tuple[int, ...], dtype: np.dtype, size: tuple[int, ...]) -> None:
     """Refuses an array that is too large for memory. `size` is its canvas's width and height."""
-    if (needed := math.prod(shape) * dtype.itemsize) > MAX_BYTES:
-        raise TiepointError(
-            f"a canvas of {size[0]:,} × {size[1]:,} pixels needs {needed / 2**30:.1f} GiB, "
-            f"over the limit of {MAX_BYTES >> 30} GiB"
-        )
+    check_room(math.prod(shape) * dtype.itemsize, f"a canvas of {size[0]:,} × {size[1]:,} pixels", MAX_BYTES)
 
 
 @kernel

@@ -73,6 +73,30 @@ def extract_tiled(
     )
 
 
+def describe_tiled(
+    greys: Greys, keypoints: Keypoints, describe: Callable[[ScaleSpace, Keypoints], Features]
+) -> Features:
+    """What `describe` gives, from the tiles and levels that `extract_tiled` would use."""
+    level, step, waiting = greys.normalised(), 1, np.arange(len(keypoints))
+    parts, order = [describe(ScaleSpace(Image(np.zeros((1, 1)))), keypoints[:0])], [waiting[:0]]
+    while len(waiting):
+        served = (keypoints.scales[waiting] <= _LARGEST * step) | (max(level.shape) <= TILE)
+        rows, waiting = waiting[served], waiting[~served]
+        at = (keypoints.xy[rows] / step + 0.5).clip(0, np.subtract(level.size, 1))
+        tiles = at.astype(int) // TILE * TILE
+        for tile in np.unique(tiles, axis=0):
+            space, corner = _tile(level, *tile)
+            order.append(rows[(tiles == tile).all(1)])
+            own = keypoints[order[-1]]
+            parts.append(describe(space, Keypoints(own.xy / step - corner, own.frames / step, own.scores)))
+        if len(waiting):
+            level, step = level.decimated(_STEP), step * _STEP
+    descriptors = np.concatenate([part.descriptors for part in parts])[np.argsort(np.concatenate(order))]
+    return replace(
+        parts[0], keypoints=keypoints, descriptors=descriptors, size=greys.size, orientation=greys.orientation
+    )
+
+
 def _candidates(
     greys: Greys, method: Method, mask: np.ndarray | None
 ) -> Iterator[tuple[ScaleSpace, np.ndarray, int, Keypoints]]:
@@ -98,18 +122,21 @@ def _candidates(
 def _tiles(greys: Greys, method: Method) -> Iterator[tuple[ScaleSpace, np.ndarray, Keypoints]]:
     for top, bottom in threads.spans(greys.shape[0], TILE):
         for left, right in threads.spans(greys.shape[1], TILE):
-            x, y = corner = np.maximum([left - _OVERLAP, top - _OVERLAP], 0)
-            grey = greys[y : bottom + _OVERLAP, x : right + _OVERLAP]
-            space, known = ScaleSpace(Image(grey)), ~np.isnan(grey)
-            # The whole image's scale takes the place of the tile's own.
-            space.valid = None if known.all() else known
-            space.grey[:] = (
-                grey if known.all() else np.nan_to_num(grey, nan=grey[known].mean() if known.any() else 0)
-            )
-            del grey, known
+            space, corner = _tile(greys, left, top)
             found = method.detector.detect(space)
             at = found.xy + corner + 0.5
             yield space, corner, found[((at >= (left, top)) & (at < (right, bottom))).all(1)]
+
+
+def _tile(greys: Greys, left: int, top: int) -> tuple[ScaleSpace, np.ndarray]:
+    """The scale space of a tile with its overlap, and the corner of that."""
+    x, y = corner = np.maximum([left - _OVERLAP, top - _OVERLAP], 0)
+    grey = greys[y : top + TILE + _OVERLAP, x : left + TILE + _OVERLAP]
+    space, known = ScaleSpace(Image(grey)), ~np.isnan(grey)
+    # The whole image's scale takes the place of the tile's own.
+    space.valid = None if known.all() else known
+    space.grey[:] = grey if known.all() else np.nan_to_num(grey, nan=grey[known].mean() if known.any() else 0)
+    return space, corner
 
 
 def _placed(keypoints: Keypoints, corner: np.ndarray, step: int) -> Keypoints:

@@ -289,3 +289,39 @@ def test_metered_views_are_not_burnt_out_to_match():
     views = [scene[:, x : x + 260] for x in range(0, 481, 160)]
     image = tp.stitch([(view * 130 / view.mean()).clip(0, 255).astype(np.uint8) for view in views]).image
     assert (image == 255).mean() < 0.01 and image[:, :100].mean() > 70
+
+
+@pytest.mark.parametrize(("places", "unlike"), [((205,), 0.5), ((205, 525), 0)])
+def test_a_tile_that_shows_only_a_repeated_thing_is_left_out(places, unlike):
+    scene, motif, lefts = texture((200, 680)).copy(), texture((110, 110), 4), range(0, 481, 160)
+    for x in places:
+        scene[45:155, x : x + 110] = motif
+    result = tp.stitch([*(scene[:, x : x + 200] for x in lefts), motif + unlike * texture((110, 110), 6)])
+    assert list(result.left_out) == [4] and "only resembles" in result.left_out[4]
+    np.testing.assert_allclose([matrix[0, 2] for matrix in result.transforms[:4]], lefts, atol=0.1)
+
+
+def test_no_tile_of_a_real_facade_lands_on_its_twin(shared):
+    facade = tp.read_image(shared / "eval/poses/castle-P19/0016.jpg").pixels
+    rng, corners = (
+        np.random.default_rng(0),
+        np.array([(x, y) for y in (400, 545) for x in range(300, 1100, 145)]),
+    )
+    noisy = [facade[y : y + 170, x : x + 170] + rng.normal(0, 2, (170, 170, 3)) for x, y in corners]
+    layout = tp.stitch(noisy).layout
+    shifts = [layout.to_canvas(i, [(85, 85)])[0] - corners[i] for i in layout.placed]
+    assert len(shifts) >= 6 and np.ptp(shifts, axis=0).max() < 0.5
+
+
+def test_a_mosaic_too_large_for_memory_is_refused_early(exact, tmp_path, monkeypatch, set_threads):
+    images, _, result = exact
+    set_threads(1)
+    monkeypatch.setattr("tiepoint.imaging.memory.usable_bytes", lambda: 1e6)
+    with pytest.raises(
+        tp.TiepointError, match=r"340 × 340 pixels, with its 4 images, needs .* machine's memory"
+    ):
+        tp.stitch(images, layout=result.layout)
+    cv2.imwrite(tmp_path / "tile.png", images[0])
+    (tmp_path / "last.png").write_bytes(b"never read")
+    with pytest.raises(tp.TiepointError, match="reading 21 such images needs"):
+        tp.stitch([tmp_path / "tile.png"] * 20 + [tmp_path / "last.png"])

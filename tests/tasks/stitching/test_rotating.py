@@ -6,6 +6,7 @@ from mosaics import rays, rotation, view
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
+from tiepoint.tasks.stitching.canvas import cropped
 
 SIZE, CENTRE = (320, 240), [(159.5, 119.5)]
 
@@ -121,3 +122,12 @@ def test_a_circle_closes_even_when_pairs_misjudge_a_long_lens():
     turns = [rotation(15 * i, *rng.normal(0, 1.5, 2)) for i in range(24)]
     layout = tp.stitch([view(turn, 800.0, k=-0.02) + rng.normal(0, 3, (240, 320)) for turn in turns]).layout
     assert layout.wraps and layout.focals[0] == pytest.approx(800, abs=1)
+
+
+def test_a_cropped_circle_can_be_reused_with_an_image_at_both_ends(circle):
+    images, _, whole = circle
+    for left, width in (5, whole.layout.size[0] - 10), (400, 300):
+        part = tp.stitch(images, layout=cropped(whole.layout, left, 60, (width, 100)))
+        window = np.s_[60:160, left : left + width]
+        np.testing.assert_array_equal(part.mask, whole.mask[window])
+        assert np.abs(part.image - whole.image[window]).mean() < 0.02 * whole.image[window].mean()

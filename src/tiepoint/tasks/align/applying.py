@@ -12,13 +12,17 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats import rasters
 from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.images import IMAGE_SUFFIXES
 from tiepoint.formats.raster_writing import check_fits, write_raster
-from tiepoint.formats.rasters import GRID_TAGS, NODATA_TAG, Raster, open_raster
+from tiepoint.formats.rasters import GRID_TAGS, Raster, open_raster
+from tiepoint.formats.tiffs import NODATA_TAG
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warped
+from tiepoint.tasks.align.simplest import transfer
 
+_EVEN = 1.1  # the most that one side of a frame may grow, against another
 _UNITS = ("unit", "PhysicalSizeX", "PhysicalSizeXUnit", "PhysicalSizeY", "PhysicalSizeYUnit")
 
 
@@ -62,7 +66,21 @@ def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, 
         shape=size + raster.shape[2:],
         tags={**{code: tag for code, tag in raster.tags.items() if code not in GRID_TAGS}, **grid.tags},
         style={**raster.style, "metadata": metadata | grid.units},
+        camera=_camera_tags(raster, grid),
     )
+
+
+def _camera_tags(raster: Raster, grid: Transform) -> CameraTags | None:
+    """Those of a photograph's file. A focal length holds only if the frame is scaled about evenly."""
+    if raster.lengths or not (tags := CameraTags.read(raster.like.name)):
+        return None
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * raster.size
+    with np.errstate(all="ignore"):
+        moved = transfer(grid.matrices[0], corners)
+    scales = np.hypot(*np.diff(moved, axis=0).T) / np.hypot(*np.diff(corners, axis=0).T)
+    if not scales.max() < _EVEN * scales.min():
+        return tags.without_focal()
+    return tags.scaled(float(scales.mean()), raster.size, grid.size)
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[Any]) -> None:

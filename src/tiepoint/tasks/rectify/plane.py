@@ -7,13 +7,12 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.geometry import Geometry
-from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.rasters import Raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
-from tiepoint.tasks.align.applying import deliver, onto, open_for, transformed
+from tiepoint.tasks.align.applying import deliver, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.rectify.rectangle import natural_size, unit_square_to
 
@@ -50,9 +49,8 @@ class Rectified(Value):
         )
 
 
-def from_template(image: ImageLike, template: ImageLike, size: Any, output: PathLike | None) -> Rectified:
+def from_template(raster: Raster, model: Raster, size: Any, output: PathLike | None) -> Rectified:
     """The part of an image that a template shows, on the template's grid or at another size."""
-    raster, model = open_for(image, output), open_raster(template)
     wanted = _size(size, model.size)
     if not (found := register(Side(Greys.of(raster)), Side(Greys.of(model)), "auto")):
         return Rectified(geometry=found, reason=found.reason)
@@ -65,9 +63,9 @@ def from_template(image: ImageLike, template: ImageLike, size: Any, output: Path
     )
 
 
-def from_corners(image: ImageLike, corners: Any, size: Any, output: PathLike | None) -> Rectified:
+def from_corners(raster: Raster, corners: Any, size: Any, output: PathLike | None) -> Rectified:
     """The rectangle with these corners, in its true proportions or at a given size."""
-    square, raster = unit_square_to(corners), open_for(image, output)
+    square = unit_square_to(corners)
     wanted = _size(size, natural_size(square, raster.size, raster.like.focal))
     matrix = _from_unit_square(wanted) @ np.linalg.inv(square)
     return _rectified(

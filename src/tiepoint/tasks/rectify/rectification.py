@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
-from tiepoint.tasks.align.applying import check_outputs
+from tiepoint.formats.rasters import open_raster
+from tiepoint.tasks.align.applying import check_outputs, open_for
 from tiepoint.tasks.rectify.plane import Rectified, from_corners, from_template
 from tiepoint.tasks.rectify.stereo import RectifiedPair, from_pair
 
@@ -21,6 +22,8 @@ def rectify(
     corners: ArrayLike | None = None,
     size: int | tuple[int, int] | None = None,
     cameras: Any = None,
+    band: int | None = None,
+    nodata: float | None = None,
     output: PathLike | Sequence[PathLike] | None = None,
 ) -> Rectified | RectifiedPair:
     """Flattens a photographed plane, or brings the rows of a stereo pair into line.
@@ -32,6 +35,7 @@ def rectify(
         size: the flat image's width, or its width and height. The default is the template's size, or the
             rectangle's true proportions at the photograph's resolution.
         cameras: of a stereo pair, as for `match`. Lens distortion is removed.
+        band, nodata: as for `align`.
         output: a file to write on success; two for a stereo pair.
     """
     if sum(given is not None for given in (b, template, corners)) != 1:
@@ -44,8 +48,9 @@ def rectify(
     if b is not None and not (isinstance(files, (tuple, list)) and len(files) == 2):
         raise TiepointError("a stereo pair needs two different outputs, one for each image")
     check_outputs(files, (a, b, template))
+    first = open_for(a, files[0]).with_choices(band, nodata)
     if b is not None:
-        return from_pair(a, b, cameras, files)
+        return from_pair((first, open_for(b, files[1]).with_choices(band, nodata)), cameras, files)
     if template is not None:
-        return from_template(a, template, size, files[0])
-    return from_corners(a, corners, size, files[0])
+        return from_template(first, open_raster(template).with_choices(band, nodata), size, files[0])
+    return from_corners(first, corners, size, files[0])

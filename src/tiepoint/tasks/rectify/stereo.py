@@ -10,8 +10,8 @@ import numpy as np
 from tiepoint.core.camera import Camera, as_cameras
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
-from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
+from tiepoint.formats import rasters
 from tiepoint.formats.access import PathLike, check_output, writing
 from tiepoint.formats.rasters import Raster
 from tiepoint.formats.transforms import Transform
@@ -20,7 +20,7 @@ from tiepoint.geometry.errors import undistorted
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.match import match
-from tiepoint.tasks.align.applying import deliver, open_for, regridded
+from tiepoint.tasks.align.applying import deliver, regridded
 from tiepoint.tasks.align.simplest import transfer
 from tiepoint.tasks.rectify import epipolar
 
@@ -83,13 +83,14 @@ class RectifiedPair(Value):
         )
 
 
-def from_pair(a: ImageLike, b: ImageLike, cameras: Any, outputs: Sequence[PathLike | None]) -> RectifiedPair:
+def from_pair(sides: Sequence[Raster], cameras: Any, outputs: Sequence[PathLike | None]) -> RectifiedPair:
     """Matches two images and rectifies them."""
-    cameras, sides = as_cameras(cameras), [open_for(a, outputs[0]), open_for(b, outputs[1])]
+    cameras = as_cameras(cameras)
     for side in sides:
         if side.lengths:
             raise TiepointError(f"a stereo pair is two single images, but {side.like.name!r} is a stack")
-    found = match(a, b, model="essential" if cameras else "fundamental", cameras=cameras)
+    images: Any = [x if math.prod(x.size) > rasters.HUGE else x.image(x.array()) for x in sides]
+    found = match(*images, model="essential" if cameras else "fundamental", cameras=cameras)
 
     def refusal(reason: str) -> RectifiedPair:
         return RectifiedPair(

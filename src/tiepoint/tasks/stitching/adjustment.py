@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tiepoint.tasks.stitching.lens import STRONGEST, undistortion
-from tiepoint.tasks.stitching.overlaps import Overlap
+from tiepoint.tasks.stitching.overlaps import Overlap, relative_doubts
 
 _E = np.eye(9).reshape(3, 3, 3, 3)  # _E[i, j] has its one in row i and column j
 _SHIFT, _LINEAR = [_E[0, 2], _E[1, 2]], [_E[0, 0], _E[0, 1], _E[1, 0], _E[1, 1]]
@@ -62,8 +62,7 @@ class Ties:
         a, b = ((points - (sizes[ends][:, :, None] - 1) / 2) / unit).transpose(1, 0, 3, 2).copy()
         root = np.bincount(ends.ravel(), np.repeat([one.support for one in overlaps], 2)).argmax()
         # A pair that looks far less alike than the best pairs do is probably false.
-        doubts = np.array([one.doubt for one in overlaps])
-        trust = np.minimum(2 * np.quantile(doubts, 0.25) / doubts, 1) ** 2
+        trust = np.minimum(2 / relative_doubts(overlaps), 1) ** 2
         weights = (np.arange(shape[0]) < counts[:, None]) * trust[:, None]
         return cls(ends, a, b, weights, radii / unit, unit, int(root))
 

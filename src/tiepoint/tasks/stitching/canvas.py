@@ -123,6 +123,17 @@ def _fitted(layout: Layout, advice: str) -> Layout:
     return cropped(layout, -x, -y, size)
 
 
+def full_circle(layout: Layout) -> Layout | None:
+    """For a full circle that was cropped narrower, the circle again: an image may show at both its ends."""
+    turn = 2 * math.pi * layout.scale
+    if layout.projection == "planar" or layout.wraps or layout.size[0] > round(turn):
+        return None
+    left, _, right, _ = _hull(layout)
+    return (
+        replace(layout, size=(round(turn), layout.size[1]), wraps=True) if right - left >= turn - 1 else None
+    )
+
+
 def cropped(layout: Layout, left: int, top: int, size: tuple[int, int]) -> Layout:
     """The layout on a window of its canvas."""
     transforms = layout.transforms

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -35,6 +36,7 @@ _HYPOTHESES = 3
 _AGREEING = 0.3  # twice as much is asked of a pair with few matches
 _BEYOND_DOUBT = 0.97
 _LARGEST_ZOOM = 8.0
+DOUBTFUL = 2.5  # times the doubt of a set's good pairs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,20 +81,33 @@ class _View:
     enlarge: np.ndarray
 
 
+def relative_doubts(overlaps: Sequence[Overlap]) -> np.ndarray:
+    """Each pair's doubt, as a multiple of that of the set's good pairs."""
+    doubts = np.array([one.doubt for one in overlaps])
+    # Look-alikes may far outnumber the true pairs, of which there is about one for each image.
+    images = len({end for one in overlaps for end in (one.a, one.b)})
+    return doubts / np.quantile(doubts, min(0.25, images / 2 / len(doubts)))
+
+
 def find_overlaps(images: Sequence[Image]) -> tuple[list[Overlap], list[bool]]:
     """The overlaps, and whether each image has enough features to have any."""
     found: list[Overlap] = []
     groups = np.arange(len(images))
     for pixels, budget in _LOOKS:
         views = threads.run(partial(_view, min(pixels, _HELD // len(images)), budget), images)
-        tried: set[tuple[int, int]] = set()
-        while groups.any():
-            pairs = shortlist([view.features for view in views], groups, tried)
+        tried = {(one.a, one.b) for one in found}
+        sure = groups  # a doubtful pair must not end the search for an image's true neighbours
+        while sure.any():
+            pairs = shortlist([view.features for view in views], sure, tried)
             tried.update(pairs)
             if not (fresh := [one for one in threads.run(partial(_verify, views), pairs) if one]):
                 break
             found += fresh
-            groups = label_groups(len(images), [(one.a, one.b) for one in found])
+            ends, before = [(one.a, one.b) for one in found], (groups, sure)
+            groups = label_groups(len(images), ends)
+            sure = label_groups(len(images), compress(ends, relative_doubts(found) < DOUBTFUL))
+            if np.array_equal(before, (groups, sure)):
+                break
         textured = [len(view.features) >= _FEWEST for view in views]
         del views
         if not groups.any():

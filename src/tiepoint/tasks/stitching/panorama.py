@@ -10,6 +10,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, suffix_of
+from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.hugin import check_shot
 from tiepoint.formats.images import IMAGE_SUFFIXES, check_writable, write_image
 from tiepoint.tasks.stitching.layout import Layout
@@ -75,7 +76,9 @@ class Panorama(Value):
         elif suffix_of(path) == ".pto":
             export(self.layout, self.files, self.orientations, self.overlaps, path)
         else:
-            write_image(self.picture, path)
+            # A camera that only turned stayed in one place; of a flat mosaic, no single position is true.
+            tags = CameraTags.read(self.files[self.layout.placed[0]]) if self.layout.rotating else None
+            write_image(self.picture, path, camera=tags.without_focal() if tags else None)
 
     def __bool__(self) -> bool:
         return self.image is not None

@@ -1,18 +1,18 @@
 """Drawing the canvas at full size, tile by tile. Only the images that show in a tile are resampled there."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
-from tiepoint.imaging.remap import Resampled
+from tiepoint.imaging.memory import check_room
+from tiepoint.imaging.remap import Resampled, value_range
 from tiepoint.imaging.warp import check_memory
 from tiepoint.tasks.stitching.blending import blend, confined
+from tiepoint.tasks.stitching.canvas import full_circle
 from tiepoint.tasks.stitching.exposure import Exposure, compensate, exposed
 from tiepoint.tasks.stitching.layers import Grid, Layer
 from tiepoint.tasks.stitching.layout import Layout
@@ -21,6 +21,7 @@ from tiepoint.tasks.stitching.sheets import Sheet
 from tiepoint.tasks.stitching.sources import Source
 
 _TILE = (128, 256)
+_FIELDS = 6  # about as many copies of each layer are held at once
 _SOFTNESS = 5.0  # pixels over which the finest band crosses a seam
 
 
@@ -38,8 +39,11 @@ def render(
     layout: Layout, sources: Sequence[Source], *, exposure: bool, blending: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (H, W, C) canvas and its mask, from a source for each placed image."""
+    if circle := full_circle(layout):
+        canvas, mask = render(circle, sources, exposure=exposure, blending=blending)
+        return canvas[:, : layout.size[0]].copy(), mask[:, : layout.size[0]].copy()
     like, (width, height), grid = sources[0].pixels, layout.size, Grid.over(layout)
-    check_memory((height, width, like.shape[2]), like.dtype, layout.size)
+    _check_size(layout, grid, sources)
     paints = _prepare(layout, grid, sources, exposure, blending)
     canvas, mask = np.zeros((height, width, like.shape[2]), like.dtype), np.zeros((height, width), bool)
     # The cells that each image spans, so that a tile need not ask them all.
@@ -84,6 +88,15 @@ def render(
     elif like.dtype.kind == "f" and not sources[0].alpha and any(one.valid is not None for one in sources):
         canvas[~mask] = np.nan
     return canvas, mask
+
+
+def _check_size(layout: Layout, grid: Grid, sources: Sequence[Source]) -> None:
+    like, (width, height) = sources[0].pixels, layout.size
+    check_memory((height, width, like.shape[2]), like.dtype, layout.size)
+    pixels = sum(source.pixels[..., 0].size for source in sources)
+    cells = grid.rows * grid.columns + _FIELDS * pixels / (grid.across * grid.down)
+    needed = (width * height + pixels) * (like[0, 0].nbytes + 1) + 4 * cells * (like.shape[2] + 2)
+    check_room(needed, f"a canvas of {width:,} × {height:,} pixels, with its {len(sources):,} images,")
 
 
 def _mark_gaps(canvas: np.ndarray, mask: np.ndarray, nodata: float) -> None:
@@ -192,17 +205,9 @@ def _draw(
     _add(values, covered, lines, steps[0][rows], tone, (int(rows.start), int(columns.start)), weights, sums)
 
 
-@cache
-def _range_of(dtype: np.dtype) -> tuple[float, float]:
-    """The values of a type that float32 can reach."""
-    if dtype.kind not in "iu":
-        return (0, 1) if dtype.kind == "b" else (-math.inf, math.inf)
-    return np.iinfo(dtype).min, math.floor(np.iinfo(dtype).max * (1 - 2**-23) + 0.5)
-
-
 def _finish(sums: np.ndarray, canvas: np.ndarray) -> None:
     whole = canvas.dtype.kind != "f"
-    _normalise(sums.reshape(len(sums), -1), np.array(_range_of(canvas.dtype), np.float32), whole)
+    _normalise(sums.reshape(len(sums), -1), np.array(value_range(canvas.dtype), np.float32), whole)
     for channel, plane in enumerate(sums[:-1]):
         canvas[..., channel] = plane
 

@@ -1,8 +1,10 @@
 """The images that a caller gives, and what their channels mean."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.images import as_image
+from tiepoint.imaging.memory import check_room
 
 MAX_IMAGES = 2000
 
@@ -41,8 +44,8 @@ class Source:
         return self.pixels.shape[2] - self.alpha
 
 
-def read_all(images: Iterable[ImageLike]) -> tuple[list[Image], tuple[str | int, ...]]:
-    """The images, and a name for each: its file, or else its place in the list."""
+def read_all(images: Iterable[ImageLike], read_one: Callable[[Any], Image] = as_image) -> list[Image]:
+    """The images. Files that would not fit in memory together are refused after the first few."""
     if isinstance(images, (str, os.PathLike, Image)) or not isinstance(images, Iterable):
         raise TiepointError(f"stitching needs a list of images, not one {type(images).__name__}")
     if isinstance(images, np.ndarray) and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)):
@@ -50,9 +53,21 @@ def read_all(images: Iterable[ImageLike]) -> tuple[list[Image], tuple[str | int,
     given = list(images)
     if not 2 <= len(given) <= MAX_IMAGES:
         raise TiepointError(f"stitching needs from 2 to {MAX_IMAGES:,} images, not {len(given):,}")
-    read = threads.run(as_image, given)
-    files = [image.name for image in read]
-    return read, tuple(name if name and files.count(name) == 1 else i for i, name in enumerate(files))
+    # A missing file counts for nothing here, and is named when it is read.
+    paths = [Path(x) if isinstance(x, (str, os.PathLike)) else None for x in given]
+    stored = [path.stat().st_size if path and path.is_file() else 0 for path in paths]
+    read: list[Image] = []
+    for start, stop in threads.spans(len(given), 4 * threads.thread_count()):
+        read += threads.run(read_one, given[start:stop])
+        held = sum(image.pixels.nbytes for image, size in zip(read, stored, strict=False) if size)
+        check_room(held * sum(stored) / max(sum(stored[:stop]), 1), f"reading {len(given):,} such images")
+    return read
+
+
+def names_of(images: Sequence[Image]) -> tuple[str | int, ...]:
+    """A name for each image: its file, or else its place in the list."""
+    files = [image.name for image in images]
+    return tuple(name if name and files.count(name) == 1 else i for i, name in enumerate(files))
 
 
 def label(name: str | int) -> str:

@@ -13,13 +13,13 @@ from tiepoint.formats.access import PathLike
 from tiepoint.tasks.stitching.canvas import check_canvas, cropped, lay_out
 from tiepoint.tasks.stitching.cropping import largest_rectangle
 from tiepoint.tasks.stitching.graph import connected
-from tiepoint.tasks.stitching.intruders import intruders
 from tiepoint.tasks.stitching.layout import PROJECTIONS, Layout
+from tiepoint.tasks.stitching.look_alikes import look_alikes
 from tiepoint.tasks.stitching.motion import MOTIONS, solve
 from tiepoint.tasks.stitching.overlaps import find_overlaps
 from tiepoint.tasks.stitching.panorama import Panorama
 from tiepoint.tasks.stitching.rendering import render
-from tiepoint.tasks.stitching.sources import alike, label, read_all
+from tiepoint.tasks.stitching.sources import alike, label, names_of, read_all
 
 
 def stitch(
@@ -59,7 +59,8 @@ def stitch(
             )
         motion = "rotation"
 
-    read, names = read_all(images)
+    read = read_all(images)
+    names = names_of(read)
     result = Panorama(
         names=names, files=tuple(x.name for x in read), orientations=tuple(x.orientation for x in read)
     )
@@ -86,25 +87,27 @@ def _register(result: Panorama, images: Sequence[Image], motion: str, projection
         "it overlaps no other image" if rich else "it has too little texture to be matched"
         for rich in textured
     ]
-    while groups := connected(len(images), [(one.a, one.b) for one in overlaps]):
+    trusted = np.ones(len(overlaps), bool)
+    while groups := connected(len(images), [(one.a, one.b) for one in compress(overlaps, trusted)]):
         members = groups[0]
-        inner = [one for one in overlaps if one.a in members]
+        rows = np.flatnonzero([one.a in members and one.b in members for one in overlaps])
+        inner, extents = [overlaps[row] for row in rows], np.array(sizes)[members]
         local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in inner]
-        fit, kept = solve(local, np.array(sizes)[members], [images[i].focal for i in members], motion)
-        if not (wrong := set(compress(members, intruders(fit, np.array(sizes)[members])))):
+        kept, focals = trusted[rows], [images[i].focal for i in members]
+        fit, kept[trusted[rows]] = solve(list(compress(local, kept)), extents, focals, motion)
+        # Pairs that were given up earlier still show which images have look-alikes.
+        if not (wrong := look_alikes(fit.estimate, local, kept, extents)).any():
             break
-        overlaps = [one for one in overlaps if (one.a in wrong) == (one.b in wrong)]
-        for i in wrong:
-            reasons[i] = (
-                "it only resembles another image; where that would put it, the others show something else"
-            )
+        trusted[rows[wrong]] = False
+        for i in {end for one in compress(inner, wrong) for end in (one.a, one.b)}:
+            reasons[i] = "it only resembles another image, as a repeated thing does, so its place is unknown"
     else:
         left_out = dict(zip(result.names, reasons, strict=True))
         return replace(result, left_out=left_out, reason="no two images overlap")
 
     for number, group in enumerate(groups[1:], 2):
         for i in group:
-            reasons[i] = f"it is in group {number}, whose {len(group)} images do not overlap group 1"
+            reasons[i] = f"it is in group {number}, whose {len(group)} images share no sure tie with group 1"
     used = zip(compress(inner, kept), fit.residuals, strict=True)
     return replace(
         result,

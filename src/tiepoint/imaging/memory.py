@@ -1,0 +1,31 @@
+"""Refusing work that the machine could not hold, before the system ends the process for it."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+from tiepoint.core.errors import TiepointError
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_USABLE = 0.8  # the rest is for the system and for working buffers
+
+
+def usable_bytes() -> float:
+    """Of the machine or its container. Infinite on a system that does not say."""
+    limits = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_bytes()))
+    return _USABLE * min(limits)
+
+
+def check_room(needed: float, what: str, most: float = math.inf) -> None:
+    """Refuses so many bytes, if they are more than `most` or than this machine has to give."""
+    if needed > (limit := min(usable_bytes(), most)):
+        raise TiepointError(
+            f"{what} needs {needed / 2**30:.1f} GiB, over the limit of {limit / 2**30:.3g} GiB"
+            + " that this machine's memory sets" * (limit < most)
+        )
