@@ -22,6 +22,7 @@ from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.retrieval import compare, signature_key
 
 _LEAST_VERIFIED = 10
+_MOST_MATCHED = 4000  # of the query's features; plenty to prove a hit, in half the time
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,10 +73,10 @@ def search(
         (scores,) = compare(
             work, [signature], [signature_key(vocabulary, photo.key) for photo in store.photos]
         )
-    pairing = recipe.pairing()
+    pairing, best = recipe.pairing(), features[:_MOST_MATCHED]
 
     def verify(image: int) -> Hit | None:
-        photo, found = store.photos[image], pairing.match(features, store.features(image))
+        photo, found = store.photos[image], pairing.match(best, store.features(image))
         if not is_convincing(found):
             return None
         border = outline(found, _extent(features, mask is not None), photo.size)
