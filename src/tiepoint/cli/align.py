@@ -152,5 +152,5 @@ def _summary(result: Any) -> str:
     for number, found in enumerate(result.geometries):
         x, y = (found.points_b - found.points_a).mean(0)
         support = f"{counted(len(found.points_a), 'tie point')}, rms {found.rms:.2f} px"
-        lines.append(f"{number:6}  {found.model:12} moved by {x:8.2f} {y:8.2f}   {support}")
+        lines.append(f"{number:6}  {found.model:12} moved by {x:z8.2f} {y:z8.2f}   {support}")
     return "\n".join(lines)

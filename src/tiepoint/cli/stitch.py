@@ -50,7 +50,7 @@ def stitch(
     tp.set_threads(threads)
     for path in outputs or ():
         check_output(path, (*SUFFIXES, ".html"), [*images, layout])
-    read = read_all(images, lambda path: tp.read_image(path, band=band, nodata=nodata))
+    read = read_all(images, band, nodata)
     for path in outputs or ():
         check_target(path, read)
     result = tp.stitch(

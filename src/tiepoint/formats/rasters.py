@@ -34,8 +34,9 @@ HUGE = 32_000_000  # pixels; a larger image is read, matched and written in piec
 GRID_TAGS = (282, 283, 296, 33550, 33922, 34264, 34735, 34736, 34737, 50844)
 # The ICC profile and GDAL's two: they describe the values, so they stay with them.
 _VALUE_TAGS = (PROFILE_TAG, 42112, NODATA_TAG)
-_GEO_TAGS = GRID_TAGS[3:]
-_TIFF_MARKS = (b"II", b"MM")
+GEO_TAGS = GRID_TAGS[3:]
+# ImageJ's and OME's words for the size of a pixel.
+UNITS = ("unit", "PhysicalSizeX", "PhysicalSizeXUnit", "PhysicalSizeY", "PhysicalSizeYUnit")
 
 Tags: TypeAlias = Mapping[int, tuple[int, int, Any]]  # by code: the TIFF type, the count and the value
 
@@ -135,9 +136,9 @@ def open_raster(source: "ImageLike | Raster") -> Raster:
     """A path, an array or an `Image` as a raster. A TIFF is opened, and not yet read."""
     if isinstance(source, Raster):
         return source
-    if isinstance(source, (str, os.PathLike)):
-        with reading(source, "image") as file:
-            if file.peek(2)[:2] in _TIFF_MARKS and (raster := _open_tiff(source)):
+    if isinstance(source, (str, os.PathLike)) and is_tiff(source):
+        with reading(source, "image"):
+            if raster := _open_tiff(source):
                 return raster
     image = as_image(source)
     pixels = image.pixels
@@ -145,13 +146,17 @@ def open_raster(source: "ImageLike | Raster") -> Raster:
     return Raster(lambda _: pixels, pixels.shape, pixels.dtype, like, "", (), *tiff_description(image))
 
 
+def is_tiff(path: PathLike) -> bool:
+    """By the file's first bytes."""
+    with reading(path, "image") as file:
+        return file.peek(2)[:2] in (b"II", b"MM")
+
+
 def is_huge_tiff(source: object) -> bool:
     """Whether it is the path of a TIFF that is better read in windows."""
-    if not isinstance(source, (str, os.PathLike)):
+    if not (isinstance(source, (str, os.PathLike)) and is_tiff(source)):
         return False
     with reading(source, "image") as file:
-        if file.peek(2)[:2] not in _TIFF_MARKS:
-            return False
         import tifffile
 
         with tifffile.TiffFile(file) as tiff:
@@ -160,7 +165,7 @@ def is_huge_tiff(source: object) -> bool:
 
 def is_georeferenced(tags: Tags) -> bool:
     """Whether TIFF tags place an image on the Earth."""
-    return any(code in tags for code in _GEO_TAGS)
+    return any(code in tags for code in GEO_TAGS)
 
 
 def _open_tiff(path: PathLike) -> Raster | None:

@@ -15,7 +15,7 @@ from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.images import IMAGE_SUFFIXES
 from tiepoint.formats.raster_writing import check_fits, write_raster
-from tiepoint.formats.rasters import GRID_TAGS, Raster, open_raster
+from tiepoint.formats.rasters import GRID_TAGS, UNITS, Raster, open_raster
 from tiepoint.formats.tiffs import NODATA_TAG
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
@@ -23,13 +23,12 @@ from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warp
 from tiepoint.tasks.align.simplest import transfer
 
 _EVEN = 1.1  # the most that one side of a frame may grow, against another
-_UNITS = ("unit", "PhysicalSizeX", "PhysicalSizeXUnit", "PhysicalSizeY", "PhysicalSizeYUnit")
 
 
 def onto(reference: Raster, moving: Raster, matrices: Any) -> Transform:
     """The transform that puts `moving` on the grid of `reference`."""
     tags = {code: tag for code, tag in reference.tags.items() if code in GRID_TAGS}
-    units = {key: value for key, value in reference.style.get("metadata", {}).items() if key in _UNITS}
+    units = {key: value for key, value in reference.style.get("metadata", {}).items() if key in UNITS}
     return Transform(matrices=matrices, moving_size=moving.size, size=reference.size, tags=tags, units=units)
 
 
@@ -59,7 +58,7 @@ def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, 
     alpha = states_alpha(raster.like) and not premultiplied
     options: dict[str, Any] = {"nodata": nodata, "alpha": alpha}
     options["interpolation"] = "nearest" if raster.labels else interpolation
-    metadata = {key: value for key, value in raster.style.get("metadata", {}).items() if key not in _UNITS}
+    metadata = {key: value for key, value in raster.style.get("metadata", {}).items() if key not in UNITS}
     return replace(
         raster,
         plane=lambda number: resample(number, size, **options),

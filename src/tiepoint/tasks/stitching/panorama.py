@@ -1,7 +1,7 @@
 """What stitching gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from tiepoint.formats.access import PathLike, check_output, suffix_of
 from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.hugin import check_shot
 from tiepoint.formats.images import IMAGE_SUFFIXES, check_writable, write_image
+from tiepoint.formats.raster_writing import TIFF_SUFFIXES, write_raster
+from tiepoint.tasks.stitching.forms import Form
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.overlaps import Overlap
 from tiepoint.tasks.stitching.project import export
@@ -26,6 +28,7 @@ class Panorama(Value):
 
     Attributes:
         picture: `image`, with the inputs' colour profile and the meaning of their channels.
+        form: what a TIFF of it takes over from its tiles.
         mask: (H, W) bool, the pixels that some image covers.
         layout: where each image lies; it can be saved, and applied to other images.
         names: for each image, its file, or else its place in the list.
@@ -37,6 +40,7 @@ class Panorama(Value):
     """
 
     picture: Image | None = None
+    form: Form | None = None
     mask: np.ndarray | None = None
     layout: Layout | None = None
     names: tuple[str | int, ...]
@@ -49,7 +53,9 @@ class Panorama(Value):
 
     @property
     def image(self) -> np.ndarray | None:
-        """The pixels, in the type and channels of the inputs."""
+        """The pixels, in the type and channels of the inputs, with a stack's axes first."""
+        if self.picture and self.form and self.form.stack:
+            return self.form.unfolded(self.picture.pixels)
         return self.picture.pixels if self.picture else None
 
     @property
@@ -78,7 +84,11 @@ class Panorama(Value):
         else:
             # A camera that only turned stayed in one place; of a flat mosaic, no single position is true.
             tags = CameraTags.read(self.files[self.layout.placed[0]]) if self.layout.rotating else None
-            write_image(self.picture, path, camera=tags.without_focal() if tags else None)
+            tags = tags.without_focal() if tags else None
+            if self.form and (self.form.stack or suffix_of(path) in TIFF_SUFFIXES):
+                write_raster(replace(self.form.raster(self.picture), camera=tags), path)
+            else:
+                write_image(self.picture, path, camera=tags)
 
     def __bool__(self) -> bool:
         return self.image is not None

@@ -1,18 +1,18 @@
 """The images that a caller gives, and what their channels mean."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.images import as_image
 from tiepoint.imaging.memory import check_room
+from tiepoint.tasks.stitching.forms import read_tile
 
 MAX_IMAGES = 2000
 
@@ -44,7 +44,9 @@ class Source:
         return self.pixels.shape[2] - self.alpha
 
 
-def read_all(images: Iterable[ImageLike], read_one: Callable[[Any], Image] = as_image) -> list[Image]:
+def read_all(
+    images: Iterable[ImageLike], band: int | None = None, nodata: float | None = None
+) -> list[Image]:
     """The images. Files that would not fit in memory together are refused after the first few."""
     if isinstance(images, (str, os.PathLike, Image)) or not isinstance(images, Iterable):
         raise TiepointError(f"stitching needs a list of images, not one {type(images).__name__}")
@@ -58,7 +60,7 @@ def read_all(images: Iterable[ImageLike], read_one: Callable[[Any], Image] = as_
     stored = [path.stat().st_size if path and path.is_file() else 0 for path in paths]
     read: list[Image] = []
     for start, stop in threads.spans(len(given), 4 * threads.thread_count()):
-        read += threads.run(read_one, given[start:stop])
+        read += threads.run(partial(read_tile, band=band, nodata=nodata), given[start:stop])
         held = sum(image.pixels.nbytes for image, size in zip(read, stored, strict=False) if size)
         check_room(held * sum(stored) / max(sum(stored[:stop]), 1), f"reading {len(given):,} such images")
     return read

@@ -12,6 +12,7 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.tasks.stitching.canvas import check_canvas, cropped, lay_out
 from tiepoint.tasks.stitching.cropping import largest_rectangle
+from tiepoint.tasks.stitching.forms import Form
 from tiepoint.tasks.stitching.graph import connected
 from tiepoint.tasks.stitching.layout import PROJECTIONS, Layout
 from tiepoint.tasks.stitching.look_alikes import look_alikes
@@ -76,7 +77,8 @@ def stitch(
     like = max((read[i] for i in layout.placed), key=lambda one: one.bands)
     image = image[..., 0] if image.shape[2] == 1 and like.pixels.ndim == 2 else image
     picture = Image(image, alpha=sources[0].alpha, nodata=sources[0].nodata, profile=like.profile)
-    return replace(result, picture=picture, mask=mask, layout=layout)
+    form = Form.of(read[layout.placed[0]], picture, layout)
+    return replace(result, picture=picture, mask=mask, layout=layout, form=form)
 
 
 def _register(result: Panorama, images: Sequence[Image], motion: str, projection: str) -> Panorama:
