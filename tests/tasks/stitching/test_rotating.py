@@ -1,5 +1,7 @@
 """Cameras that turn in place."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from mosaics import rays, rotation, view
@@ -125,7 +127,9 @@ def test_a_circle_closes_even_when_pairs_misjudge_a_long_lens():
 
 
 def test_a_cropped_circle_can_be_reused_with_an_image_at_both_ends(circle):
-    images, _, whole = circle
+    images, _, solved = circle
+    turned = tuple(rotation(20) @ matrix for matrix in solved.transforms)  # the cut now halves an image
+    whole = tp.stitch(images, layout=replace(solved.layout, transforms=turned))
     for left, width in (5, whole.layout.size[0] - 10), (400, 300):
         part = tp.stitch(images, layout=cropped(whole.layout, left, 60, (width, 100)))
         window = np.s_[60:160, left : left + width]
