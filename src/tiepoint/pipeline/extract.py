@@ -17,7 +17,7 @@ from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
-from tiepoint.pipeline.tiled import extract_tiled
+from tiepoint.pipeline.tiled import describe_tiled, extract_tiled
 
 if TYPE_CHECKING:
     from tiepoint.gpu.pictures import Picture
@@ -55,7 +55,9 @@ def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tiene
         raise TiepointError(
             f"keypoints must be Keypoints, not {type(keypoints).__name__}; see Keypoints.from_points"
         )
-    return describe_keypoints(ScaleSpace(as_image(image)), keypoints, descriptor)
+    if isinstance(source := read_unless_huge(image), Greys):
+        return describe_tiled(source, keypoints, partial(describe_keypoints, descriptor=descriptor))
+    return describe_keypoints(ScaleSpace(source), keypoints, descriptor)
 
 
 def extract(

@@ -23,7 +23,7 @@ from tiepoint.pipeline.lookalikes import doubt, repeats_a_plane
 
 _CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
 _NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
-_GUIDED_CORRELATION, _CLOSE_FIT = 0.7, 0.95
+_GUIDED_CORRELATION, _CLOSE_FIT = 0.85, 0.95
 _SURE_SIGNIFICANCE, _SURE_SHARE = 100.0, 0.4
 
 
