@@ -1,11 +1,15 @@
-"""Which pairs a small collection is spared, on graphs whose links are made up."""
+"""Which pairs a small collection is spared."""
 
 import itertools
 
 import numpy as np
+import PIL.Image
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scenes import texture
 
+import tiepoint as tp
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link
 from tiepoint.tasks.collection.saturation import saturate
@@ -19,17 +23,18 @@ def saturated(scores, outcome):
     def match(pairs):
         links.update({(a, b): Link(a, b, "", *outcome(a, b)) for a, b in pairs.tolist()})
 
-    return [link for link in saturate(scores, match, links) if link.inliers], links
+    saturate(scores, match, links)
+    return [link for link in links.values() if link.inliers], links
 
 
-def test_a_walk_round_a_courtyard_needs_few_pairs_and_keeps_no_twin():
+def test_a_walk_round_a_courtyard_needs_few_pairs_and_no_twin_counts_as_enough():
     steps = abs(np.subtract.outer(range(20), range(20)))
     steps = np.minimum(steps, 20 - steps)
     scores = np.where(steps == 10, -1, -steps)  # the opposite façade looks as alike as the next view
     kept, tried = saturated(
         scores, lambda a, b: TWIN if steps[a, b] == 10 else STRONG if steps[a, b] < 4 else NONE
     )
-    assert {steps[link.a, link.b] for link in kept} == {1, 2, 3} and len(kept) == 60
+    assert sorted(steps[link.a, link.b] for link in kept) == [1] * 20 + [2] * 20 + [3] * 20 + [10] * 10
     assert (0, 10) in tried and len(tried) < 190 / 2
 
 
@@ -49,3 +54,26 @@ def test_the_groups_are_those_of_exhaustive_matching(count, seed):
     kept, _ = saturated(rng.random((count, count)), lambda a, b: truth[a, b])
     every = [Link(a, b, "", *outcome) for (a, b), outcome in truth.items()]
     assert Groups(count, kept).listed() == Groups(count, every).listed()
+
+
+def test_threads_a_resume_and_growth_spare_the_same_pairs(tmp_path, rerun, contents, set_threads):
+    pixels = np.uint8(255 * texture((160, 260)))
+    files = [tmp_path / f"{number}.png" for number in range(12)]
+    for number, file in enumerate(files):
+        PIL.Image.fromarray(pixels[:, 5 * number :][:, :200]).save(file)
+    clean, done = rerun(files, tmp_path / "clean.db")
+    assert len(clean.groups[0]) == 12 and done["matching"] < 50  # of 66
+
+    def interrupt(stage, finished, total):
+        if stage == "matching" and finished:
+            raise KeyboardInterrupt
+
+    set_threads(1)
+    with pytest.raises(KeyboardInterrupt):
+        tp.match_all(files, store=tmp_path / "resumed.db", max_features=500, progress=interrupt)
+    resumed, rest = rerun(files, tmp_path / "resumed.db")
+    assert contents(resumed) == contents(clean) and rest["matching"] < done["matching"]
+
+    rerun(files[:-1], tmp_path / "grown.db")
+    grown, added = rerun(files, tmp_path / "grown.db")
+    assert contents(grown) == contents(clean) and added["extracting"] == 1 and added["matching"] < 12

@@ -13,6 +13,7 @@ from tiepoint.tasks.collection.matching import Link, match_all_pairs
 from tiepoint.tasks.collection.saturation import likeness, saturate
 from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs
 from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.twins import without_twins
 
 _FIRST_SHARE = 3  # an image that fails with the best third of its partners is spared the rest
 _ENVOYS = 64  # the most images of a group that look for partners outside it
@@ -36,8 +37,8 @@ def link_all(
         return any(link.inliers for link in found)
 
     if choice == "auto" and is_exhaustive(choice, len(members), neighbours):
-        return bridge(run, members, saturate(likeness(run, members), match, links), ranking, effort)
-    if choice != "auto":
+        saturate(likeness(run, members), match, links)
+    elif choice != "auto":
         match(select_pairs(choice, names, positions, neighbours, lambda: ranking().partners))
     else:
         partners = ranking().partners
@@ -51,7 +52,10 @@ def link_all(
             crowds = (group for group in groups if neighbours < len(group) < len(members))
             pairs = {pair for group in crowds for pair in _outward(run, members, vocabulary, group)}
             match(np.array(sorted(pairs), int).reshape(-1, 2))
-    return bridge(run, members, sorted(links.values()), ranking, effort)
+    found = sorted(links.values())
+    if isinstance(choice, str):  # pairs that the caller lists are taken to overlap
+        found = without_twins(run, members, found)
+    return bridge(run, members, found, ranking, effort)
 
 
 def _outward(

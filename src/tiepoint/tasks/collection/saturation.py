@@ -1,7 +1,7 @@
 """Sparing a small collection the pairs that it does not need.
 
 Each image meets the others, likeliest first, until it has enough strong links. Its remaining pairs would add
-little to tracks that already run through those links, and on repeated structure they are the false ones.
+little to tracks that already run through those links.
 The order comes from a few features of each (Wu, "Towards linear-time incremental structure from motion",
 3DV 2013), so it does not depend on how the collection grew.
 """
@@ -17,11 +17,10 @@ from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link
 from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.twins import FIRM, strong_links
 
-ENOUGH, FIRM = 6, 3  # strong links
+_ENOUGH = 6  # strong links
 _PATIENCE = 3  # other outcomes, after which an image that is firmly held gives up on enough
-_STRONG = 100.0  # significance
-_STRONG_PER_INLIER = 1 / 3  # a façade matched to its twin has many inliers, but little to tell for each
 _FEW = 1000
 
 
@@ -40,10 +39,8 @@ def likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
 
 def saturate(
     scores: np.ndarray, match: Callable[[np.ndarray], object], links: Mapping[tuple[int, int], Link]
-) -> list[Link]:
-    """The outcomes that count, in order. Any two images have been matched, or strong links join them.
-
-    A weak link is left out where strong ones join its images and hold both firmly.
+) -> None:
+    """Matches until any two images have met, or strong links join them.
 
     Args:
         match: called with rounds of (P, 2) pairs, whose outcomes it must add to `links`.
@@ -54,25 +51,15 @@ def saturate(
         for a in range(count)
     ]
     while True:
-        strong = [link for link in links.values() if _is_strong(link)]
-        have = np.bincount(np.array([link[:2] for link in strong], int).ravel(), minlength=count)
+        strong, have = strong_links(links.values(), count)
         wanted: set[tuple[int, int]] = set()
         for own, held in zip(partners, have, strict=True):
             untried = [pair for pair in own if pair not in links]
             if held < FIRM or len(own) - len(untried) - held < _PATIENCE:
-                wanted.update(untried[: max(ENOUGH - held, 0)])
+                wanted.update(untried[: max(_ENOUGH - held, 0)])
         if not wanted:
             break
         match(np.array(sorted(wanted)))
     groups = Groups(count, strong)
     apart = [(a, b) for a, b in itertools.combinations(range(count), 2) if groups.of(a) != groups.of(b)]
     match(np.array(apart, int).reshape(-1, 2))
-
-    def spare(link: Link) -> bool:
-        return groups.of(link.a) == groups.of(link.b) and min(have[link.a], have[link.b]) >= FIRM
-
-    return sorted(link for link in links.values() if _is_strong(link) or not spare(link))
-
-
-def _is_strong(link: Link) -> bool:
-    return bool(link.inliers) and link.significance >= max(_STRONG, _STRONG_PER_INLIER * link.inliers)

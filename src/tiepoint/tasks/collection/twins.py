@@ -1,0 +1,51 @@
+"""Leaving out the pairs that match a thing to its twin, such as one façade of a courtyard to the next.
+
+Guided matching gives such a pair hundreds of inliers, each of which tells little. So it does with some true
+pairs that lie far apart. But for those, the tracks of the strong pairs hold many of the same matches.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.groups import Groups
+from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.tracks import chain
+
+FIRM = 3  # strong links, with which an image can do without doubtful ones
+_STRONG = 100.0  # significance
+_LEAST_PER_INLIER = 1 / 3
+_CONFIRMED = 0.1  # of a pair's matches
+
+
+def strong_links(links: Collection[Link], count: int) -> tuple[list[Link], np.ndarray]:
+    """Those beyond doubt, and how many of them each of `count` images has."""
+    strong = [link for link in links if link.inliers and link.significance >= _STRONG and not _is_thin(link)]
+    return strong, np.bincount(np.array([link[:2] for link in strong], int).ravel(), minlength=count)
+
+
+def without_twins(run: Run, members: Sequence[Member], links: list[Link]) -> list[Link]:
+    """The groups stay as they are, since a link goes only if strong ones join its images."""
+    strong, held = strong_links(links, len(members))
+    groups = Groups(len(members), strong)
+    doubtful = [
+        link
+        for link in filter(_is_thin, links)
+        if groups.of(link.a) == groups.of(link.b) and min(held[link.a], held[link.b]) >= FIRM
+    ]
+    if not doubtful:
+        return links
+    tracks = chain(run, members, strong)
+
+    def is_confirmed(link: Link) -> bool:
+        a, b = tracks.numbers[run.work[link.key].arrays["matches"] + tracks.starts[[link.a, link.b]]].T
+        return bool(np.mean((a == b) & (a >= 0)) >= _CONFIRMED)
+
+    twins = {link for link in doubtful if not is_confirmed(link)}
+    return [link for link in links if link not in twins]
+
+
+def _is_thin(link: Link) -> bool:
+    return link.inliers > 0 and link.significance < _LEAST_PER_INLIER * link.inliers
