@@ -8,13 +8,16 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import PIL.Image
 import pytest
 
 import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.networks import model
 from tiepoint.tasks.collection import recipe
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
@@ -79,6 +82,19 @@ def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
     assert len({*keys, key()}) == 6
     with pytest.raises(tp.TiepointError, match="a worker has another version"):
         before.check_here()
+
+
+def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
+    made = recipe.Recipe.checked("sift", 500, 0, "cpu")
+    fast, hard = made.pairing_key("fast"), made.pairing_key("auto")
+    monkeypatch.setattr(model, "load_model", lambda _, role=None, load=model.load_model: load("tienet", role))
+    assert made.pairing_key("fast") == fast and made.pairing_key("auto") != hard
+
+
+def test_the_key_covers_all_of_an_array_in_a_part_of_ones_own():
+    a, b = SimpleNamespace(table=np.ones(5000)), SimpleNamespace(table=np.ones(5000))
+    b.table[2500] += 1e-12
+    assert recipe._key((a,), 1) != recipe._key((b,), 1)
 
 
 @pytest.mark.process

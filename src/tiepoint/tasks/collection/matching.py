@@ -116,19 +116,27 @@ class _Job:
 
 
 class _Batched:
-    """A matcher that is asked for known pairs in order, and searches them all at the first call."""
+    """A matcher that searches all the pairs that it expects at the first call, and any others when asked."""
 
     name = "nearest"
 
     def __init__(self, matcher: Any, sides: list[tuple[Features, Features]]) -> None:
         self._matcher, self._sides = matcher, sides
-        self._found: Iterator[Matches] | None = None
+        self._expected: Iterator[tuple[tuple[Features, Features], Matches]] | None = None
+        self._options: dict[str, Any] = {}
 
     def match(
         self, a: Features, b: Features, *, ratio: float, mutual: bool, images: object = None
     ) -> Matches:
-        self._found = self._found or self._matcher.match_all(self._sides, ratio=ratio, mutual=mutual)
-        return next(self._found)
+        options = {"ratio": ratio, "mutual": mutual}
+        if self._expected is None:
+            self._options = options
+            self._expected = zip(self._sides, self._matcher.match_all(self._sides, **options), strict=True)
+        if options == self._options:
+            for (first, second), found in self._expected:
+                if first is a and second is b:
+                    return found
+        return self._matcher.match(a, b, **options)
 
 
 def _match(job: _Job) -> Results:

@@ -1,5 +1,6 @@
 """The options of a run, and the keys that tell work done under them from any other."""
 
+import sys
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.formats.store_file import digest
 from tiepoint.networks.model import Trained
 from tiepoint.pipeline.extract import SPREAD
-from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
 from tiepoint.pipeline.pairing import Pairing
 
 # Raise this whenever the same options come to give other results. A release does so too.
@@ -50,8 +51,9 @@ class Recipe:
         return Pairing.checked(effort=effort, seed=self.seed)
 
     def pairing_key(self, effort: str) -> str:
-        """Stands for `pairing`."""
-        return digest(_described(self.pairing(effort)))
+        """Stands for `pairing`, and for the weights that its further attempts use."""
+        further = [] if effort == "fast" else [resolve("descriptor", "tienet-large")]
+        return digest(*_described([self.pairing(effort), *further]))
 
     def check_here(self) -> None:
         """Refuses a worker whose results would not be those that the key stands for."""
@@ -70,7 +72,8 @@ def _described(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return digest(value)
     if not is_dataclass(value):
-        return [type(value).__name__, repr(getattr(value, "__dict__", value))]
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # all of any array within
+            return [type(value).__name__, repr(getattr(value, "__dict__", value))]
     options = {field.name: _described(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Trained):
         options["weights"] = value.model.weights.digest(value.model.weights.record)
