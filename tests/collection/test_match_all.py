@@ -134,6 +134,7 @@ def test_exif_gives_cameras_and_neighbours(tmp_path, rerun):
         ({"effort": "all"}, "unknown effort"),
         ({"device": "tpu"}, "unknown device"),
         ({"cluster": ""}, "a scheduler's address"),
+        ({"colmap": "x", "hloc": "x", "photos": __file__}, "is named for two outputs"),
         ({"store": "p.jpg"}, "its extension must be"),
         ({"photos": "nowhere"}, "no file or folder 'nowhere'"),
         ({"photos": "."}, "there are no images"),
@@ -165,6 +166,18 @@ def test_the_command(album, copy, tmp_path, capsys, set_threads):
     (tmp_path / "pairs.txt").write_text("a/1.png stranger.png\nbroken.jpg b2.png\n")
     assert main([*line, "--pairs", str(tmp_path / "pairs.txt"), "--json"]) == 1
     assert len(json.loads(capsys.readouterr().out)["unconnected"]) == 9
+
+
+def test_the_tracks_do_not_replace_another_output(copy, tmp_path, capsys):
+    both = str(tmp_path / "x.csv")
+    assert main(["match-all", str(copy[0]), "--store", str(copy[1]), "--colmap", both, "-o", both]) == 2
+    assert "is named for two outputs" in capsys.readouterr().err
+
+
+def test_a_link_that_leads_to_itself_stops_no_export(copy, rerun, tmp_path):
+    (copy[0] / "loop.jpg").symlink_to("loop.jpg")
+    store, _ = rerun(*copy, colmap=tmp_path / "colmap.db")
+    assert "loop.jpg" in store.unreadable and (tmp_path / "colmap.db").exists()
 
 
 def test_progress_tells_the_rate_and_the_time_left(monkeypatch, capsys):

@@ -108,7 +108,7 @@ def test_colmaps_features_come_in_upright(room, theirs, tmp_path, with_matches):
         truth = inverse.T @ np.cross(np.eye(3), tb - rotation @ ta) @ rotation @ inverse
         a, b = store.keypoints(pair.a).xy[pair.matches[:, 0]], store.keypoints(pair.b).xy[pair.matches[:, 1]]
         assert np.median(pycolmap.compute_squared_sampson_error(a, b, truth)) < 0.2**2
-    with pytest.raises(tp.TiepointError, match="holds outside"):
+    with pytest.raises(tp.TiepointError, match="holds another tool's features"):
         tp.search(room[0] / "a.jpg", store=store)
 
 

@@ -98,6 +98,13 @@ def test_a_missing_extra_is_told_before_any_work(room, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("options", [{"method": "unknown"}, {"camera": "1,2"}, {"neighbours": 0}])
+def test_an_early_failure_leaves_no_folder(room, tmp_path, options):
+    with pytest.raises(tp.TiepointError):
+        tp.reconstruct(room[0], tmp_path / "model", **options)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(("step", "expected"), [(0.0, False), (0.3, True)])
 def test_a_plane_has_parallax_only_if_the_camera_moves(matched, step, expected):
     plane = rooms.poses(3)[0][0] + np.outer((step, 0, 0), (0, 0.6, 0.8))

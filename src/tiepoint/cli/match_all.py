@@ -49,10 +49,12 @@ def match_all(
 ) -> None:
     """Match a collection of photographs into a store."""
     from tiepoint.formats.access import check_output
+    from tiepoint.formats.exports import check_distinct
     from tiepoint.tasks.collection.summary import record, summary
 
     if output is not None:
-        check_output(output, [".csv"], [store, pairs])
+        check_output(output, [".csv"], [store, pairs, camera, features, matches])
+        check_distinct(output, colmap, hloc)
     tp.set_threads(threads)
     with progress.shown() as show:
         matched = tp.match_all(

@@ -34,12 +34,24 @@ def check_folder(folder: PathLike, names: Iterable[str], overwrite: bool) -> Non
     return None
 
 
+def real(path: PathLike) -> Path:
+    """With its links followed. Unlike `Path.resolve`, it takes a link that leads to itself."""
+    return Path(os.path.realpath(path))
+
+
 def check_apart(outputs: Sequence[Path], inputs: Iterable[object]) -> None:
     """Refuses an output that is one of the `inputs`, or a folder with one in it."""
-    targets = {output.resolve(): output for output in outputs}
-    for source in (Path(x).resolve() for x in inputs if targets and isinstance(x, (str, os.PathLike))):
+    targets = {real(output): output for output in outputs}
+    for source in (real(x) for x in inputs if targets and isinstance(x, (str, os.PathLike))):
         if clash := targets.keys() & {source, *source.parents}:
             raise TiepointError(f"cannot write {quoted(targets[clash.pop()])}: it is an input, or holds one")
+
+
+def check_distinct(*outputs: PathLike | None) -> None:
+    """Refuses a path that is given for two outputs."""
+    given = [real(output) for output in outputs if output is not None]
+    if twice := next((path for path in given if given.count(path) > 1), None):
+        raise TiepointError(f"{quoted(twice)} is named for two outputs")
 
 
 def check_text(names: Iterable[str]) -> None:
@@ -52,11 +64,27 @@ def check_text(names: Iterable[str]) -> None:
 
 
 @contextlib.contextmanager
+def making(folder: Path) -> Iterator[None]:
+    """A folder that is made if it is missing, and then stays only if the block puts something in it."""
+    if folder.is_dir():
+        yield
+        return
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise TiepointError(f"cannot write {quoted(folder)}: {str(error.strerror).lower()}") from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+@contextlib.contextmanager
 def placing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
     """A hidden folder whose entries of these `names` move into `folder` if the block succeeds."""
     try:
-        folder.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+        with making(folder), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
             (new := Path(scratch, "new")).mkdir()
             yield new
             check_folder(folder, names, overwrite)  # again, since the block may have taken hours

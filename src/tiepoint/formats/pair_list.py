@@ -18,7 +18,7 @@ def read_pairs(path: PathLike, names: Collection[str]) -> list[tuple[str, str]]:
     """
     known = {_plain(name): name for name in names} | {name: name for name in names}
     extensions = "|".join({re.escape(suffix_of(name)) for name in names})
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     with reading(path, "pairs") as file:
         try:
             lines = file.read().decode("utf-8-sig").splitlines()

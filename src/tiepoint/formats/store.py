@@ -158,8 +158,8 @@ class Store:
         with self._reading() as database:
             for a, b, *columns in database.execute("SELECT * FROM pairs ORDER BY a, b"):
                 summary, arrays = Record.decoded(*columns)
-                details = summary | {"tried": tuple(summary["tried"]), "matrix": np.array(summary["matrix"])}
-                yield Pair(a=a, b=b, matches=arrays["matches"].astype(np.int64), **details)
+                summary.update(tried=tuple(summary["tried"]), matrix=np.array(summary["matrix"]))
+                yield Pair(a=a, b=b, matches=arrays["matches"].astype(np.int64), **summary)
 
     def tracks(self) -> Iterator[Track]:
         """The tracks, in the order of their numbers."""

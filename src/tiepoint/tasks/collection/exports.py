@@ -7,7 +7,7 @@ from pathlib import Path
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.colmap.export import CameraChoice, check_colmap, write_colmap
-from tiepoint.formats.exports import check_apart
+from tiepoint.formats.exports import check_apart, check_distinct
 from tiepoint.formats.hloc import FILES, check_hloc, write_hloc
 from tiepoint.formats.store import Store
 
@@ -32,6 +32,7 @@ class Exports:
         if self.hloc is not None:
             check_hloc(self.hloc, names, self.overwrite)
             outputs += [Path(self.hloc, name) for name in FILES]
+        check_distinct(self.hloc, *outputs)
         check_apart(outputs, [*inputs, self.camera, *map(root.joinpath, names)])
 
     def write(self, store: Store) -> None:

@@ -107,6 +107,8 @@ def _extent(features: Features, masked: bool) -> np.ndarray:
 
 def _recipe(store: Store, method: MethodLike | None) -> Recipe:
     name, count = store.settings["method"], store.settings["max_features"]
+    if name.startswith("outside@"):
+        raise TiepointError(f"store {quoted(store.path)} holds another tool's features, which a query lacks")
     if method is not None or "@" not in name:  # which marks weights that do not ship
         recipe = Recipe.checked(name if method is None else method, count, 0, "cpu")
         if recipe.key == store.settings["key"]:

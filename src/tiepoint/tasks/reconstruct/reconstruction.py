@@ -6,7 +6,7 @@ from typing import Any
 
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.colmap.export import CameraChoice, check_colmap, is_calibration, write_colmap
-from tiepoint.formats.exports import check_apart, check_folder, placing
+from tiepoint.formats.exports import check_apart, check_folder, making, placing, real
 from tiepoint.formats.extras import require
 from tiepoint.formats.images import write_picture
 from tiepoint.formats.models import Model, write_cameras, write_ply
@@ -50,14 +50,14 @@ def reconstruct(
     photos = list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else photos
     store = folder / STORE if store is None else store
     root, names = find_files(photos)
-    if folder.resolve().is_relative_to(root.resolve()):
+    if real(folder).is_relative_to(real(root)):
         # A model may lie among the photographs, but its picture is not one of them.
-        own = (folder / PICTURE).resolve() if (folder / POINTS).exists() else None
-        root, names = find_files(photos := [root / x for x in names if (root / x).resolve() != own])
+        own = real(folder / PICTURE) if (folder / POINTS).exists() else None
+        root, names = find_files(photos := [root / x for x in names if real(root / x) != own])
     check_apart([folder / x for x in FILES], [store, camera, *matching.values(), *map(root.joinpath, names)])
-    with placing(folder, (), overwrite):  # which makes the folder
+    with making(folder):
         check_colmap(folder / DATABASE, names, camera, overwrite)
-    matched = match_all(photos, store=store, seed=seed, progress=progress, **matching)
+        matched = match_all(photos, store=store, seed=seed, progress=progress, **matching)
 
     with placing(folder, FILES, overwrite) as new:
         models = _models(matched, new / DATABASE, camera, seed, progress or (lambda *_: None))
