@@ -61,18 +61,15 @@ def photograph_data(
             report(f"skipped: {error}")
             return []
 
-    # While all threads are busy, the pool's queue keeps alive whatever their nested calls worked on.
-    # It empties between waves.
-    wave = 2 * threads.thread_count()
+    wave = 2 * threads.thread_count()  # pictures whose windows are held at once
     made: list[list[Scene]] = []
     while subjects := waiting[: min(scenes - len(made), wave)]:
         del waiting[: len(subjects)]
         windows = [window for group in threads.run(cut, subjects) for window in group]
         groups: dict[int, list[Scene]] = {window.subject: [] for window in windows}
-        for start, stop in threads.spans(len(windows), wave):
-            for scene in threads.run(_scene, windows[start:stop]):
-                if len(scene.views) >= _FEWEST_PAIRS:
-                    groups[scene.subjects[0]].append(scene)
+        for scene in threads.run(_scene, windows):
+            if len(scene.views) >= _FEWEST_PAIRS:
+                groups[scene.subjects[0]].append(scene)
         for subject, group in groups.items():
             if group:
                 made.append(group)
