@@ -99,7 +99,7 @@ def as_cameras(cameras: Any) -> tuple[Camera, Camera] | None:
 
 def _through_lens(points: np.ndarray, distortion: np.ndarray) -> np.ndarray:
     """(2, N) normalised coordinates, distorted."""
-    k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4 = (*distortion, *[0.0] * (12 - len(distortion)))
+    k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4 = np.pad(distortion, (0, 12 - len(distortion)))
     x, y = points
     r2 = x * x + y * y
     radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))

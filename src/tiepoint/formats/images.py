@@ -50,7 +50,7 @@ def as_image(image: ImageLike) -> Image:
         return read_image(image)
     if hasattr(image, "getbands"):  # a Pillow image, whose array may hold palette indices or inks
         return Image(pillow_pixels(image))
-    if hasattr(image, "filled") and image.dtype.kind in "buif":  # a masked array, as rasterio reads
+    if isinstance(image, np.ma.MaskedArray) and image.dtype.kind in "buif":  # as rasterio reads
         return Image(image.astype(np.result_type(image.dtype, np.float32)).filled(np.nan))
     return Image(image)
 
