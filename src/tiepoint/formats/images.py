@@ -51,7 +51,7 @@ def as_image(image: ImageLike) -> Image:
     if hasattr(image, "getbands"):  # a Pillow image, whose array may hold palette indices or inks
         return Image(pillow_pixels(image))
     if isinstance(image, np.ma.MaskedArray) and image.dtype.kind in "buif":  # as rasterio reads
-        return Image(image.astype(np.result_type(image.dtype, np.float32)).filled(np.nan))
+        return Image(np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan))
     return Image(image)
 
 
