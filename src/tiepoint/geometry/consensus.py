@@ -16,7 +16,7 @@ from tiepoint.geometry.sampling import Sampler
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
 _MISS_CHANCE = 1e-3
-_FIRST_BATCH, _LARGEST_BATCH = 64, 2048
+_FIRST_BATCH, _LARGEST_BATCH = 128, 2048
 # Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
