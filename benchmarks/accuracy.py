@@ -114,10 +114,8 @@ def main() -> None:
             errors = np.array([error(method, arguments.data, row) for row in chosen[:: arguments.every]])
             figure = f"AUC@{limit} {100 * np.fmax(1 - errors / limit, 0).mean():.1f}" if limit else ""
             solved = "" if name == "unrelated" else f"solved {(errors < SOLVED).sum():3}"
-            print(
-                f"{name:10} {label:9} accepted {np.isfinite(errors).sum():3} of {len(errors):3}  {solved}  {figure}",
-                flush=True,
-            )
+            accepted = f"accepted {np.isfinite(errors).sum():3} of {len(errors):3}"
+            print(f"{name:10} {label:9} {accepted}  {solved}  {figure}", flush=True)
 
 
 if __name__ == "__main__":
