@@ -131,7 +131,8 @@ def _ahead(function: Callable[..., Any], jobs: Iterable[tuple], *, only_files: b
             return error
 
     waiting: deque[Future] = deque()
-    with ThreadPoolExecutor(threads.thread_count(), "tiepoint-reader") as pool:
+    pool = ThreadPoolExecutor(threads.thread_count(), "tiepoint-reader")
+    try:
         for job in jobs:
             if only_files and not waiting and not any(isinstance(part, (str, PathLike)) for part in job):
                 yield attempt(*job)
@@ -141,6 +142,8 @@ def _ahead(function: Callable[..., Any], jobs: Iterable[tuple], *, only_files: b
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:  # an abandoned stream may be collected on one of these very threads, so it must not wait
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _groups(items: Iterable["Picture | Features | TiepointError"], *, batched: bool) -> Iterator[list[Any]]:
