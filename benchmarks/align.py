@@ -21,8 +21,8 @@ from scipy import ndimage
 
 import tiepoint as tp
 from tiepoint.formats.windows import TiffWindows
+from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.warp import warped
-from tiepoint.tasks.align.simplest import transfer
 
 WARPS = {
     "translation": np.array([[1, 0, 13.25], [0, 1, -7.7], [0, 0, 1]]),

@@ -1,5 +1,6 @@
 """Keypoints with their descriptors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,6 +43,13 @@ class Features(Value):
                 f"descriptors must have shape ({len(self.keypoints)}, D), not {descriptors.shape}"
             )
         self._set(descriptors=descriptors)
+
+    @staticmethod
+    def join(parts: Sequence["Features"]) -> "Features":
+        """All of `parts`, which share a descriptor and an image, in order."""
+        keypoints = Keypoints.join([part.keypoints for part in parts])
+        descriptors = np.concatenate([part.descriptors for part in parts])
+        return replace(parts[0], keypoints=keypoints, descriptors=descriptors)
 
     def __len__(self) -> int:
         return len(self.keypoints)

@@ -119,3 +119,9 @@ def is_oriented(models: np.ndarray, k: int, sample: np.ndarray) -> bool:
         side = dot(line, cross(epipole, (sample[i, U], sample[i, V], 1.0)))
         ahead += int(side > 0) - int(side < 0)
     return abs(ahead) == len(sample)
+
+
+def transfer(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Where a homography puts (N, 2) points."""
+    mapped = points @ matrix[:, :2].T + matrix[:, 2]
+    return mapped[:, :2] / mapped[:, 2:]

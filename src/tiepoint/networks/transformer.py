@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiepoint.imaging.intensity import BRIGHTEST, DARKEST
-from tiepoint.imaging.pyramid import ALIGNMENT, Pyramid
+from tiepoint.imaging.intensity import DARKEST
+from tiepoint.imaging.pyramid import ALIGNMENT, UNITS, Pyramid
 
-_UNITS = 32766 / (BRIGHTEST - DARKEST)
 _INSIDE = 1e-3  # stopping this short of a level's edge keeps all four neighbours in it
 
 Levels = tuple[np.ndarray, np.ndarray]
@@ -61,4 +60,4 @@ class Atlas:
         def blend(at: Tensor) -> Tensor:
             return torch.lerp(self._pixels[at].float(), self._pixels[1:][at].float(), across)
 
-        return torch.lerp(blend(upper), blend(upper + stride), down) / _UNITS + DARKEST
+        return torch.lerp(blend(upper), blend(upper + stride), down) / UNITS + DARKEST

@@ -10,7 +10,7 @@ from tiepoint.imaging.tilts import tilts
 from tiepoint.pipeline.aiming import leads, squeezes
 from tiepoint.pipeline.method import resolve
 from tiepoint.pipeline.verification import Verdict
-from tiepoint.pipeline.views import View, join_features
+from tiepoint.pipeline.views import View
 
 # The sets of features to match, a's with b's.
 Sets: TypeAlias = list[tuple[Features, Features]]
@@ -31,10 +31,10 @@ def attempts(a: View, b: View) -> Iterator[tuple[str, Callable[[Verdict], Sets]]
 
     @cache
     def mild(view: View) -> Features:
-        return join_features([view.strongest(_SHARES["untilted"]), view.tilted(_MILD, _SHARES["mild"])])
+        return Features.join([view.strongest(_SHARES["untilted"]), view.tilted(_MILD, _SHARES["mild"])])
 
     def steep(view: View) -> Features:
-        return join_features([mild(view), view.tilted(_STEEP, _SHARES["steep"])])
+        return Features.join([mild(view), view.tilted(_STEEP, _SHARES["steep"])])
 
     def larger(view: View) -> Features:
         return view.redescribed(resolve("descriptor", "tienet-large"), _SHARES["large"])

@@ -60,17 +60,12 @@ def extract_tiled(
         )
         parts.append(replace(features, keypoints=_placed(found, corner, step)))
 
-    keypoints = Keypoints.join([part.keypoints for part in parts])
-    owners, places = keypoints.scores.astype(np.intp), np.full(len(candidates), len(candidates))
+    joined = Features.join(parts)
+    owners, places = joined.keypoints.scores.astype(np.intp), np.full(len(candidates), len(candidates))
     places[leaders] = np.arange(len(leaders))
     rows = np.argsort(places[owners], kind="stable")[: min(count, np.isin(owners, leaders).sum())]
-    return replace(
-        parts[0],
-        keypoints=replace(keypoints, scores=candidates.scores[owners])[rows],
-        descriptors=np.concatenate([part.descriptors for part in parts])[rows],
-        size=greys.size,
-        orientation=greys.orientation,
-    )
+    keypoints = replace(joined.keypoints, scores=candidates.scores[owners])
+    return replace(joined, keypoints=keypoints, size=greys.size, orientation=greys.orientation)[rows]
 
 
 def describe_tiled(

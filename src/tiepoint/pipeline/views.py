@@ -82,7 +82,7 @@ class View:
     def tilted(self, squeezes: Sequence[np.ndarray], share: float) -> Features:
         """Features of a simulated view for each symmetric 2×2 map, with their frames in this image."""
         count = math.ceil(share * self.budget / len(squeezes))
-        return join_features(threads.run(lambda squeeze: self._tilted(squeeze, count), squeezes))
+        return Features.join(threads.run(lambda squeeze: self._tilted(squeeze, count), squeezes))
 
     def _tilted(self, squeeze: np.ndarray, count: int) -> Features:
         zoom = math.sqrt(_TILTED_PIXELS / self.space.grey.size) / float(np.linalg.norm(squeeze, 2))
@@ -97,14 +97,6 @@ class View:
         keypoints = choose_keypoints(space, self.method, count, usable)
         features = describe_keypoints(space, keypoints, self.method.descriptor)
         return replace(features, keypoints=view.to_image(keypoints), size=self.space.size)
-
-
-def join_features(parts: Sequence[Features]) -> Features:
-    """All of `parts`, which share a descriptor and an image."""
-    keypoints = Keypoints.join([part.keypoints for part in parts])
-    return replace(
-        parts[0], keypoints=keypoints, descriptors=np.concatenate([part.descriptors for part in parts])
-    )
 
 
 def masked(features: Features, mask: ImageLike | None) -> Features:

@@ -14,11 +14,12 @@ from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.transforms import Transform
+from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.remap import INTERPOLATIONS
 from tiepoint.tasks.align.applying import check_outputs, deliver, onto, open_for, transformed
 from tiepoint.tasks.align.registration import Side, register
-from tiepoint.tasks.align.simplest import transfer, with_matrix
+from tiepoint.tasks.align.simplest import with_matrix
 
 _NAMED_FRAMES = 8
 

@@ -19,8 +19,8 @@ from tiepoint.formats.rasters import GRID_TAGS, UNITS, Raster, open_raster
 from tiepoint.formats.tiffs import NODATA_TAG
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
+from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warped
-from tiepoint.tasks.align.simplest import transfer
 
 _EVEN = 1.1  # the most that one side of a frame may grow, against another
 

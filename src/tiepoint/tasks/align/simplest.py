@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
 
 _ENTRIES = np.eye(9).reshape(9, 3, 3)
@@ -23,12 +24,6 @@ FREEDOMS = {
 _NEGLIGIBLE = 0.01  # pixels
 _CORRELATION = 2.0  # tie points share pixels with their neighbours, so they count for less than their number
 _GRID = 17
-
-
-def transfer(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Where a homography puts (N, 2) points."""
-    mapped = points @ matrix[:, :2].T + matrix[:, 2]
-    return mapped[:, :2] / mapped[:, 2:]
 
 
 def simplest(found: Geometry, sizes: np.ndarray) -> Geometry:

@@ -16,12 +16,12 @@ from tiepoint.formats.access import PathLike, check_output, writing
 from tiepoint.formats.rasters import Raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.formats.windows import Pixels
+from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.errors import undistorted
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.match import match
 from tiepoint.tasks.align.applying import deliver, regridded
-from tiepoint.tasks.align.simplest import transfer
 from tiepoint.tasks.rectify import epipolar
 
 _LARGEST = 8  # times the larger input's area
