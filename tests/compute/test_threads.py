@@ -42,6 +42,20 @@ def test_nested_work_keeps_nothing_alive(set_threads):
     assert threads.run(outer, range(2)) == [True, True]
 
 
+def test_jobs_side_by_side_share_the_cap_and_leave_the_callers_alone(set_threads):
+    set_threads(3)
+    seen = set()
+
+    def job(_):
+        return threads.run(lambda _: seen.add(threading.get_ident()) or threads.thread_count(), range(200))
+
+    with threads.side_by_side(2) as executor:
+        counts = list(executor.map(job, range(8)))
+        assert threads.thread_count() == 3
+    assert np.unique(counts).tolist() == [2]
+    assert len(seen) <= 3
+
+
 def test_the_first_error_reaches_the_caller(set_threads):
     def fail(item):
         if item >= 3:

@@ -3,9 +3,10 @@
 Results never depend on the number of threads: each item of work writes its own slot.
 """
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -20,35 +21,51 @@ def _usable_cores() -> int:
 
 
 class _Pool:
-    def __init__(self) -> None:
-        self.restart(_usable_cores())
-
-    def restart(self, threads: int) -> None:
+    def __init__(self, threads: int, initializer: Callable[[], None] | None = None) -> None:
         # The calling thread works too. A dropped executor's threads end by themselves.
         self.threads = threads
-        self.helpers = ThreadPoolExecutor(max(threads - 1, 1), "tiepoint")
+        self.helpers = ThreadPoolExecutor(max(threads - 1, 1), "tiepoint", initializer)
 
 
-_pool = _Pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _pool.restart(_pool.threads))  # threads do not survive a fork
+class _Chosen(threading.local):
+    """A thread's pool. The class holds the one of the process."""
+
+    pool = _Pool(_usable_cores())
+
+
+_chosen = _Chosen()
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=lambda: (vars(_chosen).clear(), set_threads(_Chosen.pool.threads)))
 
 
 def set_threads(count: int | None) -> None:
     """Caps the threads that one call uses. `None` restores the default: the cores this process may use."""
     count = _usable_cores() if count is None else count
     check_count("the number of threads", count)
-    _pool.restart(int(count))
+    _Chosen.pool = _Pool(int(count))
+
+
+@contextlib.contextmanager
+def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    """An executor with a thread for each of so many jobs. They share the threads that the cap leaves over."""
+
+    def adopt() -> None:
+        _chosen.pool = spare
+
+    spare = _Pool(max(thread_count() - jobs, 0) + 1, adopt)
+    with spare.helpers, ThreadPoolExecutor(jobs, "tiepoint-job", adopt) as executor:
+        yield executor
 
 
 def thread_count() -> int:
     """How many threads one call may use."""
-    return _pool.threads
+    return _chosen.pool.threads
 
 
 def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order, computed on all threads. Calls may nest."""
-    extra = min(_pool.threads, len(items)) - 1
+    pool = _chosen.pool
+    extra = min(pool.threads, len(items)) - 1
     if extra <= 0:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
@@ -66,7 +83,7 @@ def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
             except BaseException as error:
                 errors[index] = error
 
-    helpers = [_pool.helpers.submit(work) for _ in range(extra)]
+    helpers = [pool.helpers.submit(work) for _ in range(extra)]
     work()
     for helper in helpers:
         # Waiting only for helpers that have started is what keeps nested calls from deadlocking.
