@@ -1,77 +1,37 @@
-"""Time and memory of each call and command as its input grows, beside OpenCV where it has the same call.
+"""Time and memory of every public call and command as its input grows, as Markdown tables.
 
-    python benchmarks/scaling.py PHOTOS [CASE ...] [--threads N] [--most N]
+    python benchmarks/scaling.py PHOTOS [CASE ...] [--sizes FIRST:END] [--patience SECONDS]
 
-The images are collages of the photographs in a folder, and a slanted copy of each. Every measurement has a
-process of its own, with its kernels loaded. Memory is what the call adds at its peak. Linux only.
+PHOTOS is a folder of some 200 JPEG files or more. Each row has a process of its own. A kernel that is not in
+the cache yet spoils its cell. Linux only.
 """
 
 import argparse
+import ctypes
+import math
 import multiprocessing
+import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
+from scaling_inputs import Album, Input, K, Pictures, Points
 
 import tiepoint as tp
 
-PIXELS = 10_000, 300_000, 3_000_000, 12_000_000, 50_000_000
-COUNTS = 10, 200, 2_000, 20_000, 200_000
-K = np.array([[1200.0, 0, 800], [0, 1200, 600], [0, 0, 1]])
-Job = Callable[[], Any]
+Job: TypeAlias = Callable[[], Any]
+Cases: TypeAlias = dict[str, Callable[[Any], Job]]  # each prepares, untimed, a job on one input
 
-
-class Pictures:
-    """Two views of about so many pixels, and the homography between them."""
-
-    def __init__(self, photos: Path, folder: Path, pixels: int) -> None:
-        width = round((pixels * 1.5) ** 0.5)
-        self.shape = height, _ = round(width / 1.5), width
-        self.matrix = np.array(
-            [[0.95, 0.08, 0.02 * width], [-0.06, 0.97, 0.03 * height], [0.05 / width, 0, 1]]
-        )
-        self.folder, self.files = folder, [folder / f"{pixels}{side}.jpg" for side in "ab"]
-        if not self.files[1].exists():
-            image = _collage(photos, height, width)
-            cv2.imwrite(str(self.files[0]), image)
-            cv2.imwrite(str(self.files[1]), cv2.warpPerspective(image, self.matrix, (width, height)))
-        self.a, self.b = (cv2.imread(str(file), cv2.IMREAD_COLOR_RGB) for file in self.files)
-
-    def command(self, name: str, inputs: int, output: str) -> Job:
-        words = [sys.executable, "-m", "tiepoint", name, *self.files[:inputs], "-o", self.folder / output]
-        return partial(subprocess.run, [*words, "--threads", str(cv2.getNumThreads())], capture_output=True)
-
-
-class Points:
-    """So many matches of a scene with depth, half of them false, and as many descriptors."""
-
-    def __init__(self, _photos: Path, folder: Path, count: int) -> None:
-        rng, self.folder = np.random.default_rng(0), folder
-        self.space = rng.uniform((-3, -2, 5), (3, 2, 9), (count, 3))
-        seen = (points @ K.T for points in (self.space, self.space + np.array([1, 0.1, 0.2])))
-        self.a, self.b = (p[:, :2] / p[:, 2:] + rng.normal(0, 0.4, (count, 2)) for p in seen)
-        self.flat = self.a * 0.9 + 20 + rng.normal(0, 0.4, (count, 2))
-        self.b[::2], self.flat[::2] = rng.uniform(0, 1200, (2, len(self.b[::2]), 2))
-        rows = rng.integers(8, 120, (count, 128), np.uint8)
-        noisy = rows + rng.integers(0, 8, rows.shape, np.uint8)
-        self.features = [
-            tp.Features(tp.Keypoints.from_points(xy), x) for xy, x in ((self.a, rows), (self.b, noisy))
-        ]
-
-
-def _collage(photos: Path, height: int, width: int) -> np.ndarray:
-    files, rows, columns = sorted(photos.rglob("*.jpg")), -(-height // 480), -(-width // 640)
-    tiles = [cv2.resize(cv2.imread(str(file)), (640, 480)) for file in files[-rows * columns :]]
-    whole = np.block([[[tiles[row * columns + k]] for k in range(columns)] for row in range(rows)])
-    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+LEGEND = """A cell has the time on one thread; in brackets, the gain from a second; the memory that the call
+adds, if over 100 MB; and the speed on one thread as a multiple of OpenCV's, where it has the same call.
+A dash stands for a run that would take too long."""
 
 
 def _sift(image: np.ndarray) -> Any:
@@ -85,85 +45,140 @@ def _opencv_pair(p: Pictures) -> Any:
     return cv2.findHomography(a, b, cv2.USAC_MAGSAC)
 
 
-def _corners(p: Pictures) -> np.ndarray:
-    return np.array([[0.1, 0.1], [0.9, 0.15], [0.85, 0.9], [0.12, 0.85]]) * p.shape[::-1]
+def _drained(call: Callable[..., Any], *args: Any) -> Job:
+    return lambda: deque(call(*args), 0)
 
 
-def _saved(p: Points, suffix: str) -> Path:
-    tp.save(p.features[0], path := p.folder / f"features{suffix}")
-    return path
+def _entries(read: Callable[..., tuple[Mapping, ...]], *paths: Path) -> Job:
+    return _drained(lambda: (entry for mapping in read(*paths) for entry in mapping.values()))
 
 
-# Each case gives the job, and then any peer's.
-CASES: dict[str, tuple[type, Callable[[Any], tuple[Job, ...]]]] = {
-    "read_image": (Pictures, lambda p: (partial(tp.read_image, p.files[0]), partial(cv2.imread, p.files[0]))),
-    "detect": (Pictures, lambda p: (partial(tp.detect, p.a),)),
-    "describe": (Pictures, lambda p: (partial(tp.describe, p.a, tp.detect(p.a)),)),
-    "extract": (Pictures, lambda p: (partial(tp.extract, p.a), partial(_sift, p.a))),
-    "extract 200,000": (Pictures, lambda p: (partial(tp.extract, p.a, max_features=200_000),)),
-    "match": (Pictures, lambda p: (partial(tp.match, *p.files), partial(_opencv_pair, p))),
-    "warp": (
-        Pictures,
-        lambda p: (
-            partial(tp.warp, p.a, p.matrix, p.shape),
-            partial(cv2.warpPerspective, p.a, p.matrix, p.shape[::-1], flags=cv2.INTER_CUBIC),
-        ),
-    ),
-    "align": (Pictures, lambda p: (partial(tp.align, p.a, p.b),)),
-    "rectify": (Pictures, lambda p: (partial(tp.rectify, p.a, corners=_corners(p)),)),
-    "stitch": (Pictures, lambda p: (partial(tp.stitch, [p.a, p.b]),)),
-    "draw_matches": (Pictures, lambda p: (partial(tp.draw_matches, p.a, p.b, tp.match(p.a, p.b)),)),
-    "draw_keypoints": (Pictures, lambda p: (partial(tp.draw_keypoints, p.a, tp.detect(p.a)),)),
-    "tiepoint features": (Pictures, lambda p: (p.command("features", 1, "out.npz"),)),
-    "tiepoint match": (Pictures, lambda p: (p.command("match", 2, "out.html"),)),
-    "tiepoint align": (Pictures, lambda p: (p.command("align", 2, "out.jpg"),)),
-    "tiepoint stitch": (Pictures, lambda p: (p.command("stitch", 2, "out.jpg"),)),
-    "match_descriptors": (Points, lambda p: (partial(tp.match_descriptors, *p.features),)),
-    "match features": (Points, lambda p: (partial(tp.match, *p.features),)),
-    "homography": (
-        Points,
-        lambda p: (
-            partial(tp.estimate, p.a, p.flat, model="homography"),
-            partial(cv2.findHomography, p.a, p.flat, cv2.USAC_MAGSAC),
-        ),
-    ),
-    "fundamental": (
-        Points,
-        lambda p: (
-            partial(tp.estimate, p.a, p.b, model="fundamental"),
-            partial(cv2.findFundamentalMat, p.a, p.b, cv2.USAC_MAGSAC, 1.0, 0.999, 10000),
-        ),
-    ),
-    "essential": (
-        Points,
-        lambda p: (
-            partial(tp.estimate, p.a, p.b, cameras=(K, K)),
-            partial(cv2.findEssentialMat, p.a, p.b, K, cv2.USAC_MAGSAC),
-        ),
-    ),
-    "locate": (
-        Points,
-        lambda p: (
-            partial(tp.locate, p.b, p.space, K),
-            partial(cv2.solvePnPRansac, p.space, p.b, K, None, flags=cv2.USAC_MAGSAC),
-        ),
-    ),
-    "to_opencv": (Points, lambda p: (partial(tp.to_opencv, p.features[0]),)),
+def _hloc(a: Album) -> list[Path]:
+    folder = a.written(tp.write_hloc, a.store)
+    return [folder / "features.h5", folder / "matches.h5"]
+
+
+def _rerun(a: Album, call: Callable[..., Any], **options: Any) -> Job:
+    return partial(call, a.views, store=a.store.path, **options)
+
+
+PICTURES: Cases = {
+    "read_image": lambda p: partial(tp.read_image, p.files[0]),
+    "detect": lambda p: partial(tp.detect, p.a),
+    "describe": lambda p: partial(tp.describe, p.a, tp.detect(p.a)),
+    "extract": lambda p: partial(tp.extract, p.a),
+    "extract 200,000": lambda p: partial(tp.extract, p.a, max_features=200_000),
+    "gist": lambda p: partial(tp.gist, p.a),
+    "match": lambda p: partial(tp.match, *p.files),
+    "flow": lambda p: partial(tp.flow, p.a, p.right),
+    "warp": lambda p: partial(tp.warp, p.a, p.matrix, p.shape),
+    "align": lambda p: partial(tp.align, p.a, p.b),
+    "rectify": lambda p: partial(tp.rectify, p.a, corners=p.corners),
+    "rectify stereo": lambda p: partial(tp.rectify, p.a, p.right),
+    "stitch": lambda p: partial(tp.stitch, [p.a, p.b]),
+    "draw_matches": lambda p: partial(tp.draw_matches, p.a, p.b, tp.match(p.a, p.b)),
+    "draw_keypoints": lambda p: partial(tp.draw_keypoints, p.a, tp.detect(p.a)),
+}
+POINTS: Cases = {
+    "match_descriptors": lambda p: partial(tp.match_descriptors, *p.features),
+    "match features": lambda p: partial(tp.match, *p.features),
+    "estimate homography": lambda p: partial(tp.estimate, p.a, p.flat, model="homography"),
+    "estimate fundamental": lambda p: partial(tp.estimate, p.a, p.b, model="fundamental"),
+    "estimate essential": lambda p: partial(tp.estimate, p.a, p.b, cameras=(K, K)),
+    "locate": lambda p: partial(tp.locate, p.b, p.space, K),
+    "triangulate": lambda p: partial(tp.triangulate, tp.estimate(p.a, p.true[0], cameras=(K, K)), (K, K)),
+    "error_bars": lambda p: partial(tp.error_bars, tp.estimate(p.a, p.true[1], model="homography"), p.a),
+    "scale_and_rotation": lambda p: partial(tp.scale_and_rotation, p.log_polar, p.log_polar),
+    "draw_model": lambda p: partial(tp.draw_model, p.model),
+    "to_opencv": lambda p: partial(tp.to_opencv, p.features[0]),
+    "from_opencv": lambda p: partial(tp.from_opencv, *tp.to_opencv(p.features[0])),
+    "matches_from_opencv": lambda p: partial(tp.matches_from_opencv, tp.to_opencv(p.matches)),
+    "to_kornia": lambda p: partial(tp.to_kornia, p.features[0]),
+    "from_kornia": lambda p: partial(tp.from_kornia, *tp.to_kornia(p.features[0])),
     **{
-        f"save {end}": (Points, lambda p, end=end: (partial(_saved, p, end),))
+        f"save {end}": lambda p, end=end: partial(tp.save, p.features[0], p.new(end))
         for end in (".npz", ".csv", ".json", ".key")
     },
     **{
-        f"load {end}": (Points, lambda p, end=end: (partial(tp.load, _saved(p, end)),))
+        f"load {end}": lambda p, end=end: partial(tp.load, p.written(tp.save, p.features[0], end))
         for end in (".npz", ".key")
     },
 }
+ALBUMS: Cases = {
+    "extract_many": lambda a: _drained(tp.extract_many, a.files),
+    "match_pairs": lambda a: _drained(tp.match_pairs, list(map(a.store.features, range(a.size))), a.pairs),
+    "align_all": lambda a: _drained(tp.align_all, [a.strip[1]] * a.size, a.strip[0]),
+    "stitch many": lambda a: partial(tp.stitch, a.strip),
+    "match_all": lambda a: lambda: tp.match_all(a.views, store=a.new(".db")),
+    "match_all again": lambda a: _rerun(a, tp.match_all),
+    "reconstruct matched": lambda a: _rerun(
+        a, tp.reconstruct, output=a.new(), camera=a.camera, overwrite=True
+    ),
+    "search": lambda a: partial(tp.search, a.strip[1], store=a.store.path),
+    "draw_hits": lambda a: partial(tp.draw_hits, a.strip[1], tp.search(a.strip[1], store=a.store)),
+    "write_tracks": lambda a: partial(a.written, tp.write_tracks, a.store, ".csv"),
+    "write_colmap": lambda a: partial(a.written, tp.write_colmap, a.store, ".db"),
+    "read_colmap": lambda a: _entries(tp.read_colmap, a.written(tp.write_colmap, a.store, ".db")),
+    "write_hloc": lambda a: partial(a.written, tp.write_hloc, a.store),
+    "read_hloc": lambda a: _entries(tp.read_hloc, *_hloc(a)),
+    "evaluate": lambda a: partial(tp.evaluate, a.views, pairs=a.listed),
+    # The budget of training is the caller's, so this times what comes on top of it.
+    "train": lambda a: (
+        lambda: tp.train("tienet", a.views, a.new(".safetensors"), minutes=1e-3, scenes=a.size)
+    ),
+}
+PICTURE_COMMANDS: Cases = {
+    "tiepoint features": lambda p: p.command("features", p.files[0], output=".npz"),
+    "tiepoint match": lambda p: p.command("match", *p.files, output=".html"),
+    "tiepoint align": lambda p: p.command("align", *p.files, output=".jpg"),
+    "tiepoint rectify": lambda p: p.command(
+        "rectify", p.files[0], "--corners", ",".join(map(str, p.corners.flat)), output=".jpg"
+    ),
+    "tiepoint stitch": lambda p: p.command("stitch", *p.files, output=".jpg"),
+}
+ALBUM_COMMANDS: Cases = {
+    "tiepoint match-all": lambda a: a.command("match-all", a.views, store=".db", output=".csv"),
+    "tiepoint search": lambda a: a.command("search", a.strip[1], "--store", a.store.path, output=".jpg"),
+    "tiepoint reconstruct": lambda a: a.command("reconstruct", a.views, "--camera", a.cameras, output=""),
+    "tiepoint evaluate": lambda a: a.command("evaluate", a.views, "--pairs", a.listed, output=".csv"),
+    "tiepoint train": lambda a: a.command(
+        "train", "tienet", a.views, "--minutes=0.001", f"--scenes={a.size}", output=".safetensors"
+    ),
+}
+FIXED: Cases = {
+    "methods": lambda _: tp.methods,
+    "tiepoint methods": lambda x: x.command("methods"),
+    "tiepoint demo": lambda x: x.command("demo", output=".html"),
+}
+PEERS: Cases = {
+    "read_image": lambda p: partial(cv2.imread, p.files[0]),
+    "extract": lambda p: partial(_sift, p.a),
+    "match": lambda p: partial(_opencv_pair, p),
+    "warp": lambda p: partial(cv2.warpPerspective, p.a, p.matrix, p.shape[::-1], flags=cv2.INTER_CUBIC),
+    "estimate homography": lambda p: partial(cv2.findHomography, p.a, p.flat, cv2.USAC_MAGSAC),
+    "estimate fundamental": lambda p: partial(
+        cv2.findFundamentalMat, p.a, p.b, cv2.USAC_MAGSAC, 1, 0.999, 10000
+    ),
+    "estimate essential": lambda p: partial(cv2.findEssentialMat, p.a, p.b, K, cv2.USAC_MAGSAC),
+    "locate": lambda p: partial(cv2.solvePnPRansac, p.space, p.b, K, None, flags=cv2.USAC_MAGSAC),
+}
+# A command is a thin layer over a call, so it needs fewer sizes.
+TABLES: list[tuple[str, type[Input], tuple[int, ...], Cases]] = [
+    ("Pixels", Pictures, (10_000, 300_000, 3_000_000, 12_000_000, 50_000_000), PICTURES),
+    ("Features or matches", Points, (10, 200, 2_000, 20_000, 200_000), POINTS),
+    ("Views", Album, (3, 10, 30, 100), ALBUMS),
+    ("Pixels", Pictures, (10_000, 3_000_000, 50_000_000), PICTURE_COMMANDS),
+    ("Views", Album, (3, 10), ALBUM_COMMANDS),
+    ("Calls", Input, (1,), FIXED),
+]
+LIMITS = {"flow": 25_000_000}  # beyond these a refusal is quick, however slow the size before
 
 
-def _best(job: Job) -> float:
-    """Seconds: the best of as many runs as fit in a third of one."""
+def _best(job: Job, threads: int) -> float:
+    """Seconds: the best of as many runs as fit in a fifth of one."""
+    tp.set_threads(threads)
     times: list[float] = []
-    while sum(times) < 0.3 and len(times) < 9:
+    while sum(times) < 0.2 and len(times) < 9:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
@@ -174,37 +189,71 @@ def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def measure(name: str, photos: Path, folder: Path, size: int, threads: int) -> str:
-    tp.set_threads(threads)
-    cv2.setNumThreads(threads)
-    kind, jobs = CASES[name]
-    jobs(kind(photos, folder, (PIXELS if kind is Pictures else COUNTS)[1]))[0]()
-    ours, *peers = jobs(kind(photos, folder, size))
+def _timed(job: Job) -> tuple[float, str]:
+    """The seconds on one thread, and the cell."""
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
-    before, seconds = _megabytes("VmRSS"), _best(ours)
-    cell = f"{1000 * seconds:,.{int(seconds < 0.01)}f} ms"
-    if (memory := _megabytes("VmHWM") - before) >= 100:
-        cell += f", {memory:,.0f} MB"
-    return cell + "".join(f", {_best(peer) / seconds:.1f}×" for peer in peers)
+    memory, used = _megabytes("VmRSS"), sum(os.times()[:4])
+    two = _best(job, 2)
+    was_serial = two > 1 and sum(os.times()[:4]) - used < 1.03 * two  # so one thread would take as long
+    one = two if was_serial else _best(job, 1)
+    cell = f"{one:.1f} s" if one >= 1 else f"{1000 * max(one, 1e-4):.{int(one < 0.01)}f} ms"
+    memory = _megabytes("VmHWM") - memory
+    return one, f"{cell} ({one / two:.1f})" + (f", {memory:,.0f} MB" if memory >= 100 else "")
+
+
+def _predicted(times: dict[int, float], size: int) -> float:
+    """Seconds, by the power law through the last two sizes."""
+    if len(times) < 2:
+        return 0
+    (small, quick), (large, slow) = list(times.items())[-2:]
+    return slow * (size / large) ** max(math.log(slow / quick, large / small), 0)
+
+
+def row(name: str, prepare: Callable[[Any], Job], inputs: list[Input], patience: float) -> None:
+    prepare(inputs[0])()  # imports, and loads the kernels
+    cells, ours, theirs = [], dict[int, float](), dict[int, float]()
+    for each in inputs:
+        cell = "–"
+        if _predicted(ours, each.size) <= patience or each.size > LIMITS.get(name, math.inf):
+            try:
+                tp.set_threads(2)
+                ours[each.size], cell = _timed(prepare(each))
+            except tp.TiepointError:
+                if each.size <= LIMITS.get(name, math.inf):
+                    raise
+                cell = "over the limit"
+        if name in PEERS and each.size in ours and _predicted(theirs, each.size) <= patience:
+            theirs[each.size] = _best(PEERS[name](each), 1)
+            cell += f", {theirs[each.size] / ours[each.size]:#.2g}".rstrip(".") + "×"
+        cells.append(cell)
+    print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--most", type=int, default=len(PIXELS), help="how many of the sizes to run")
+    parser.add_argument("cases", nargs="*", help="the names of rows; by default all")
+    parser.add_argument("--sizes", default=":", help="a slice of each table's columns, such as :2")
+    parser.add_argument("--patience", type=float, default=20, help="skips what would take longer")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(1, maxtasksperchild=1) as pool:
-        for kind, sizes in ((Pictures, PIXELS[: args.most]), (Points, COUNTS[: args.most])):
-            print(
-                f"\n| {kind.__name__} | {' | '.join(f'{n:,}' for n in sizes)} |\n|---{'|---:' * len(sizes)}|"
-            )
-            for name in (name for name in args.cases if CASES[name][0] is kind):
-                cells = [
-                    pool.apply(measure, (name, args.photos, Path(folder), n, args.threads)) for n in sizes
-                ]
-                print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+    if unknown := set(args.cases).difference(*(cases for *_, cases in TABLES)):
+        parser.error(f"there is no row {', '.join(unknown)}")
+    columns = slice(*(int(end) if end else None for end in args.sizes.split(":")))
+    cv2.setNumThreads(1)
+    print(LEGEND, flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        made = cache(lambda kind, size: kind(args.photos, Path(tempfile.mkdtemp(dir=folder)), size))
+        tp.match(*made(Pictures, 300_000).files)  # every row inherits a Numba that has started
+        for title, kind, sizes, cases in TABLES:
+            names = [name for name in cases if name in args.cases or not args.cases]
+            if inputs := [made(kind, size) for size in sizes[columns] if names]:
+                print(f"\n| {title} | {' | '.join(f'{x.size:,}' for x in inputs)} |")
+                print(f"|---{'|---:' * len(inputs)}|", flush=True)
+                for name in names:
+                    job = partial(row, name, cases[name], inputs, args.patience)
+                    (process := multiprocessing.get_context("fork").Process(target=job)).start()
+                    process.join()
 
 
 if __name__ == "__main__":
