@@ -1,6 +1,5 @@
 """A white sheet that takes photographs, anti-aliased strokes and a caption."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +9,13 @@ import PIL.Image
 from numpy.typing import ArrayLike
 from PIL import ImageDraw, ImageFont
 
-from tiepoint.compute.kernel import kernel
+from tiepoint.compute.vector import LANES
 from tiepoint.core.image import Image
 from tiepoint.formats.rasters import Raster
 from tiepoint.report.backdrop import PLAIN
-from tiepoint.report.preview import Preview
+from tiepoint.report.preview import eight_bits, thinned
+from tiepoint.report.resizing import resize
+from tiepoint.report.strokes import draw_strokes
 
 INK = (24, 24, 28)
 
@@ -47,20 +48,23 @@ class Canvas:
 
     def __init__(self, panels: Sequence[Panel], least_width: int) -> None:
         width = max(panels[-1].left + panels[-1].shown[0], least_width)
-        self.pixels = np.full((max(panel.shown[1] for panel in panels), width, 3), 255, np.uint8)
+        self._allocate(max(panel.shown[1] for panel in panels), width)
+        self.pixels.fill(255)
 
     def show(self, panel: Panel, image: Image | Raster, brightness: float) -> None:
         """Puts an image in its panel, dimmed so that marks stand out. Where it has no data, it is grey."""
-        picture = Preview.shown(image, panel.shown).picture
-        ground = PIL.Image.new("RGB", panel.shown, (PLAIN,) * 3)
-        ground.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+        source, extent = thinned(image, panel.shown)
+        pixels = eight_bits(source, PLAIN)[..., :3]
         area = self.pixels[: panel.shown[1], panel.left : panel.left + panel.shown[0]]
-        area[...] = np.asarray(ground.point(lambda value: round(value * brightness)))
+        resize(pixels, extent, area[..., : pixels.shape[2]], brightness)
+        for band in range(pixels.shape[2], 3):
+            area[..., band] = area[..., 0]
 
     def stroke(self, paths: np.ndarray, colours: ArrayLike, width: float, opacity: float = 1) -> None:
         """Draws (N, K, 2) polylines with round ends, in one colour or one each."""
         colours = np.array(np.broadcast_to(colours, (len(paths), 3)), np.float64, order="C")
-        _stroke(self.pixels, np.array(paths, np.float64, order="C"), colours, width / 2, float(opacity))
+        paths = np.require(paths, np.float64, "CW")
+        draw_strokes(self._sheet, *self.pixels.shape[1::-1], paths, colours, width / 2, float(opacity))
 
     def outlined(self, paths: np.ndarray, colours: ArrayLike, width: float, rim: float) -> None:
         """Strokes with a dark rim, which shows on any background."""
@@ -84,34 +88,11 @@ class Canvas:
         strip = PIL.Image.new("RGB", (width, round(y + size)), "white")
         for position, line in words:
             ImageDraw.Draw(strip).text(position, line, INK, font, anchor="lm")
-        self.pixels = np.concatenate([self.pixels, np.asarray(strip)])
+        above = self.pixels
+        self._allocate(top + strip.height, width)
+        self.pixels[:top], self.pixels[top:] = above, strip
         return symbols
 
-
-@kernel
-def _stroke(
-    pixels: np.ndarray, paths: np.ndarray, colours: np.ndarray, radius: float, opacity: float
-) -> None:
-    """A pixel's coverage falls off linearly with its distance from a segment."""
-    reach, bottom, right = radius + 0.5, pixels.shape[0] - 1.0, pixels.shape[1] - 1.0
-    for n in range(len(paths)):
-        for k in range(paths.shape[1] - 1):
-            x0, y0 = paths[n, k, 0], paths[n, k, 1]
-            dx, dy = paths[n, k + 1, 0] - x0, paths[n, k + 1, 1] - y0
-            inverse = 1 / max(dx * dx + dy * dy, 1e-12)
-            first, last = max(y0 + min(dy, 0.0) - reach, 0.0), min(y0 + max(dy, 0.0) + reach, bottom)
-            for y in range(math.ceil(min(first, bottom + 1)), math.floor(max(last, -1.0)) + 1):
-                # Only the part of the segment that is within reach of this row counts.
-                enters, leaves = 0.0, 1.0
-                if abs(dy) > 1e-6:
-                    enters = min(max((y - y0 - reach) / dy, 0.0), 1.0)
-                    leaves = min(max((y - y0 + reach) / dy, 0.0), 1.0)
-                start = min(max(x0 + min(enters * dx, leaves * dx) - reach, 0.0), right + 1)
-                stop = max(min(x0 + max(enters * dx, leaves * dx) + reach, right), -1.0)
-                for x in range(math.ceil(start), math.floor(stop) + 1):
-                    along = min(max(((x - x0) * dx + (y - y0) * dy) * inverse, 0.0), 1.0)
-                    u, v = x - x0 - along * dx, y - y0 - along * dy
-                    cover = opacity * min(reach - math.sqrt(u * u + v * v), 1.0)
-                    if cover > 0:
-                        for band in range(3):
-                            pixels[y, x, band] += cover * (colours[n, band] - pixels[y, x, band]) + 0.5
+    def _allocate(self, height: int, width: int) -> None:
+        self._sheet = np.empty(height * width * 3 + LANES, np.uint8)  # a stroke's last vector may hang over
+        self.pixels = self._sheet[:-LANES].reshape(height, width, 3)

@@ -36,8 +36,8 @@ def ellipses(xy: np.ndarray, frames: np.ndarray, corners: int) -> np.ndarray:
 
 def spread_out(xy: np.ndarray, count: int) -> np.ndarray:
     """The rows of up to `count` points, each the farthest from those before it."""
-    rows, gaps = [], np.full(len(xy), np.inf)
+    rows, gaps, (x, y) = [], np.full(len(xy), np.inf), xy.T.copy()
     for _ in range(min(count, len(xy))):
         rows.append(row := gaps.argmax())
-        gaps = np.minimum(gaps, np.hypot(*(xy - xy[row]).T))
+        gaps = np.minimum(gaps, (x - x[row]) ** 2 + (y - y[row]) ** 2)
     return np.unique(np.array(rows, np.intp))

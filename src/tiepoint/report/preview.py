@@ -13,6 +13,7 @@ from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.intensity import read_grey
 from tiepoint.imaging.tones import Tones
+from tiepoint.report.resizing import resize
 
 _CLIPPED_PERCENT = 0.1
 _SAMPLES = 250_000
@@ -29,29 +30,16 @@ class Preview:
 
     @classmethod
     def of(cls, source: ImageLike | Raster, longest: float, planes: np.ndarray | None = None) -> "Preview":
-        """With no side over `longest`. A huge file is read in strips."""
+        """With no side over `longest`. `planes` are as in `thinned`."""
         raster = open_raster(source)
-        return cls.shown(raster, fitted(raster.size, longest), planes)
-
-    @classmethod
-    def shown(
-        cls, source: ImageLike | Raster, shown: tuple[int, int], planes: np.ndarray | None = None
-    ) -> "Preview":
-        """At a given width and height. Of a stack, some `planes` are shown as bands: the first frame's."""
-        raster = open_raster(source)
-        width, height = raster.size
-        # Thinning comes first. An odd step keeps the middle pixel of each block, so nothing moves.
-        step = max(int(min(width / shown[0], height / shown[1]) / 1.5) - 1, 0) | 1
-        thinned = [
-            _thinned(raster.plane(k), step)
-            for k in (raster.frames()[0] if planes is None else planes).tolist()
-        ]
-        image = raster.image(thinned[0])
-        if len(thinned) > 1 and image.pixels.ndim == 2:
-            image = replace(image, pixels=np.dstack(thinned))
-        picture = eight_bits(image)
-        box = 0, 0, min(width / step, picture.width), min(height / step, picture.height)
-        return cls(picture.resize(shown, PIL.Image.Resampling.BICUBIC, box), raster.size)
+        width, height = shown = fitted(raster.size, longest)
+        image, extent = thinned(raster, shown, planes)
+        source = pixels = eight_bits(image, 0)
+        if shown != raster.size:
+            resize(source, extent, pixels := np.empty((height, width, source.shape[2]), np.uint8))
+        mode = {1: "L", 3: "RGB", 4: "RGBa"}[pixels.shape[2]]  # on a black ground, alpha is premultiplied
+        picture = PIL.Image.frombytes(mode, shown, np.ascontiguousarray(pixels).data)
+        return cls(picture.convert("RGBA") if mode == "RGBa" else picture, raster.size)
 
     def place(self, xy: np.ndarray) -> np.ndarray:
         """Pixels of the image as pixels of the picture."""
@@ -71,29 +59,53 @@ def data_address(picture: PIL.Image.Image) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(stream.getbuffer()).decode()}"
 
 
-def eight_bits(image: Image) -> PIL.Image.Image:
-    """Grey or RGB, with alpha if some pixels have no data. Other depths than 8 bits are stretched.
+def thinned(
+    source: ImageLike | Raster, shown: tuple[int, int], planes: np.ndarray | None = None
+) -> tuple[Image, tuple[float, float]]:
+    """Enough of an image's pixels to show it at a size, and the width and height that it spans in them.
 
-    An image that is not RGB, or that has a chosen band, appears as the grey in which features are found.
+    A huge file is read in strips. Of a stack, some `planes` become bands: by default the first frame's.
+    """
+    raster = open_raster(source)
+    width, height = raster.size
+    # An odd step keeps the middle pixel of each block, so nothing moves.
+    step = max(int(min(width / shown[0], height / shown[1]) / 1.5) - 1, 0) | 1
+    bands = [
+        _every(step, raster.plane(k)) for k in (raster.frames()[0] if planes is None else planes).tolist()
+    ]
+    image = raster.image(bands[0])
+    if len(bands) > 1 and image.pixels.ndim == 2:
+        image = replace(image, pixels=np.dstack(bands))
+    return image, (min(width / step, image.size[0]), min(height / step, image.size[1]))
+
+
+def eight_bits(image: Image, ground: int) -> np.ndarray:
+    """(H, W, C) grey or RGB; or RGBA if some pixels have no data, which take the grey `ground`.
+
+    Other depths than 8 bits are stretched. An image that is not RGB, or that has a chosen band, appears as
+    the grey in which features are found.
     """
     pixels = np.atleast_3d(image.pixels)
     colour = image.bands in (3, 4) and image.band is None
     if pixels.dtype == np.uint8 and pixels.shape[2] == (3 if colour else 1) and image.nodata is None:
-        return PIL.Image.fromarray(pixels if colour else pixels[..., 0])
+        return pixels
     fills, low, high = ((), 0.0, 255.0) if pixels.dtype == np.uint8 else _stretch(image, colour)
-    shown = np.empty((*pixels.shape[:2], 4), np.uint8)
+    shown = np.empty((*pixels.shape[:2], 3 if colour else 1), np.uint8)
+    missing = np.empty(pixels.shape[:2], bool)
     for top in range(0, len(pixels), _STRIP):
         rows = slice(top, top + _STRIP)
         grey = _grey(image, rows)
         values = pixels[rows, :, :3].astype(np.float32) if colour else grey[..., None]
         with np.errstate(over="ignore", invalid="ignore"):
-            shown[rows, :, :3] = ((values - low) * (255 / (high - low or 1)) + 0.5).clip(0, 255)
-        shown[rows, :, 3] = 255 * ~(np.isnan(grey) | np.isin(grey, fills))
-    picture = PIL.Image.fromarray(shown)
-    return picture.convert("RGB" if colour else "L") if shown[..., 3].all() else picture
+            shown[rows] = ((values - low) * (255 / (high - low or 1)) + 0.5).clip(0, 255)
+        missing[rows] = np.isnan(grey) | np.isin(grey, fills)
+    if not missing.any():
+        return shown
+    shown[missing] = ground
+    return np.dstack([np.broadcast_to(shown, (*missing.shape, 3)), ~missing * np.uint8(255)])
 
 
-def _thinned(pixels: Pixels, step: int) -> np.ndarray:
+def _every(step: int, pixels: Pixels) -> np.ndarray:
     if step == 1:
         return pixels[:, :]
     tops, middle = range(0, pixels.shape[0], _STRIP * step), np.s_[step // 2 :: step]

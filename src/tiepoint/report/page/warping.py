@@ -30,4 +30,8 @@ def warped(
         np.array(PIL.Image.fromarray(mesh[..., k]).resize(shown, PIL.Image.Resampling.BILINEAR, inner))
         for k in (0, 1)
     )
-    return PIL.Image.fromarray(remap(np.asarray(preview.picture.convert("RGBA")), x, y, alpha=True)[0])
+    pixels, covered = remap(np.asarray(preview.picture), x, y, alpha=preview.picture.mode == "RGBA")
+    picture = PIL.Image.fromarray(pixels)
+    if picture.mode != "RGBA":
+        picture.putalpha(PIL.Image.fromarray(covered * np.uint8(255)))
+    return picture.convert("RGBA") if picture.mode == "LA" else picture
