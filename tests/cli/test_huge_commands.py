@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch, capsys, set_threads):
         tifffile.imwrite(name, part, tile=(64, 64))
     monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 100_000)
     monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 2)
-    monkeypatch.setattr("tiepoint.formats.images.decode_tiff", lambda *_: pytest.fail("read whole"))
+    monkeypatch.setattr("tiepoint.formats.tiffs.decode_tiff", lambda *_: pytest.fail("read whole"))
 
     def run(line, status=0):
         code = main([*line.split(), "-n", "500"])

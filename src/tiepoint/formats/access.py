@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TextIO, TypeAlias
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.files import replacing
@@ -26,14 +26,22 @@ def reading(path: PathLike, kind: str) -> Iterator[io.BufferedReader]:
         raise TiepointError(f"cannot read {kind} {quoted(path)}: {_cause(error)}") from error
 
 
-def text_of(file: BinaryIO, most: int = _MOST_TEXT) -> str:
-    """The UTF-8 text of an open file of at most so many bytes."""
+@contextlib.contextmanager
+def text_in(file: BinaryIO, most: float = _MOST_TEXT) -> Iterator[TextIO]:
+    """An open file of at most so many bytes as UTF-8 text, with any kind of line ending."""
     if (size := os.fstat(file.fileno()).st_size) > most:
         raise TiepointError(f"its {size:,} bytes are over the limit of {most:,}")
     try:
-        return file.read().decode("utf-8-sig")
+        with io.TextIOWrapper(file, "utf-8-sig") as text:
+            yield text
     except UnicodeDecodeError:
         raise TiepointError("it is not UTF-8 text") from None
+
+
+def text_of(file: BinaryIO, most: int = _MOST_TEXT) -> str:
+    """All of `text_in`."""
+    with text_in(file, most) as text:
+        return text.read()
 
 
 def check_version(found: int, newest: int) -> None:
@@ -56,20 +64,26 @@ def suffix_of(path: PathLike) -> str:
 
 def check_output(path: PathLike, suffixes: Collection[str], inputs: Iterable[object] = ()) -> None:
     """Refuses a path that could not be written, or that is one of the `inputs` under any name."""
-    if not isinstance(path, (str, os.PathLike)):
-        raise TiepointError(f"the output must be a path, not {type(path).__name__}")
+    check_path(path)
     target, sources = Path(path), [Path(x) for x in inputs if isinstance(x, (str, os.PathLike))]
     with _blaming(path):
         if target.is_dir():
             raise TiepointError("it is a folder")
         if suffix_of(path) not in suffixes:
             raise TiepointError(f"its extension must be one of {', '.join(suffixes)}")
-        if not target.parent.is_dir():
-            raise TiepointError(f"there is no folder {quoted(target.parent)}")
-        if not os.access(target.parent, os.W_OK):
-            raise TiepointError("its folder is read-only")
         if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
             raise TiepointError("it is an input")
+
+
+def check_path(path: PathLike) -> None:
+    """Refuses an output that is no path, or whose folder could not take it."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TiepointError(f"the output must be a path, not {type(path).__name__}")
+    with _blaming(path):
+        if not (folder := Path(path).parent).is_dir():
+            raise TiepointError(f"there is no folder {quoted(folder)}")
+        if not os.access(folder, os.W_OK):
+            raise TiepointError("its folder is read-only")
 
 
 def quoted(path: object) -> str:
@@ -91,4 +105,10 @@ def _cause(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     text = " ".join(str(error).split())
-    return text if isinstance(error, TiepointError) else f"the file is truncated or damaged ({text})"
+    if isinstance(error, TiepointError):
+        return text
+    return (
+        "the file is truncated"
+        if "truncated" in text.lower()
+        else f"the file is truncated or damaged ({text})"
+    )

@@ -20,6 +20,7 @@ from tiepoint.core.geometry import MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value, checked_array
 from tiepoint.formats.access import PathLike, check_version, reading, writing
+from tiepoint.formats.text import type_name
 
 VERSION = 1
 _TYPES = {kind.__name__: kind for kind in (Camera, Features, Geometry, Keypoints)}
@@ -47,15 +48,13 @@ def load(path: PathLike) -> Features | Geometry:
             header = json.loads(text)
             check_version(header["version"], VERSION)
             result = _put_together(header["result"], arrays)
-        if not isinstance(result, (Features, Geometry)):
+        if isinstance(result, Features):
+            _check_features(result)
+        elif isinstance(result, Geometry):
+            _check_geometry(result)
+        else:
             raise TiepointError(_FOREIGN)
-        (_check_features if isinstance(result, Features) else _check_geometry)(result)  # type: ignore[arg-type]
         return result
-
-
-def type_name(value: Value) -> str:
-    """The name under which a result is stored. A subclass, such as a GPU's features, takes its base's."""
-    return next(kind.__name__ for kind in type(value).__mro__ if Value in kind.__bases__)
 
 
 def _check_features(features: Features) -> None:

@@ -1,8 +1,8 @@
 """From the bytes of a JPEG, PNG, WebP, BMP, PNM or HEIC file to an image."""
 
 import io
-import math
 import re
+import struct
 from importlib import import_module
 from typing import Any, BinaryIO
 
@@ -12,6 +12,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.core.room import check_room
 from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
+from tiepoint.formats.extras import require
 
 MAX_PIXELS = 1_000_000_000
 
@@ -26,7 +27,9 @@ _SIGNATURES = {
 }
 _PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
 _END_OF_JPEG = b"\xff\xd9"
+_JPEG_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that a length follows
 _JPEG_FRAMES = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
+_JPEG_SCAN, _JPEG_METADATA = 0xDA, {0xE1, 0xE2}  # EXIF and XMP; the ICC profile
 _ARITHMETIC = 0xC9  # frames before this one have Huffman codes, which spend a bit or more on each 8 × 8 block
 _PIXELS_A_BYTE = 2048  # four times what that allows; the decoder would make up any missing blocks
 _PNG_DEPTH_BYTE = 24
@@ -36,6 +39,11 @@ def check_pixels(width: int, height: int) -> None:
     """Refuses a size that a header claims, before anything is allocated for it."""
     if width * height > MAX_PIXELS:
         raise TiepointError(f"its {width} × {height} pixels are over the limit of {MAX_PIXELS:,}")
+
+
+def no_such_page(number: int, count: int) -> TiepointError:
+    """The error for a page that a file of `count` pages lacks."""
+    return TiepointError(f"there is no page {number}: they count from 0 to {count - 1}")
 
 
 def kept_profile(profile: Any) -> bytes | None:
@@ -64,7 +72,7 @@ def exif_of(file: BinaryIO, kind: str) -> Any:
         tags.bigtiff, tags.endian = b"+" in header[2:4], "<" if header.startswith(b"II") else ">"
         tags.load_from_fp(file, ImageFileDirectory_v2(header if tags.bigtiff else header[:8]).next)
     else:
-        holder = import_module("pillow_heif").open_heif(file) if kind == "HEIC" else _picture(file, kind)
+        holder = require("pillow_heif").open_heif(file) if kind == "HEIC" else _picture(file, kind)
         tags.load(holder.info.get("exif") or b"")
     return tags
 
@@ -77,31 +85,18 @@ def _picture(file: BinaryIO, kind: str) -> Any:
 
 def decode(data: bytes, kind: str) -> Image:
     """Pillow reads the header, and the pixels where it keeps their depth."""
-    if kind == "HEIC":
-        return _decode_heic(data)
-    frame = _jpeg_frame(data) if kind == "JPEG" else 0
-    deep = frame + 4 if frame and data[frame + 4] > 8 else 0  # Pillow knows only 8 bits
-    stream = io.BytesIO(data[:deep] + b"\x08" + data[deep + 1 :] if deep else data)
-    picture = _picture(stream, kind)
-    check_pixels(*picture.size)
-    depth = 2 if deep or (kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16) else 1
-    check_room(math.prod(picture.size) * len(picture.getbands()) * depth, "the image")
-    if frame and data[frame + 1] < _ARITHMETIC and math.prod(picture.size) > _PIXELS_A_BYTE * len(data):
-        raise TiepointError("the file is too short for its {} × {} pixels".format(*picture.size))
-    # imagecodecs is a quarter faster on JPEG, but would fill the rest of a truncated file with grey.
-    if kind == "JPEG" and picture.mode != "CMYK" and data.rfind(_END_OF_JPEG) >= stream.tell():
-        pixels = import_module("imagecodecs").jpeg8_decode(data)
-    elif deep:
-        raise TiepointError("the file is truncated")
-    elif kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16:
+    if kind in ("JPEG", "HEIC"):
+        return (_decode_jpeg if kind == "JPEG" else _decode_heic)(data)
+    picture, deep = _picture(io.BytesIO(data), kind), kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
+    _check_size(*picture.size, len(picture.getbands()) * (1 + deep))
+    if deep:
         picture.load()  # reports damage, and finds EXIF after the pixels
         pixels = import_module("imagecodecs").png_decode(data)
     elif kind == "PNM" and (picture.mode == "I" or _is_deep_ppm(picture)):
         pixels = _deep_pnm(data, picture)
     else:
         pixels = pillow_pixels(picture)
-    exif = read_exif(picture)
-    return _image(upright(pixels, orientation_of(exif)), exif, picture.info)
+    return _upright_image(pixels, picture)
 
 
 def pillow_pixels(picture: Any) -> np.ndarray:
@@ -112,12 +107,49 @@ def pillow_pixels(picture: Any) -> np.ndarray:
     return np.asarray(picture.convert(mode) if mode else picture)
 
 
-def _jpeg_frame(data: bytes) -> int:
-    """Where a JPEG's frame header starts, or 0."""
-    at = 2
-    while at + 4 < len(data) and data[at] == 0xFF and data[at + 1] not in _JPEG_FRAMES:
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    return at if at + 4 < len(data) and data[at] == 0xFF else 0
+def _check_size(width: int, height: int, bytes_a_pixel: int) -> None:
+    check_pixels(width, height)
+    check_room(width * height * bytes_a_pixel, "the image")
+
+
+def _decode_jpeg(data: bytes) -> Image:
+    """Pillow takes longer to import than a photograph to decode, so it is left for files that need it."""
+    starts = _jpeg_segments(data)
+    frame = max(starts.get(marker, 0) for marker in _JPEG_FRAMES)
+    if not frame or _JPEG_SCAN not in starts:
+        raise TiepointError("the file is truncated or damaged")
+    coding, bits, height, width, bands = struct.unpack_from(">xB2xBHHB", data, frame)
+    _check_size(width, height, bands * (1 + (bits > 8)))
+    if coding < _ARITHMETIC and width * height > _PIXELS_A_BYTE * len(data):
+        raise TiepointError(f"the file is too short for its {width} × {height} pixels")
+    # imagecodecs is a quarter faster, but would fill the rest of a truncated file with grey.
+    direct = bands in (1, 3) and data.rfind(_END_OF_JPEG) > starts[_JPEG_SCAN]
+    if bits > 8 and not direct:
+        raise TiepointError("the file is truncated")
+    pixels = import_module("imagecodecs").jpeg8_decode(data) if direct else None
+    if pixels is not None and _JPEG_METADATA.isdisjoint(starts):
+        return Image(pixels)
+    shallow = (
+        data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data
+    )  # Pillow knows only 8 bits
+    picture = _picture(io.BytesIO(shallow), "JPEG")
+    _check_size(*picture.size, bands)  # a damaged header may tell Pillow another size
+    return _upright_image(pillow_pixels(picture) if pixels is None else pixels, picture)
+
+
+def _jpeg_segments(data: bytes) -> dict[int, int]:
+    """Where the segments of a JPEG's header start, by their markers. Decoders skip what lies between."""
+    starts: dict[int, int] = {}
+    end = 2
+    while _JPEG_SCAN not in starts and (found := _JPEG_SEGMENT.search(data, end)):
+        starts[found[0][1]] = at = found.start()
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+    return starts
+
+
+def _upright_image(pixels: np.ndarray, picture: Any) -> Image:
+    exif = read_exif(picture)
+    return _image(upright(pixels, orientation_of(exif)), exif, picture.info)
 
 
 def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Image:
@@ -128,13 +160,8 @@ def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Im
 def _decode_heic(data: bytes) -> Image:
     import PIL.Image
 
-    try:
-        import pillow_heif
-    except ImportError:
-        raise TiepointError("HEIC needs an extra: pip install 'tiepoint[heic]'") from None
-    file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    check_pixels(*file.size)
-    check_room(3 * math.prod(file.size), "the image")
+    file = require("pillow_heif").open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+    _check_size(*file.size, 3)
     tags = PIL.Image.Image()
     tags.info = {"exif": file.info.get("exif") or b""}
     # The container has its own rotation, which the decoder applies; EXIF only repeats it.

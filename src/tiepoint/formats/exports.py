@@ -8,19 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.access import PathLike, check_path, quoted
 
 
 def check_new(path: PathLike, overwrite: bool) -> None:
     """Refuses a path that exists, unless it may be overwritten, and one that could not be made."""
-    if not isinstance(path, (str, os.PathLike)):
-        raise TiepointError(f"the output must be a path, not {type(path).__name__}")
+    check_path(path)
     if os.path.lexists(path) and not overwrite:
         raise TiepointError(f"{quoted(path)} exists; to replace it, pass --overwrite (overwrite=True)")
-    if not (folder := Path(path).parent).is_dir():
-        raise TiepointError(f"cannot write {quoted(path)}: there is no folder {quoted(folder)}")
-    if not os.access(folder, os.W_OK):
-        raise TiepointError(f"cannot write {quoted(path)}: its folder is read-only")
 
 
 def check_folder(folder: PathLike, names: Iterable[str], overwrite: bool) -> None:

@@ -10,6 +10,7 @@ _INSTALLS = {
     "h5py": "'tiepoint[hloc]'",
     "huggingface_hub": "'tiepoint[hub]'",
     "matplotlib": "'tiepoint[plots]'",
+    "pillow_heif": "'tiepoint[heic]'",
     "pycolmap": "'tiepoint[colmap]'",
     "torch": "'tiepoint[torch]'",
 }

@@ -2,17 +2,19 @@
 
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, check_output, reading, suffix_of, writing
-from tiepoint.formats.camera_tags import CameraTags
 from tiepoint.formats.decoding import MAX_PIXELS as MAX_PIXELS
-from tiepoint.formats.decoding import decode, kind_of, pillow_pixels
+from tiepoint.formats.decoding import decode, kind_of, no_such_page, pillow_pixels
 from tiepoint.formats.encoding import ENCODED_SUFFIXES, check_holds, encode
-from tiepoint.formats.tiffs import decode_tiff, no_such_page, tiff_description
+
+if TYPE_CHECKING:
+    from tiepoint.formats.camera_tags import CameraTags
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 IMAGE_SUFFIXES = (".tif", ".tiff", *ENCODED_SUFFIXES)
@@ -33,10 +35,14 @@ def read_image(
     """
     check_count("page", page, 0)
     with reading(path, "image") as file:
-        kind = kind_of(file)
-        if kind != "TIFF" and page:
+        if (kind := kind_of(file)) == "TIFF":
+            from tiepoint.formats.tiffs import decode_tiff
+
+            image = decode_tiff(file, page)
+        elif page:
             raise no_such_page(page, 1)
-        image = decode_tiff(file, page) if kind == "TIFF" else decode(file.read(), kind)
+        else:
+            image = decode(file.read(), kind)
         pixels = np.ascontiguousarray(image.pixels, image.pixels.dtype.newbyteorder("="))
         nodata = image.nodata if nodata is None else nodata
         return replace(image, pixels=pixels, name=os.fspath(path), band=band, nodata=nodata)
@@ -55,7 +61,7 @@ def as_image(image: ImageLike) -> Image:
     return Image(image)
 
 
-def write_image(image: np.ndarray | Image, path: PathLike, *, camera: CameraTags | None = None) -> None:
+def write_image(image: np.ndarray | Image, path: PathLike, *, camera: "CameraTags | None" = None) -> None:
     """Writes pixels in their own type and channels, in the format that the extension names.
 
     A format that cannot hold them is refused; TIFF holds anything. An `Image` keeps its colour profile, and
@@ -71,8 +77,7 @@ def write_image(image: np.ndarray | Image, path: PathLike, *, camera: CameraTags
     from tiepoint.formats.raster_writing import write_raster
     from tiepoint.formats.rasters import open_raster
 
-    tags, style = tiff_description(image)
-    write_raster(replace(open_raster(image), tags=tags, style=style, camera=camera), path)
+    write_raster(replace(open_raster(image), camera=camera), path)
 
 
 def check_writable(like: Image, path: PathLike) -> None:

@@ -38,7 +38,7 @@ def to_opencv(result: Keypoints | Features | Matches) -> Any:
     sizes, degrees = 2 * result.scales, np.degrees(result.angles) % 360
     degrees[degrees == 360] = 0  # from rounding, just below zero
     columns = *result.xy.T, sizes, degrees, result.scores, _packed_octaves(sizes)
-    return tuple(map(cv2.KeyPoint, *(column.tolist() for column in columns)))
+    return tuple(map(cv2.KeyPoint, *(column.data for column in columns)))  # lists would outgrow the caches
 
 
 def from_opencv(

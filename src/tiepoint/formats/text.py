@@ -1,11 +1,9 @@
 """Results as JSON and CSV, for other programs."""
 
-import csv
 import dataclasses
-import io
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, writing
-from tiepoint.formats.archive import type_name
+from tiepoint.formats.tables import Columns, text_of_rows
 
 VERSION = 1
 
@@ -24,53 +22,85 @@ def heading(kind: str) -> dict[str, Any]:
     return {"format": "tiepoint", "version": VERSION, "type": kind}
 
 
+def type_name(value: Value) -> str:
+    """The name under which a result is stored. A subclass, such as a GPU's features, takes its base's."""
+    return next(kind.__name__ for kind in type(value).__mro__ if Value in kind.__bases__)
+
+
 def record(result: Features | Geometry, *, omit: Collection[str] = ()) -> dict[str, Any]:
     """A result as strict JSON's own types: a few counts, then every field that is not in `omit`."""
-    head = heading(type_name(result))
-    if isinstance(result, Features):
-        head |= {"count": len(result)}
-    else:
-        head |= {
-            "found": bool(result),
-            "inlier_count": len(result.points_a),
-            "match_count": len(result.inliers),
-        }
-    return head | _fields(result, omit)
+    return {name: _plain(value) for name, value in _entries(result).items() if name not in omit}
 
 
 def write_json(result: Features | Geometry, path: PathLike) -> None:
-    """Writes every field of a result."""
+    """Writes the whole `record`."""
     with writing(path) as file:
-        file.write(json.dumps(record(result), allow_nan=False).encode() + b"\n")
+        file.writelines(_json(_entries(result)))
+        file.write(b"\n")
 
 
 def write_csv(result: Features | Geometry, path: PathLike) -> None:
     """Writes a header, and a row for each tie point or feature."""
     if isinstance(result, Geometry):
-        columns = dict(
-            zip(("x_a", "y_a", "x_b", "y_b"), (*result.points_a.T, *result.points_b.T), strict=True)
-        )
+        names, tables = ["x_a", "y_a", "x_b", "y_b"], [result.points_a, result.points_b]
     else:
-        keypoints = result.keypoints
-        columns = {"x": keypoints.xy[:, 0], "y": keypoints.xy[:, 1], "scale": keypoints.scales}
-        columns |= {"angle": keypoints.angles, "score": keypoints.scores}
-        columns |= {f"frame_{i}{j}": keypoints.frames[:, i, j] for i, j in np.ndindex(2, 2)}
-        columns |= {f"d{k}": column for k, column in enumerate(result.descriptors.T)}
-    text = io.StringIO()
-    rows = zip(*map(_plain, columns.values()), strict=True)
-    csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+        points, rows = result.keypoints, result.descriptors
+        names = ["x", "y", "scale", "angle", "score", *(f"frame_{i}{j}" for i, j in np.ndindex(2, 2))]
+        names += [f"d{k}" for k in range(rows.shape[1])]
+        tables = [
+            np.c_[points.xy, points.scales, points.angles, points.scores, points.frames.reshape(-1, 4)],
+            rows,
+        ]
+    left, right = (table.shape[1] for table in tables)
     with writing(path) as file:
-        file.write(text.getvalue().encode())
+        file.write(",".join(names).encode())
+        file.writelines(
+            text_of_rows(
+                Columns(tables[0], [b"\n"] + [b","] * (left - 1)), Columns(tables[1], [b","] * right)
+            )
+        )
+        file.write(b"\n")
 
 
-def _fields(value: Value, omit: Collection[str] = ()) -> dict[str, Any]:
-    names = [field.name for field in dataclasses.fields(value) if field.name not in omit]
-    return {name: _plain(getattr(value, name)) for name in names}
+def _entries(result: Features | Geometry) -> dict[str, Any]:
+    counts: dict[str, Any]
+    if isinstance(result, Features):
+        counts = {"count": len(result)}
+    else:
+        counts = {
+            "found": bool(result),
+            "inlier_count": len(result.points_a),
+            "match_count": len(result.inliers),
+        }
+    return heading(type_name(result)) | counts | _fields(result)
+
+
+def _fields(value: Value) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _json(value: Any) -> Iterator[bytes]:
+    """What `json.dumps` makes of a plain value, without a Python object for each number of its arrays."""
+    if isinstance(value, (Value, dict)):
+        for number, (name, part) in enumerate((value if isinstance(value, dict) else _fields(value)).items()):
+            yield f'{", " if number else "{"}"{name}": '.encode()
+            yield from _json(part)
+        yield b"}"
+    elif isinstance(value, np.ndarray) and value.size and value.ndim and value.dtype.kind in "uif":
+        # Before a number, a list ends and another starts for each of its last indices that is 0.
+        depths = (sum(not any(at[k:]) for k in range(len(at))) for at in np.ndindex(value.shape[1:]))
+        marks = [b"]" * depth + b", " + b"[" * depth for depth in depths]
+        blocks = text_of_rows(Columns(value.reshape(len(value), -1), marks, missing=b"null"))
+        yield b"[" * value.ndim + next(blocks).removeprefix(marks[0])
+        yield from blocks
+        yield b"]" * value.ndim
+    else:
+        yield json.dumps(_plain(value), allow_nan=False).encode()
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Value):
-        return _fields(value)
+        return {name: _plain(part) for name, part in _fields(value).items()}
     if isinstance(value, (tuple, list)):
         return [_plain(part) for part in value]
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind != "f":

@@ -12,12 +12,12 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.core.room import check_room
-from tiepoint.formats.decoding import check_pixels, kept_profile
+from tiepoint.formats.decoding import check_pixels, kept_profile, no_such_page
 from tiepoint.formats.encoding import fitting_profile
 from tiepoint.formats.exif import focal_of, orientation_of, upright
 
-MAX_BYTES = 8 << 30  # of an image that is read whole
-NARROWEST_PAGE = 16  # narrower pages are the rows of an (H, W, C) array that was saved without saying so
+_MAX_BYTES = 8 << 30  # of an image that is read whole
+_NARROWEST_PAGE = 16  # narrower pages are the rows of an (H, W, C) array that was saved without saying so
 PROFILE_TAG, NODATA_TAG = 34675, 42113
 _PILLOW_MODES = {"CIELAB": "LAB", "YCBCR": "YCbCr"}
 
@@ -113,15 +113,10 @@ def tiff_description(image: Image) -> tuple[dict[int, tuple[int, int, Any]], dic
     return tags, {"photometric": "rgb" if colours == 3 else "minisblack", "extrasamples": extras or None}
 
 
-def no_such_page(number: int, count: int) -> TiepointError:
-    """The error for a page that a file of `count` pages lacks."""
-    return TiepointError(f"there is no page {number}: they count from 0 to {count - 1}")
-
-
 def is_array_of_bands(series: Any) -> bool:
     """Whether its pages are really the rows of one (H, W, C) array."""
     height, _, bands = (*series.shape, 0, 0)[:3]
-    return series.kind == "shaped" and series.axes == "QYX" and bands <= NARROWEST_PAGE and bands < height
+    return series.kind == "shaped" and series.axes == "QYX" and bands <= _NARROWEST_PAGE and bands < height
 
 
 def _locate(tiff: Any, number: int) -> tuple[Any, np.ndarray]:
@@ -166,12 +161,18 @@ def check_page(page: Any, count: int) -> None:
     if page.imagedepth > 1:
         raise TiepointError(f"it is a volume of shape {page.shape}; pass a slice of it as an array")
     tile_bytes = page.nbytes // page.size * page.samplesperpixel * page.tilewidth * page.tilelength
-    if (needed := max(count * page.nbytes, tile_bytes)) > MAX_BYTES:
+    if (needed := max(count * page.nbytes, tile_bytes)) > _MAX_BYTES:
         raise TiepointError(
-            f"its bands need {needed / 2**30:.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB"
+            f"its bands need {needed / 2**30:.1f} GiB, over the limit of {_MAX_BYTES >> 30} GiB"
         )
     if len(page.dataoffsets) < math.prod(page.chunked) and sum(page.databytecounts) < page.nbytes:
         raise TiepointError("the file is damaged: it has too few strips or tiles for its size")
+
+
+def check_whole(page: Any) -> None:
+    """Refuses a page whose data would end beyond its file."""
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
+        raise TiepointError("the file is truncated")
 
 
 def read_plane(tiff: Any, series: Any, number: int) -> np.ndarray:
@@ -182,10 +183,7 @@ def read_plane(tiff: Any, series: Any, number: int) -> np.ndarray:
         offset = series.dataoffset + int(number) * first.nbytes
         stored = tiff.filehandle.read_array(dtype, first.size, offset).reshape(first.shape)
     else:
-        page = series[int(number)]
-        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-        if end > page.parent.filehandle.size:
-            raise TiepointError("the file is truncated")
+        check_whole(page := series[int(number)])
         stored = page.asarray()
     return stored.transpose([first.axes.index(axis) for axis in "YXS" if axis in first.axes])
 

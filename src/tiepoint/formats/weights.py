@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading, writing
+from tiepoint.formats.access import PathLike, check_version, reading, writing
 
 VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
@@ -61,8 +61,7 @@ def read_weights(path: PathLike) -> Weights:
     """The contents of a weights file. The record is empty if another program wrote it."""
     with reading(path, "weights"), safetensors.safe_open(path, "numpy") as file:
         record = json.loads((file.metadata() or {}).get("tiepoint", "{}"))
-        if record.get("version", VERSION) > VERSION:
-            raise TiepointError(f"their format version is {record['version']}, which needs a newer tiepoint")
+        check_version(record.get("version", VERSION), VERSION)
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         for name, values in tensors.items():
             if not np.isfinite(values).all():

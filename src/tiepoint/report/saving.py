@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,18 +12,19 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.access import PathLike, check_output, suffix_of
-from tiepoint.formats.archive import write_archive
 from tiepoint.formats.images import PICTURE_SUFFIXES, write_picture
-from tiepoint.formats.regions import write_lowe, write_oxford
-from tiepoint.formats.text import write_csv, write_json
-from tiepoint.report.keypoints import draw_keypoints
-from tiepoint.report.matches import draw_matches
 
 if TYPE_CHECKING:
     from tiepoint.report.page.writing import Reportable
 
-_WRITERS: dict[str, Any] = {".npz": write_archive, ".json": write_json, ".csv": write_csv}
-_WRITERS |= {".key": write_lowe, ".oxford": write_oxford}
+# By name, so that checking an extension, or writing one format, does not import them all.
+_WRITERS = {
+    ".npz": "tiepoint.formats.archive:write_archive",
+    ".json": "tiepoint.formats.text:write_json",
+    ".csv": "tiepoint.formats.text:write_csv",
+    ".key": "tiepoint.formats.regions:write_lowe",
+    ".oxford": "tiepoint.formats.regions:write_oxford",
+}
 PAGE = ".html"
 SUFFIXES = (*PICTURE_SUFFIXES, *_WRITERS)
 
@@ -61,10 +63,14 @@ def save(
     if isinstance(result, np.ndarray):
         write_picture(result, path)
     elif suffix_of(path) in _WRITERS:
-        _WRITERS[suffix_of(path)](result, path)
+        resolve_name(_WRITERS[suffix_of(path)])(result, path)
     elif isinstance(result, Features) and len(sources) == 1:
+        from tiepoint.report.keypoints import draw_keypoints
+
         write_picture(draw_keypoints(sources[0], result), path)
     elif isinstance(result, Geometry) and len(sources) == 2:
+        from tiepoint.report.matches import draw_matches
+
         write_picture(draw_matches(sources[0], sources[1], result), path)
     else:
         wanted = "images=image" if isinstance(result, Features) else "images=(a, b)"
