@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import skimage.data
+from scenes import blob
 from scipy.spatial import KDTree
 
 import tiepoint as tp
@@ -18,28 +19,27 @@ from tiepoint.pipeline.method import resolve_method
 every_detector = pytest.mark.parametrize("name", ["keynet", "tilde", "lift"])
 
 
-def blob(sigma, x=60.3, y=49.6):
-    rows, columns = np.indices((101, 123))
-    return np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * sigma**2))
+def spot(sigma):
+    return blob((101, 123), 60.3, 49.6, sigma)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("sigma", [2.0, 3.3, 6.0])
 def test_lift_finds_a_blob_at_its_own_scale(sigma, sign):
-    found = tp.detect(sign * blob(sigma), "lift", max_features=1)
+    found = tp.detect(sign * spot(sigma), "lift", max_features=1)
     assert np.linalg.norm(found.xy - (60.3, 49.6)) < 0.25 * sigma
     assert 0.75 < found.scales[0] / sigma < 1.33
 
 
 @pytest.mark.parametrize("name", ["keynet", "tilde"])
 def test_a_small_blob_is_found(name):
-    assert np.linalg.norm(tp.detect(blob(2), name, max_features=1).xy - (60.3, 49.6)) < 1
+    assert np.linalg.norm(tp.detect(spot(2), name, max_features=1).xy - (60.3, 49.6)) < 1
 
 
 @every_detector
 def test_none_or_one_keypoint_is_no_match_and_no_fault(name):
     flat = np.full((61, 83), 7, np.uint8)
-    none, one = tp.extract(flat, name), tp.extract(blob(2), name, max_features=1)
+    none, one = tp.extract(flat, name), tp.extract(spot(2), name, max_features=1)
     assert (len(none), len(one)) == (0, 1) and none.descriptors.shape[1] == one.descriptors.shape[1]
     assert not any(tp.match(a, b, method=name) for a, b in [(none, one), (one, one), (flat, flat)])
 

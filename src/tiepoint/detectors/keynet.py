@@ -9,22 +9,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import over_scales, peaks
+from tiepoint.detectors.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.dense import dense_maps
-from tiepoint.networks.model import Trained
-
-_SIGMA = 2.0  # of a keypoint, in the pixels of its level
-_BORDER = 8  # nearer the edge, the network's padding makes peaks
-_SMALLEST = 2 * _BORDER + 1
-_FAINTEST = 0.01  # above flat ground
 
 
 @dataclass(frozen=True, kw_only=True)
-class KeyNet(Trained):
+class KeyNet(PeakDetector):
     """Corners and blobs that a small network has learned to find again.
 
     Attributes:
@@ -34,25 +26,15 @@ class KeyNet(Trained):
         upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    role: ClassVar[str] = "detector"
     architecture: ClassVar[str] = "keynet"
+    border: ClassVar[int] = 8
     weights: PathLike = "keynet"
     levels: int = 8
     radius: int = 3
-    upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_count("levels", self.levels)
-        check_count("radius", self.radius, 1, 64)
-        super().__post_init__()
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every peak of every level, with a round, upright frame."""
-        if min(space.size) < _SMALLEST:
-            return Keypoints.from_points([])
-        return over_scales(space.grey, self._peaks, levels=self.levels)
+        return self._search(space.grey)
 
-    def _peaks(self, level: np.ndarray) -> Keypoints:
-        network = self.model.network
-        scores = dense_maps(network, level, reach=network.reach)[0][..., 0] - network.ground().item()
-        return peaks(scores, radius=self.radius, threshold=_FAINTEST, border=_BORDER, scale=_SIGMA)
+    def _scores(self, level: np.ndarray) -> np.ndarray:
+        return score_map(self.model.network, level) - self.model.network.ground().item()

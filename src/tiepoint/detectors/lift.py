@@ -12,17 +12,15 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import peaks, shrunk
+from tiepoint.detectors.score_maps import FAINTEST, peaks, score_map, shrunk
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.dense import dense_maps
 from tiepoint.networks.frames import rotations
 from tiepoint.networks.model import Trained
 
 _STEP, _LEVELS = 2**0.25, 17
 _RADIUS, _BORDER = 2, 4
 _BLUR = 0.8  # of the scores, whose creases would otherwise split and shift peaks
-_FAINTEST = 0.01  # flat ground scores 0
 
 
 class _Level(NamedTuple):
@@ -85,18 +83,16 @@ class Lift(_Part):
         return self.model.part("descriptor").run(space, keypoints)
 
     def _levels(self, grey: np.ndarray) -> Iterator[_Level]:
-        network = self.model.network
         for factor in _STEP ** np.arange(_LEVELS):
             if min(grey.shape) / factor <= 2 * _BORDER:
                 return
             image, factors = shrunk(grey, factor)
-            scores = dense_maps(network, image, reach=network.reach)[0][..., 0]
-            yield _Level(gaussian_filter(scores, _BLUR), factors)
+            yield _Level(gaussian_filter(score_map(self.model.network, image), _BLUR), factors)
 
 
 def _maxima(finer: _Level | None, level: _Level, coarser: _Level, sigma: float) -> Keypoints:
     """The peaks of a level that top both its neighbours, at the scale of a parabola through the three."""
-    found = peaks(level.scores, radius=_RADIUS, threshold=_FAINTEST, border=_BORDER, scale=sigma)
+    found = peaks(level.scores, radius=_RADIUS, threshold=FAINTEST, border=_BORDER, scale=sigma)
     xy = (found.xy + 0.5) * level.factors - 0.5
     before, own, after = (_highest(each, xy) for each in (finer or coarser, level, coarser))
     kept = (own > before) & (own >= after)

@@ -1,15 +1,61 @@
 """From a network's dense score map to keypoints: what all learned detectors share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import PIL.Image
 from scipy.ndimage import maximum_filter
 
+from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.networks.dense import dense_maps
+from tiepoint.networks.model import Trained
 
+FAINTEST = 0.01  # above the score of flat ground
+_SIGMA = 2.0  # of a keypoint in the pixels of its level: about that of the blobs that the networks learn from
 _SMALLEST_LEVEL = 16  # pixels
 _AROUND = np.arange(-1, 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeakDetector(Trained, ABC):
+    """Base of the detectors that keep each peak of a network's scores, on every one of a few sizes.
+
+    Attributes:
+        border: nearer than this to the edge, the network's padding makes peaks.
+    """
+
+    role: ClassVar[str] = "detector"
+    border: ClassVar[int]
+    levels: int
+    radius: int
+    upright: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("levels", self.levels)
+        check_count("radius", self.radius, 1, 64)
+        super().__post_init__()
+
+    @abstractmethod
+    def _scores(self, level: np.ndarray) -> np.ndarray:
+        """(H, W), and 0 on flat ground."""
+
+    def _search(self, image: np.ndarray) -> Keypoints:
+        def search(level: np.ndarray) -> Keypoints:
+            scores = self._scores(level)
+            return peaks(scores, radius=self.radius, threshold=FAINTEST, border=self.border, scale=_SIGMA)
+
+        if min(image.shape[-2:]) <= 2 * self.border:
+            return Keypoints.from_points([])
+        return over_scales(image, search, levels=self.levels)
+
+
+def score_map(network: Any, image: np.ndarray) -> np.ndarray:
+    """(H, W): a detector network's answer at each pixel."""
+    return dense_maps(network, image, reach=network.reach)[0][..., 0]
 
 
 def peaks(

@@ -9,22 +9,17 @@ from typing import ClassVar
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import over_scales, peaks
+from tiepoint.detectors.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.dense import colours, dense_maps
-from tiepoint.networks.model import Trained
+from tiepoint.networks.dense import colours
 
-_SIGMA = 2.0  # about that of the blobs that it learns from
-_BORDER = 5
 _BLUR = 1.2  # of the scores, whose creases would otherwise split and shift peaks
-_FAINTEST = 0.01  # flat ground scores 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tilde(Trained):
+class Tilde(PeakDetector):
     """Points that last through changes of light and weather. It reads colour, and takes grey images too.
 
     Attributes:
@@ -34,27 +29,18 @@ class Tilde(Trained):
         upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    role: ClassVar[str] = "detector"
     architecture: ClassVar[str] = "tilde"
+    border: ClassVar[int] = 5
     weights: PathLike = "tilde"
     levels: int = 1
     radius: int = 2
-    upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_count("levels", self.levels)
-        check_count("radius", self.radius, 1, 64)
-        super().__post_init__()
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every peak, with a round, upright frame."""
+        if space.image.bands > 1:
+            return self._search(colours(space.image))
         # A tile of a huge image is grey, and its intensities are on the scale of the whole.
-        grey = np.broadcast_to(space.grey, (3, *space.grey.shape))
-        return over_scales(
-            grey if space.image.bands == 1 else colours(space.image), self._peaks, levels=self.levels
-        )
+        return self._search(np.broadcast_to(space.grey, (3, *space.grey.shape)))
 
-    def _peaks(self, level: np.ndarray) -> Keypoints:
-        network = self.model.network
-        scores = gaussian_filter(dense_maps(network, level, reach=network.reach)[0][..., 0], _BLUR)
-        return peaks(scores, radius=self.radius, threshold=_FAINTEST, border=_BORDER, scale=_SIGMA)
+    def _scores(self, level: np.ndarray) -> np.ndarray:
+        return gaussian_filter(score_map(self.model.network, level), _BLUR)
