@@ -64,7 +64,8 @@ def find_corners(
     most = max(_STRIP_PIXELS // 2, pitch)  # peaks never touch
 
     def search(strip: tuple[int, int, int]) -> np.ndarray:
-        corners, lines = scratch("corners", (most, 5), np.float32), scratch("contrasts", (4, pitch), np.uint8)
+        corners = scratch("corners", (most, 5), np.float32)
+        lines = scratch("contrasts", (4, pitch), np.uint8)
         lists = scratch("hopeful vectors", (4, pitch // PIXELS), np.int64)
         count = _search(pixels, table, *strip, border, threshold, between, lines, lists, corners)
         return corners[: finish(pixels, table, strip[0], corners[:count])].copy()
@@ -184,14 +185,23 @@ def _search(
     pitch, limit, count, listed = lines.shape[1], splat(threshold * 0x01010101), 0, 0
     for y in range(top - 1, bottom + 1):
         row, below = table[level, OFFSET] + y * stride, (y & 3) * pitch + PIXELS
-        before, listed, hopeful = listed, 0, lists[y & 1]
-        for x in range(0, width, PIXELS):
-            store_pixels(lines, below + x, splat(0))
-            if RADIUS <= y < height - RADIUS:
-                hopeful[np.uint64(listed)] = x
-                listed += bytes_above(_bound(pixels, row + x, stride), limit) != 0
-        for x in hopeful[:listed]:
-            store_pixels(lines, below + x, excess_bytes(contrasts(pixels, row + x, stride), limit))
+        before, listed, hopeful, hopes = listed, 0, lists[y & 1], 0
+        inside = RADIUS <= y < height - RADIUS
+        if inside and 3 * before * PIXELS > width:  # in texture the bound rules out too few to pay its way
+            for x in range(0, width, PIXELS):
+                hopeful[np.uint64(hopes)] = x
+                hopes += 1
+        else:
+            for x in range(0, width, PIXELS):
+                store_pixels(lines, below + x, splat(0))
+                if inside:
+                    hopeful[np.uint64(hopes)] = x
+                    hopes += bytes_above(_bound(pixels, row + x, stride), limit) != 0
+        for x in hopeful[:hopes]:
+            excess = excess_bytes(contrasts(pixels, row + x, stride), limit)
+            store_pixels(lines, below + x, excess)
+            hopeful[np.uint64(listed)] = x
+            listed += bytes_above(excess, splat(0)) != 0
         lines[y & 3, PIXELS + RADIUS - 1] = lines[y & 3, PIXELS + width - RADIUS] = 0
 
         above, middle, peaked = ((y - 2) & 3) * pitch + PIXELS, ((y - 1) & 3) * pitch + PIXELS, 0
