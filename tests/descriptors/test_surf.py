@@ -33,6 +33,14 @@ def test_the_peaks_are_those_of_the_papers_filters(image):
     assert (KDTree(tp.detect(image, "surf").xy).query(truth, p=np.inf)[0] < 1).mean() > 0.93
 
 
+def test_every_octave_finds_the_same_on_other_tiles(camera):
+    image = np.hstack([camera[:229], camera[229:458], camera[:229, ::-1], camera[283:, :67]])
+    wide, tall = (tp.Surf(contrast=0.05).detect(ScaleSpace(tp.Image(view))) for view in (image, image.T))
+    distances = KDTree(np.c_[tall.xy[:, ::-1], tall.scales]).query(np.c_[wide.xy, wide.scales])[0]
+    large = wide.scales > 16
+    assert np.mean(distances < 0.01) > 0.99 and large.sum() > 10 and (distances[large] < 0.01).all()
+
+
 def test_the_strongest_are_those_of_mahotas(camera):
     theirs = pytest.importorskip("mahotas.features.surf").interest_points(camera, max_points=150)
     distances = KDTree(tp.detect(camera, "surf", max_features=600, spread=0).xy).query(theirs[:, 1::-1])[0]

@@ -61,36 +61,46 @@ class Surf:
         count = min(count, _OCTAVES - int(math.log2(space.step)))
         if count < 1:
             return Keypoints.from_points([])
-        pad = round_up(3 * LOBES[2 * count + 1] // 2 + 2**count, 2**count)
-        spare = -space.size[0] % 2**count
-        mirrored = np.pad(space.grey, ((pad, pad + 1), (pad, pad + spare)), "reflect")
-        sums = np.empty(mirrored.shape, np.int32)
-        _integrate(mirrored, sums)
+        pad = _reach(LOBES[2 * count + 1], 2 ** (count - 1))
+        width, height = space.size
+        rows = np.pad(np.arange(height), pad, "reflect")
+        columns = np.pad(np.arange(width), (pad, pad + -width % 2 ** (count - 1)), "reflect")
+        sums = np.empty((len(rows), len(columns)), np.int32)
+        _integrate(space.grey, rows, columns, sums)
         return distinct([part for n in range(count) for part in self._search(space, sums, pad, n)])
 
     def _search(self, space: ScaleSpace, sums: np.ndarray, pad: int, number: int) -> list[np.ndarray]:
-        step, lobes, stride = 2**number, np.array(LOBES[2 * number : 2 * number + 4]), sums.shape[1]
+        step, lobes = 2**number, np.array(LOBES[2 * number : 2 * number + 4])
         octave = Octave(-(-space.size[0] // step), -(-space.size[1] // step), step, 0, len(lobes))
+        boxes, reach = tile_boxes(octave.width, octave.height), _reach(int(lobes[-1]), step)
         # With each row's columns grouped by their remainder, every step-th sample is the next in memory.
-        grouped = np.ascontiguousarray(sums.reshape(len(sums), -1, step).transpose(0, 2, 1)).reshape(-1)
-        x, y = np.array([_corners(lobe) for lobe in lobes.tolist()]).transpose(2, 0, 1) + pad
-        offsets, gains = (
-            y * stride + x % step * (stride // step) + x // step,
-            1 / (9 * _UNITS * _BLOB * lobes**2),
-        )
+        rows, pitch = boxes[0][3] * step + 2 * reach, boxes[0][2] + 2 * reach // step
+        x, y = np.array([_corners(lobe) for lobe in lobes.tolist()]).transpose(2, 0, 1) + reach
+        offsets = (y * step + x % step) * pitch + x // step
+        gains = 1 / (9 * _UNITS * _BLOB * lobes**2)
         # Two filters answer a Gaussian blob equally when it has the σ that suits their geometric mean.
         sizes = np.log([lobes[0], *np.sqrt(lobes[:-1] * lobes[1:]), lobes[-1]])
 
         def search(box: tuple[int, int, int, int]) -> np.ndarray:
+            left, top, width, height = (length * step for length in box)
+            seen = sums[top + pad - reach :, left + pad - reach :][: height + 2 * reach, : width + 2 * reach]
+            seen = seen.reshape(len(seen), -1, step).transpose(0, 2, 1)
+            grouped = scratch("integral", (rows, step, pitch), np.int32)
+            grouped[: len(seen), :, : seen.shape[2]] = seen
             shape = len(lobes), box[3] + LANES + 1, (round_up(box[2], LANES) + 3 * LANES) | LANES
             tile = Tile(octave, *box, scratch("levels", shape, np.float32), LANES)
-            _respond(grouped, step * stride, offsets, gains, box, tile.levels)
+            _respond(grouped, step * step * pitch, offsets, gains, tile.width, tile.height, tile.levels)
             found = locate_extrema(tile, tile.levels, float(self.contrast) ** 2, _EDGE, minima=False)
             found[:, 2] = 0.595 * np.exp(np.interp(found[:, 2], (0, 0.5, 1.5, 2.5, 3), sizes)) - 0.15
             found[:, 3] = np.sqrt(found[:, 3])
             return found
 
-        return threads.run(search, tile_boxes(octave.width, octave.height))
+        return threads.run(search, boxes)
+
+
+def _reach(lobe: int, step: int) -> int:
+    """How far outside a tile a filter reads, in pixels that make whole steps; with a row to spare."""
+    return round_up(3 * lobe // 2 + 2 * step, step)
 
 
 def _corners(lobe: int) -> list[tuple[int, int]]:
@@ -108,13 +118,13 @@ def _corners(lobe: int) -> list[tuple[int, int]]:
 
 
 @kernel
-def _integrate(grey: np.ndarray, sums: np.ndarray) -> None:
-    """Sums up to and including each pixel. They wrap round, which leaves their differences exact."""
-    width = grey.shape[1]
-    for y in range(len(grey)):
-        line, total = sums[y], 0
+def _integrate(grey: np.ndarray, rows: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    """Sums of these rows and columns, up to and including each. They wrap, which leaves differences exact."""
+    width = len(columns)
+    for y in range(len(rows)):
+        source, line, total = grey[rows[y]], sums[y], 0
         for x in range(width):
-            total += int((item(grey, y * width + x) + 1) * _UNITS + 0.5)
+            total += int((item(source, item(columns, x)) + 1) * _UNITS + 0.5)
             line[x] = total + (item(sums, (y - 1) * width + x) if y else 0)
 
 
@@ -130,16 +140,17 @@ def _respond(
     down: int,
     offsets: np.ndarray,
     gains: np.ndarray,
-    box: tuple[int, int, int, int],
+    width: int,
+    height: int,
     planes: np.ndarray,
 ) -> None:
     """Fills a tile whose inset is `LANES`. Its rows lie `down` apart in `sums`."""
-    (left, top, width, height), (levels, rows, stride) = box, planes.shape
+    levels, rows, stride = planes.shape
     for y in range(-1, height + 1):
         for level in range(levels):
             corners, target = offsets[level], (level * rows + LANES + y) * stride + LANES
             for x in range(-1, width + 1, LANES):
-                at = (top + y) * down + left + x
+                at = y * down + x
                 xx = _box(sums, at, corners, 0) - _box(sums, at, corners, 1) * 3
                 yy = _box(sums, at, corners, 2) - _box(sums, at, corners, 3) * 3
                 xy = _box(sums, at, corners, 4) + _box(sums, at, corners, 5)
