@@ -25,7 +25,8 @@ def row_of_the_shape(image):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("sign", [1, -1])
-def test_it_is_rootsift_of_the_regions_own_mask(sign):
+def test_it_is_rootsift_of_the_regions_own_mask(sign, monkeypatch):
+    monkeypatch.setattr("tiepoint.descriptors.contour_sift._STRIP_PIXELS", 1000)
     clutter = 0.5 * texture(SHAPE.shape)
     clutter[38:47, 50:60] = 1  # another region, inside the patch
     found = row_of_the_shape(sign * np.where(SHAPE, 1, clutter))

@@ -114,6 +114,22 @@ def test_mscr_reads_colour_of_any_depth_and_sign():
         assert np.mean(KDTree(found.xy).query(plain.xy)[0] < 0.1) > 0.9
 
 
+def test_mscr_judges_colour_and_black_by_the_whole_image_and_not_by_its_strips(monkeypatch):
+    image = skimage.data.astronaut()[:121, :150] / 128
+    image[:40], image[-2:, :9], image[60:70, 20:50] = image[:40, :, :1], -0.2, np.nan
+    whole = tp.detect(image, "mscr")
+    monkeypatch.setattr("tiepoint.detectors.mscr._STRIP_PIXELS", 300)
+    assert len(whole) > 10
+    np.testing.assert_array_equal(tp.detect(image, "mscr").frames, whole.frames)
+
+
+@pytest.mark.parametrize("name", ["mser", "mscr"])
+def test_a_tree_that_the_machine_cannot_hold_is_refused(name, camera, monkeypatch):
+    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 25 * camera.size)
+    with pytest.raises(tp.TiepointError, match=f"{name} on 512 × 512 pixels needs"):
+        tp.detect(camera, name)
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_mscr_steps_at_the_quantiles_of_chi_squared(channels):
     _, thresholds = _quantiles(channels)

@@ -15,6 +15,7 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, load_pairs, local, store
+from tiepoint.compute.pixels import load_squares
 from tiepoint.compute.vector import LANES, select, splat, to_float, to_int, vmax, vmin
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
@@ -30,6 +31,7 @@ RADIUS = 1.2 * np.sqrt(2) * SIDE / 16  # of the patch in σ: SIFT's cells span 1
 BLUR = 0.8  # in SIFT's samples
 TOLERANCE = 0.05  # in pixels, between a keypoint and its region's centre and σ
 _BLOCKS = 8  # drawn at once
+_STRIP_PIXELS = 1 << 16
 
 
 def _shrinking() -> np.ndarray:
@@ -88,11 +90,8 @@ class ContourSift:
                 for part in parts:
                     own = (numbers >= 0) & (numbers < len(part.keypoints))
                     rows[waiting[own]] = self._shapes(part, numbers[own], missing[own])
-                    numbers, waiting, missing = (
-                        numbers[~own] - len(part.keypoints),
-                        waiting[~own],
-                        missing[~own],
-                    )
+                    waiting, missing = waiting[~own], missing[~own]
+                    numbers = numbers[~own] - len(part.keypoints)
         if len(waiting):
             raise TiepointError(
                 f"contour-sift describes regions, and {len(waiting)} of the keypoints are none that "
@@ -107,7 +106,7 @@ class ContourSift:
         frames = to_blocks(np.hstack([keypoints.xy, keypoints.frames.reshape(-1, 4) * (2 * RADIUS / FINE)]))
         # `to_blocks` gives float32, which could not hold every place; so it moves the integers' bits.
         extents = to_blocks(regions.extents[numbers].view(np.float32)).view(np.int32)
-        levels, places = regions.pixel_levels.astype(np.int32), regions.places.take(regions.pixel_branches)
+        levels, places = regions.pixel_levels, _pixel_places(regions)
         shade = float(-regions.sign if self.negative else regions.sign)
 
         def work(span: tuple[int, int]) -> np.ndarray:
@@ -118,6 +117,18 @@ class ContourSift:
 
         words = np.concatenate(threads.run(work, threads.spans(len(frames), _BLOCKS)))
         return np.ascontiguousarray(from_blocks(words, len(numbers))).view(np.uint8)
+
+
+def _pixel_places(regions: Regions) -> np.ndarray:
+    """(H, W) int32. In strips, since `take` first widens all its indices to 64 bits."""
+    branches = regions.pixel_branches
+    places = np.empty(branches.shape, np.int32)
+
+    def work(span: tuple[int, int]) -> None:
+        places[slice(*span)] = regions.places.take(branches[slice(*span)])
+
+    threads.run(work, threads.spans(len(places), _STRIP_PIXELS // places.shape[1] + 1))
+    return places
 
 
 def _look_up(found: Keypoints, wanted: Keypoints) -> np.ndarray:
@@ -141,7 +152,7 @@ def _draw(
 ) -> None:
     """Samples each lane's region bilinearly. No region reaches the image's edge, which repeats beyond it."""
     height, width = levels.shape
-    addresses = local(LANES, np.int32)
+    addresses = local((2, LANES), np.int32)
     for block in range(len(frames)):
         frame, extent, mask = frames[block], extents[block], masks[block]
         level, start, stop = load(extent, 0), load(extent, LANES), load(extent, 2 * LANES)
@@ -153,8 +164,10 @@ def _draw(
             column, row = vmin(to_int(x), width - 2), vmin(to_int(y), height - 2)
             across, down, total = x - to_float(column), y - to_float(row), splat(0.0)
             store(addresses, 0, row * width + column)
+            store(addresses, LANES, (row + 1) * width + column)
+            square = load_squares(levels, 0, addresses, 0)
             for below in range(2):
-                level_a, level_b = load_pairs(levels, below * width, addresses, 0)
+                level_a, level_b = square >> 16 * below & 255, square >> 16 * below + 8 & 255
                 place_a, place_b = load_pairs(places, below * width, addresses, 0)
                 a = select((level_a <= level) & (place_a >= start) & (place_a < stop), 1 - across, 0)
                 b = select((level_b <= level) & (place_b >= start) & (place_b < stop), across, 0)

@@ -17,6 +17,7 @@ from typing import ClassVar
 import numpy as np
 
 from tiepoint.compute import threads
+from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
 from tiepoint.core.errors import check_range
@@ -29,6 +30,7 @@ from tiepoint.imaging.scale_space import ScaleSpace, blur_tile, tile_boxes
 STEPS = 200
 DARK = 0.01  # added to a + b, so that noise in black makes no edges
 _TABLE, _PER_MEAN = 2048, 512  # the table of steps is indexed by 512 √(distance / mean)
+_STRIP_PIXELS = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,56 +58,82 @@ class Mscr(RegionDetector):
         check_range("margin", self.margin, 0)
 
     def _find(self, space: ScaleSpace) -> list[Regions]:
-        planes = colours(space)
-        links = threads.run(lambda down: _distances(planes, down, self.blur), (True, False))
-        mean = sum(float(part.sum(dtype=np.float64)) for part in links) / max(
-            sum(part.size for part in links), 1
-        )
-        table, thresholds = _quantiles(len(planes))
-
-        def steps_of(distances: np.ndarray) -> np.ndarray:
-            steps = np.empty(distances.shape, np.uint8)
-            _look_up(distances.reshape(-1), 1 / max(mean, 1e-20), table, steps.reshape(-1))
-            return steps
-
-        down, across = threads.run(steps_of, links)
+        (down, across), mean, thresholds = _steps(space, self.blur)
         tree = component_tree(down, across, self.min_area // 2)
         margins, areas = np.zeros(len(tree.levels), np.float32), tree.moments[:, 0].copy()
         _measure(tree.levels, tree.parents, tree.heirs, areas, thresholds, float(self.growth), margins)
         return [self._choose(tree, np.where(margins > self.margin, margins * np.float32(mean), 0), 1)]
 
 
-def colours(space: ScaleSpace) -> np.ndarray:
-    """(C, H, W) float32, none negative: red, green and blue if the image has colour, else its grey alone."""
-    image, grey = space.image, np.maximum(space.grey, 0)
-    if image.bands not in (3, 4) or image.band is not None:
-        return grey[None]
+def _steps(space: ScaleSpace, blur: float) -> tuple[list[np.ndarray], float, np.ndarray]:
+    """The steps at which the links down and across close, the mean distance, and the steps' thresholds."""
+    links, channels = _distances(space)
+    for k in range(len(links)):  # in turn, so that the first sharp copy is freed early
+        links[k] = _blurred(links[k], blur)
+    total = sum(float(part.sum(dtype=np.float64)) for part in links)
+    mean = total / max(sum(part.size for part in links), 1)
+    table, thresholds = _quantiles(channels)
+
+    def steps_of(distances: np.ndarray) -> np.ndarray:
+        steps = np.empty(distances.shape, np.uint8)
+        _look_up(distances.reshape(-1), 1 / max(mean, 1e-20), table, steps.reshape(-1))
+        return steps
+
+    return threads.run(steps_of, links), mean, thresholds
+
+
+def _distances(space: ScaleSpace) -> tuple[list[np.ndarray], int]:
+    """From each pixel to the next below it and to its right; and over how many channels."""
+    image, grey, (width, height) = space.image, space.grey, space.size
+    # Each strip also reads the first row of the next.
+    strips = [slice(top, bottom + 1) for top, bottom in threads.spans(height, _STRIP_PIXELS // width + 1)]
+    coloured, black = image.bands in (3, 4) and image.band is None, 0.0
+    if coloured:
+        coloured = any((planes[1:] != planes[0]).any() for planes in (_colours(space, s) for s in strips))
+    if coloured and image.pixels.dtype.kind not in "bu":
+        black = min(*threads.run(lambda rows: float(_colours(space, rows).min()), strips), 0.0)
+    down, across = np.empty((height - 1, width), np.float32), np.empty((height, width - 1), np.float32)
+
+    def work(rows: slice) -> None:
+        planes = np.maximum(grey[rows], 0).reshape(1, -1)
+        if coloured:
+            shades, planes = planes[0], _colours(space, rows).reshape(3, -1)
+            _shade(planes, black, shades)
+        below, beside = sums = scratch("distances", (2, planes.shape[1]), np.float32)
+        sums.fill(0)
+        for plane in planes:
+            _add_distances(plane[:-width], plane[width:], below)
+            _add_distances(plane[:-1], plane[1:], beside)
+        own = slice(rows.start, rows.stop - 1)
+        down[own] = below.reshape(-1, width)[:-1]
+        across[own] = beside.reshape(-1, width)[: own.stop - own.start, :-1]
+
+    threads.run(work, strips)
+    return [down, across], 3 if coloured else 1
+
+
+def _colours(space: ScaleSpace, rows: slice) -> np.ndarray:
+    """(3, rows, W) float32 scratch: red, green and blue, or 0 where there is no data."""
+    pixels = space.image.pixels[rows, :, :3]
+    planes = scratch("colour planes", (3, *pixels.shape[:2]), np.float32)
     with np.errstate(over="ignore"):
-        planes = np.moveaxis(image.pixels[..., :3], 2, 0).astype(np.float32, order="C")
+        planes[:] = pixels.transpose(2, 0, 1)
     if space.valid is not None:
-        planes[:, ~space.valid] = 0
-    if (planes[1:] == planes[0]).all():
-        return grey[None]
-    _shade(planes.reshape(3, -1), min(float(planes.min()), 0.0), grey.reshape(-1))
+        planes[:, ~space.valid[rows]] = 0
     return planes
 
 
-def _distances(planes: np.ndarray, down: bool, blur: float) -> np.ndarray:
-    """Between each pixel and the next below it, or to its right."""
-    sharp: np.ndarray = np.zeros(planes.shape[1:], np.float32)
-    for plane in planes:
-        flat, skip = plane.reshape(-1), plane.shape[1] if down else 1
-        _add_distances(flat[:-skip], flat[skip:], sharp.reshape(-1))
-    sharp = np.ascontiguousarray(sharp[:-1] if down else sharp[:, :-1])
+def _blurred(sharp: np.ndarray, blur: float) -> np.ndarray:
     if not (blur and sharp.size):
         return sharp
     taps, result = gaussian_taps(blur), np.empty_like(sharp)
-    for box in tile_boxes(sharp.shape[1], sharp.shape[0]):
-        (x, y, width, height), (tile, inset) = (
-            box,
-            blur_tile(sharp, box, taps[None], np.array([len(taps) - 1]), 0),
-        )
-        result[y : y + height, x : x + width] = tile[1, inset : inset + height, inset : inset + width]
+
+    def work(box: tuple[int, int, int, int]) -> None:
+        x, y, width, height = box
+        planes, inset = blur_tile(sharp, box, taps[None], np.array([len(taps) - 1]), 0)
+        result[y : y + height, x : x + width] = planes[1, inset : inset + height, inset : inset + width]
+
+    threads.run(work, tile_boxes(sharp.shape[1], sharp.shape[0]))
     return result
 
 

@@ -10,10 +10,12 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.options import make_plain
+from tiepoint.core.room import check_room
 from tiepoint.imaging.components import NONE, ComponentTree
 from tiepoint.imaging.scale_space import ScaleSpace
 
 THINNEST = 0.75  # deviation across a region, in pixels; a thinner one's shape is that of the pixel grid
+_BYTES_A_PIXEL = 35  # of a photograph's component trees; noise needs more
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,8 @@ class RegionDetector(ABC):
 
 
 def _found_by(space: ScaleSpace, detector: RegionDetector) -> list[Regions]:
+    width, height = space.size
+    check_room(_BYTES_A_PIXEL * width * height, f"{detector.name} on {width:,} × {height:,} pixels")
     least = max(-(-detector.min_area // space.step**2), 2)
     most = max(detector.max_area // space.step**2, least)
     return replace(detector, min_area=least, max_area=most)._find(space)
