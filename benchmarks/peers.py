@@ -81,10 +81,8 @@ class OpenCV:
         return lambda image: descriptor.compute(image, detector.detect(image))
 
     def calls(self, image: np.ndarray) -> tuple[Call, Call]:
-        theirs, run = (
-            partial(self.theirs(), image := self.pixels(image)),
-            tp.extract if self.descriptor else tp.detect,
-        )
+        theirs = partial(self.theirs(), image := self.pixels(image))
+        run = tp.extract if self.descriptor else tp.detect
         return partial(run, image, self.ours(), max_features=len(theirs()[0])), theirs
 
     def our_features(self, image: np.ndarray, count: int) -> tp.Features:
@@ -275,12 +273,8 @@ def accuracy(data: Path, cache: Path, name: str) -> dict[str, Any]:
         for scene in scenes:
             for pair in scene.pairs:
                 for own, a, b in zip(errors, *(both(scene.images[image]) for image in pair), strict=True):
-                    given = (
-                        a.keypoints,
-                        b.keypoints,
-                        tp.match_descriptors(a, b, matcher=matcher),
-                        scene.truth(pair, a, b),
-                    )
+                    matches = tp.match_descriptors(a, b, matcher=matcher)
+                    given = a.keypoints, b.keypoints, matches, scene.truth(pair, a, b)
                     own.extend(homography_error(*given, seed=seed) for seed in range(3))
                 counts.append(len(b))
         return {

@@ -78,19 +78,13 @@ def _plan() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     disc = np.flatnonzero(np.hypot(u, v) < middle - REACH)
     at = (u + 1j * v)[disc, None]
     neighbours = (at + REACH * at / abs(at) * 1j ** np.arange(4))[..., None] + middle * (1 + 1j)
-    x, y = (
-        np.floor(neighbours.real) + np.array([0, 1, 0, 1]),
-        np.floor(neighbours.imag) + np.array([0, 0, 1, 1]),
-    )
+    x = np.floor(neighbours.real) + np.array([0, 1, 0, 1])
+    y = np.floor(neighbours.imag) + np.array([0, 0, 1, 1])
     weights = (1 - abs(neighbours.real - x)) * (1 - abs(neighbours.imag - y))
     corners = (y * SIDE + x).astype(np.int64)
     needed = np.union1d(disc, corners)
-    return (
-        needed,
-        needed.searchsorted(disc) * LANES,
-        needed.searchsorted(corners) * LANES,
-        weights.astype(np.float32),
-    )
+    disc, corners = (needed.searchsorted(samples) * LANES for samples in (disc, corners))
+    return needed, disc, corners, weights.astype(np.float32)
 
 
 @kernel(inline=True)

@@ -86,11 +86,10 @@ def _shifts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         layers.append(np.fft.irfft(product, _FINER * ANGLES) * (_FINER / length[:, None]))
     table, rows = np.stack(layers, 1), np.arange(len(a))
     ring, angle = np.divmod(table[:, 1:-1].reshape(len(a), -1).argmax(1), _FINER * ANGLES)
-    ring, best = ring + 1, table[rows, ring + 1, angle]
+    ring, following = ring + 1, (angle + 1) % (_FINER * ANGLES)
+    best = table[rows, ring, angle]
     growth = ring - _MOST_RINGS + _vertex(table[rows, ring - 1, angle], best, table[rows, ring + 1, angle])
-    turn = angle + _vertex(
-        table[rows, ring, angle - 1], best, table[rows, ring, (angle + 1) % table.shape[2]]
-    )
+    turn = angle + _vertex(table[rows, ring, angle - 1], best, table[rows, ring, following])
     return np.stack([growth * STEP, turn * STEP / _FINER, np.minimum(best, 1)]) * (best > 0)
 
 

@@ -42,9 +42,8 @@ class Mldb:
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 61) uint8."""
-        words = map_patches(
-            space.derived(NonlinearSpace).pyramid, keypoints, [GRID], _words_of, _WORDS, np.int32
-        )
+        pyramid = space.derived(NonlinearSpace).pyramid
+        words = map_patches(pyramid, keypoints, [GRID], _words_of, _WORDS, np.int32)
         return words.view(np.uint8)[:, : -(-len(TESTS) // 8)].copy()
 
 
@@ -73,8 +72,6 @@ def _compare_cells(patches: np.ndarray, cells: np.ndarray, tests: np.ndarray, wo
         for word in range(_WORDS):
             packed = splat(0)
             for test in range(32 * word, min(32 * word + 32, len(tests))):
-                greater = load(sums, item(tests, 2 * test) * LANES) > load(
-                    sums, item(tests, 2 * test + 1) * LANES
-                )
-                packed = select(greater, packed | 1 << (test & 31), packed)
+                first, second = item(tests, 2 * test) * LANES, item(tests, 2 * test + 1) * LANES
+                packed = select(load(sums, first) > load(sums, second), packed | 1 << (test & 31), packed)
             store(words[block], word * LANES, packed)

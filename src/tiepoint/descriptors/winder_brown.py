@@ -127,11 +127,8 @@ def used_parameters(transform: str, pooling: str) -> list[str]:
 
 
 def _weights(pooling: str, parameters: Parameters) -> np.ndarray:
-    (kind, _, count), outer, first = (
-        pooling.partition("-"),
-        parameters.outer,
-        parameters.inner * parameters.outer,
-    )
+    kind, _, count = pooling.partition("-")
+    outer, first = parameters.outer, parameters.inner * parameters.outer
     if kind == "s1":
         return regions.bilinear_cells(_SIDE, 4, outer / 1.5)
     if kind == "s2":

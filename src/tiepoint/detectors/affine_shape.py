@@ -21,13 +21,10 @@ from tiepoint.imaging.scale_space import ScaleSpace
 SIDE = 11
 STEP = 1.0  # between samples, in keypoint σ
 WINDOW = 2.0  # σ of the Gaussian weight, in the same unit
-GRID = Grid.square(
-    SIDE, STEP * SIDE / 2, blur=0.35 * STEP
-)  # sharp, since the sampler's blur is only roughly round
+_BLUR = 0.35 * STEP  # sharp, since the sampler's blur is only roughly round
+GRID = Grid.square(SIDE, STEP * SIDE / 2, _BLUR)
 _radii = np.hypot(*GRID.points.T)
-WEIGHTS = np.where(_radii < STEP * (SIDE // 2 - 0.5), np.exp(-0.5 * (_radii / WINDOW) ** 2), 0).astype(
-    np.float32
-)
+WEIGHTS = (np.exp(-0.5 * (_radii / WINDOW) ** 2) * (_radii < STEP * (SIDE // 2 - 0.5))).astype(np.float32)
 _FLAT = 1e-6  # moments that the pyramid's rounding could give
 
 
@@ -61,21 +58,19 @@ class AffineShape:
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, as ellipses."""
-        shapes, rows = np.tile(np.eye(2, dtype=np.float32), (len(keypoints), 1, 1)), np.arange(len(keypoints))
-        sound = np.ones(len(keypoints), bool)
+        shapes = np.tile(np.eye(2, dtype=np.float32), (len(keypoints), 1, 1))
+        rows, sound = np.arange(len(keypoints)), np.ones(len(keypoints), bool)
+        # With a determinant of 1 and axes in the ratio e, a shape's squares sum to e + 1 / e.
+        limit = self.elongation + 1 / self.elongation
         for _ in range(self.rounds):
             if not len(rows):
                 break
-            part, shape = keypoints[rows], shapes[rows]
-            found = map_patches(
-                space.pyramid, replace(part, frames=part.frames @ shape), [GRID], _steps_of, 5, np.float32
-            )
+            part, shape = keypoints[rows], shapes.take(rows, axis=0)
+            part = replace(part, frames=part.frames @ shape)
+            found = map_patches(space.pyramid, part, [GRID], _steps_of, 5, np.float32)
             shape = shape @ found[:, :4].reshape(-1, 2, 2)
-            # With a determinant of 1 and axes in the ratio e, the squares sum to e + 1 / e.
-            sound[rows] = fits = (
-                np.einsum("nij,nij->n", shape, shape) <= self.elongation + 1 / self.elongation
-            )
-            shapes[rows[fits]] = shape[fits]
+            sound[rows] = fits = np.einsum("nij,nij->n", shape, shape) <= limit
+            shapes[rows[fits]] = shape.compress(fits, axis=0)
             rows = rows[fits & (found[:, 4] < self.roundness)]
         shaped = replace(keypoints, frames=keypoints.frames @ _keeping_the_vertical(shapes))
         return shaped[sound] if self.drop else shaped

@@ -126,10 +126,8 @@ def _finish(pixels: np.ndarray, table: np.ndarray, level: int, corners: np.ndarr
         shift = vertex(peaks[1, 2], own, peaks[0, 2]) if level else 0.0
         side = 1 if shift < 0 else 0
         x, y = x + abs(shift) * (peaks[side, 0] - x), y + abs(shift) * (peaks[side, 1] - y)
-        corners[count, 0], corners[count, 1] = (
-            moved(x, table, WIDTH, level, 0),
-            moved(y, table, HEIGHT, level, 0),
-        )
+        corners[count, 0] = moved(x, table, WIDTH, level, 0)
+        corners[count, 1] = moved(y, table, HEIGHT, level, 0)
         size = STEP ** (level + _APART * shift)
         corners[count, 2], corners[count, 3] = size / PIXEL, own * size**_SIZE_POWER
         count += 1

@@ -73,11 +73,8 @@ def _find_turns(
             cos, sin = item(axes, axis), item(axes, axis + 1)
             ahead_x = ahead_y = behind_x = behind_y = splat(0.0)
             for at in range(0, 3 * COUNT * LANES, 3 * LANES):
-                x, y, limit = (
-                    load(gradients, at),
-                    load(gradients, at + LANES),
-                    load(gradients, at + 2 * LANES),
-                )
+                x, y = load(gradients, at), load(gradients, at + LANES)
+                limit = load(gradients, at + 2 * LANES)
                 along = x * cos + y * sin
                 ahead, behind = along > limit, along < -limit
                 ahead_x, ahead_y = select(ahead, ahead_x + x, ahead_x), select(ahead, ahead_y + y, ahead_y)

@@ -42,9 +42,8 @@ def _count(
             patch, shares = codes[block], weights[group]
             for at in range(0, own.size, LANES):
                 store(own, at, splat(0.0))
-            for first in range(
-                0, LANES, 4
-            ):  # four at a time, so that a run of one code need not wait on itself
+            # Four at a time, so that a run of one code need not wait on itself.
+            for first in range(0, LANES, 4):
                 for at in range(0, patch.size, LANES):
                     share = load(shares, at)
                     for lane in range(first, first + 4):

@@ -41,16 +41,12 @@ def find_corners(
         window: σᵢ, in the same unit.
         alpha: find the peaks of det M − α tr² M; with `None`, those of the smaller eigenvalue.
     """
-    image, box, measure = (
-        tile.levels[level],
-        (tile.inset, tile.width, tile.height),
-        (alpha is None, float(alpha or 0)),
-    )
+    image, box = tile.levels[level], (tile.inset, tile.width, tile.height)
+    measure = alpha is None, float(alpha or 0)
     response, gain = scratch("response", image.shape, np.float32), _GAIN * math.sqrt(blur**2 + STENCIL)
     if window == 1:
-        _respond_narrowly(
-            image, box, measure, scratch("moments", (len(image), 3, LANES), np.float32), response
-        )
+        carried = scratch("moments", (len(image), 3, LANES), np.float32)
+        _respond_narrowly(image, box, measure, carried, response)
         gain /= 16  # the binomial weights along both axes sum to its square
     else:
         taps = _taps(window)

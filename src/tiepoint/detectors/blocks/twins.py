@@ -16,10 +16,8 @@ def distinct(parts: list[np.ndarray]) -> Keypoints:
     found = np.concatenate(parts)
     found[:, 3] *= np.sqrt(found[:, 2])  # as with DoG, the larger is the likelier to be found again
     found = found.take(np.argsort(found[:, 1]), axis=0)
-    columns, beaten = (
-        np.full((4, len(found) + LANES), np.inf, np.float32),
-        np.zeros(len(found) + LANES, np.int32),
-    )
+    columns = np.full((4, len(found) + LANES), np.inf, np.float32)
+    beaten = np.zeros(len(found) + LANES, np.int32)
     columns[:, : len(found)] = found.T
     _mark_twins(columns, beaten)
     found = found.compress(beaten[: len(found)] == 0, axis=0)
@@ -35,9 +33,8 @@ def _mark_twins(columns: np.ndarray, beaten: np.ndarray) -> None:
         while item(ys, at) < item(ys, i) + NEAR * scale:
             dx, dy, other = load(xs, at) - item(xs, i), load(ys, at) - item(ys, i), load(scales, at)
             smaller = vmin(other, scale)
-            twins = (dx * dx + dy * dy < smaller * smaller * NEAR**2) & (
-                abs(other - scale) < smaller * (ALIKE - 1)
-            )
+            near = dx * dx + dy * dy < smaller * smaller * NEAR**2
+            twins = near & (abs(other - scale) < smaller * (ALIKE - 1))
             if bits(twins):
                 stronger = load(scores, at) > item(scores, i)
                 beaten[i] |= bits(twins & stronger) != 0
