@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import tiepoint as tp
 from tiepoint.imaging import remap as remapping
+from tiepoint.imaging import working_floats
 from tiepoint.imaging.remap import remap
 from tiepoint.imaging.warp import warped
 
@@ -75,6 +76,39 @@ def test_a_shrink_along_a_diagonal_blurs_only_along_it():
     squeeze = shift(20, 20) @ np.diag([1 / 6, 1, 1]) @ turn @ shift(-200, -200)
     assert tp.warp(np.sin((x + y) * 0.8), squeeze, (40, 40)).std() < 0.02
     assert tp.warp(np.sin((x - y) * 0.8), squeeze, (40, 40)).std() > 0.65
+
+
+@pytest.mark.parametrize(
+    ("long", "short", "turn"),
+    [(1.2, 1, 0), (1.7, 1.3, 0), (2, 2, 0), (1.6, 1, 0.6), (5, 1.5, -1), (30, 1, 0.1)],
+)
+def test_the_kernel_is_the_stated_one(long, short, turn):
+    def keys(d):
+        d = np.minimum(abs(d), 2)
+        return np.where(d < 1, 1.5 * d**3 - 2.5 * d**2 + 1, -0.5 * d**3 + 2.5 * d**2 - 4 * d + 2)
+
+    def rotation(angle):
+        return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+    image = np.random.default_rng(0).random((30, 40, 3))
+    jacobian = rotation(turn) @ np.diag([long, short]) @ rotation(0.3)
+    matrix = np.linalg.inv(np.vstack([np.c_[jacobian, (20.3, 14.6) - jacobian @ (9, 2)], [0, 0, 1]]))
+    result, covered = warped(image, matrix, (5, 19)).read()
+    (height, _), (lean, width) = np.linalg.cholesky((jacobian @ jacobian.T)[::-1, ::-1])
+    rows, columns = np.ogrid[-20:50, -100:140]
+    padded = image[rows.clip(0, 29), columns.clip(0, 39)]
+    x, y = (side[covered, None, None] for side in sources(matrix, (5, 19)))
+    across, down = keys((columns - x - lean / height * (rows - y)) / width), keys((rows - y) / height)
+    weights = across / (across.sum(2, keepdims=True) + 1e-30) * down / down.sum(1, keepdims=True)
+    assert covered.any() and abs(result[covered] - np.tensordot(weights, padded, 2)).max() < 1e-4
+
+
+def test_a_hole_in_a_later_band_of_a_window_leaves_the_earlier_ones_alone(monkeypatch):
+    image = np.random.default_rng(0).random((60, 60, 2))
+    image[30:35, 20:40, 1] = np.nan
+    whole = tp.warp(image, SLANT, (80, 80))
+    monkeypatch.setattr(working_floats, "_BAND_SAMPLES", 1000)
+    assert np.isnan(whole).any() and np.array_equal(tp.warp(image, SLANT, (80, 80)), whole, equal_nan=True)
 
 
 def test_channels_do_not_mix(camera):

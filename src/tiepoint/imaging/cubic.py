@@ -1,20 +1,24 @@
 """Cubic interpolation whose kernel widens where a map shrinks the image.
 
 Keys, "Cubic convolution interpolation for digital image processing", 1981, with a = -1/2, and Heckbert,
-"Fundamentals of texture mapping and image warping", 1989. The footprint of an output pixel is the symmetric
-matrix S = (J Jᵀ)^½ of the map's Jacobian J, with no axis under one pixel. A source pixel at offset d has the
-weight k(u) k(v), where (u, v) = S⁻¹ d. So S = I is plain bicubic interpolation, and a shrink along one
-direction blurs along that direction alone.
+"Fundamentals of texture mapping and image warping", 1989. The footprint of an output pixel is the ellipse
+J Jᵀ of the map's Jacobian J, with no axis under one pixel. Its triangular root gives a width, a height and
+a shear, and a source pixel at offset (dx, dy) has the weight k((dx - shear dy) / width) k(dy / height).
 
-The kernels work on `fields`, of shape (5, H + 2, stride): x, y and the footprint's xx, xy and yy for H rows
-of output pixels, with a ring of neighbours around them.
+So a footprint of one pixel is plain bicubic interpolation, and a shrink along one direction blurs along that
+direction alone. The work follows the footprint's area, whichever way it lies, and without shear the kernel is
+separable.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
+from tiepoint.compute.buffers import round_up, scratch
+from tiepoint.compute.columns import NARROW, sum_columns
 from tiepoint.compute.kernel import kernel
-from tiepoint.compute.memory import load, load_pairs, local, store
-from tiepoint.compute.quads import load_quads
+from tiepoint.compute.memory import load, local, store
 from tiepoint.compute.vector import (
     LANES,
     Vector,
@@ -31,11 +35,78 @@ from tiepoint.compute.vector import (
     vsqrt,
 )
 
-FIELDS = 5
-LONGEST = 32.0  # axis of a footprint, which bounds the work for a pixel at a horizon
-_SLIGHT = 1.1  # a shrink up to this aliases too little to pay for a wider kernel
+_LONGEST = 32.0  # axis of a footprint, which bounds the work for a pixel at a horizon
+_SLIGHT, _FULL = 1.1, 1.15  # a shrink up to the first aliases too little to pay for a wider kernel
+_UPRIGHT = 0.1  # a correlation of x and y up to this is left out, which changes no axis by over 5%
+_TAPS = 4 * int(_LONGEST) + 2
 _FAR = 1e9
-_CHANNELS_AT_ONCE = 4
+_OUTSIDE, _PLAIN, _WIDENED, _SHEARED = range(4)  # what a vector of pixels needs
+
+
+class Survey(NamedTuple):
+    """A tile's positions and footprints. Only `covered` outlasts this thread's next survey.
+
+    Attributes:
+        fields: (5, H + 2, stride): x, y, width, height and shear. The tile starts at row 1 and column `LANES`.
+        kinds: what each vector needs. Only the fields that it needs are filled in.
+        covered: (H, W in whole vectors) bytes, 1 for the pixels within the limits. The rest speaks of these.
+        bounds: left, top, right and bottom of the positions.
+        shortest: the shortest axis of a footprint, before it is capped.
+        largest: the largest width and height, and the most that a kernel's top row is moved by shear.
+        whole: each pixel is just one of the source.
+    """
+
+    fields: np.ndarray
+    kinds: np.ndarray
+    covered: np.ndarray
+    bounds: tuple[float, float, float, float]
+    shortest: float
+    largest: tuple[float, float, float]
+    whole: bool
+
+    def box(self, *, widened: bool = True) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of the pixels that `interpolate` may read, or of the nearest ones."""
+        (left, top, right, bottom), (width, height, lean) = (
+            self.bounds,
+            self.largest if widened else (1, 1, 0),
+        )
+        # A narrow kernel starts late, and yet takes as many taps as the widest in its vector.
+        return (
+            math.floor(left - lean - 2 * width) - 1,
+            math.floor(top - 2 * height) - 1,
+            math.floor(right + lean + 4 * width) + 1,
+            math.floor(bottom + 4 * height) + 1,
+        )
+
+
+def survey(
+    x: np.ndarray, y: np.ndarray, origin: tuple[int, int], limits: tuple[float, float, float, float]
+) -> Survey:
+    """Of a tile's float64 positions, which come with a ring of neighbours around them.
+
+    The result counts from `origin`: near it, single precision is enough. `limits` are the source's left, top,
+    right and bottom.
+    """
+    (height, width), (x0, y0) = x.shape, origin
+    padded = round_up(width - 2, LANES)
+    fields = scratch("cubic fields", (5, height, padded + 2 * LANES), np.float32)
+    kinds = scratch("cubic kinds", (height - 2, padded // LANES), np.uint8)
+    covered = np.empty((height - 2, padded), np.uint8)
+    limits = limits[0] - x0, limits[1] - y0, limits[2] - x0, limits[3] - y0
+    return Survey(fields, kinds, covered, *_survey(x, y, (x0, y0), limits, fields, kinds, covered))
+
+
+def interpolate(window: np.ndarray, found: Survey) -> np.ndarray:
+    """(C, H, W) scratch: the (rows, columns, C) `window` of a survey's box, sampled where it is covered.
+
+    A vector may hang over the window's end, so more rows must follow.
+    """
+    channels = window.shape[2]
+    values = scratch("cubic values", (channels, *found.covered.shape), np.float32)
+    columns = scratch("cubic columns", (_TAPS * channels + LANES, LANES), np.float32)
+    box = np.array(found.box()[:2] + found.bounds, np.float32)
+    _interpolate(window, found.fields, found.kinds, box, columns, values)
+    return values
 
 
 @kernel(inline=True)
@@ -50,164 +121,158 @@ def _slopes(fields: np.ndarray, at: int, plane: int, step: int) -> tuple[Vector,
 
 
 @kernel(inline=True)
-def _axis(length: Vector) -> Vector:
-    return vmin(vmax(vmin(length, 1 + 3 * (length - _SLIGHT)), 1.0), LONGEST)
+def _eased(value: Vector, start: float, end: float, least: float) -> Vector:
+    """`least` up to `start`, and the value itself from `end` on, with no step that would show as a seam."""
+    return vmax(vmin(value, least + (end - least) / (end - start) * (value - start)), least)
 
 
 @kernel
-def survey(
-    fields: np.ndarray, width: int, limits: np.ndarray, covered: np.ndarray
-) -> tuple[float, float, float, float, float, float, bool]:
-    """Fills in the footprints, and marks as `covered` the pixels within `limits`: left, top, right, bottom.
-
-    Returns, for those pixels, their bounds in the same order, the shortest axis before it is capped, the
-    longest one after, and whether all their coordinates are whole.
-    """
-    stride = fields.shape[2]
+def _survey(
+    xs: np.ndarray,
+    ys: np.ndarray,
+    origin: tuple[int, int],
+    limits: tuple[float, float, float, float],
+    fields: np.ndarray,
+    kinds: np.ndarray,
+    covered: np.ndarray,
+) -> tuple[tuple[float, float, float, float], float, tuple[float, float, float], bool]:
+    stride, width, whole = fields.shape[2], xs.shape[1] - 2, True
     plane = fields.shape[1] * stride
     left = top = shortest = splat(_FAR)
     right = bottom = splat(-_FAR)
-    longest, fraction = splat(1.0), splat(0.0)
-    for row in range(len(covered)):
-        for column in range(0, width, LANES):
-            at = (row + 1) * stride + column + 1
+    widest, tallest, lean = splat(1.0), splat(1.0), splat(0.0)
+    for row in range(-2, len(covered)):
+        # Positions are converted just ahead of their use, while the cache still holds them.
+        for axis, side in enumerate((xs, ys)):
+            given, line, zero = side[row + 2], fields[axis, row + 2, LANES - 1 :], np.float64(origin[axis])
+            for column in range(len(given)):
+                line[column] = given[column] - zero
+        for vector in range(kinds.shape[1] if row >= 0 else 0):
+            column = vector * LANES
+            at = (row + 1) * stride + column + LANES
             x, y = load(fields, at), load(fields, at + plane)
             inside = (x >= limits[0]) & (y >= limits[1]) & (x < limits[2]) & (y < limits[3])
             inside &= lane_numbers() < width - column
             store(covered, row * covered.shape[1] + column, select(inside, splat(1), 0))
-            left, right = vmin(select(inside, x, _FAR), left), vmax(select(inside, x, -_FAR), right)
-            top, bottom = vmin(select(inside, y, _FAR), top), vmax(select(inside, y, -_FAR), bottom)
-            x, y = select(inside, x, 0), select(inside, y, 0)
-            fraction = vmax(abs(x - to_float(to_int(x))) + abs(y - to_float(to_int(y))), fraction)
+            if not bits(inside):
+                kinds[row, vector] = _OUTSIDE
+                continue
+            left, right = select(inside, vmin(x, left), left), select(inside, vmax(x, right), right)
+            top, bottom = select(inside, vmin(y, top), top), select(inside, vmax(y, bottom), bottom)
+            if whole:
+                x, y = select(inside, x, 0), select(inside, y, 0)
+                whole = not bits((x != to_float(to_int(x))) | (y != to_float(to_int(y))))
 
             xu, yu = _slopes(fields, at, plane, 1)
             xv, yv = _slopes(fields, at, plane, stride)
             xx, xy, yy = xu * xu + xv * xv, xu * yu + xv * yv, yu * yu + yv * yv
             mean, half = (xx + yy) * 0.5, (xx - yy) * 0.5
-            gap = vsqrt(half * half + xy * xy)
-            if not bits(inside & (mean + gap > _SLIGHT**2)):
-                shortest = select(inside, 1.0, shortest)
-                xx, xy, yy = splat(1.0), splat(0.0), splat(1.0)
-            else:
-                long = select(inside, vsqrt(mean + gap), 1.0)
-                short = select(inside, vsqrt(vmax(mean - gap, 0.0)), 1.0)
-                shortest = vmin(select(inside, short, _FAR), shortest)
-                long, short = _axis(long), _axis(short)
-                longest = vmax(long, longest)
-                spread = select((gap > 1e-6) & (long > short), (long - short) * 0.5 / gap, 0)
-                mean, half = (long + short) * 0.5, select(spread > 0, half * spread, 0)
-                xx, xy, yy = mean + half, select(spread > 0, xy * spread, 0), mean - half
-            store(fields, at + 2 * plane, xx)
-            store(fields, at + 3 * plane, xy)
-            store(fields, at + 4 * plane, yy)
+            # The squared axes are `mean` plus and minus `gap`. Roots are the slowest step, so few are taken.
+            gap, room = half * half + xy * xy, _SLIGHT**2 - mean
+            if not bits(inside & (gap > room * abs(room))):
+                kinds[row, vector], shortest = _PLAIN, splat(1.0)
+                continue
+            kinds[row, vector], whole, gap = _WIDENED, False, vsqrt(gap)
+            long, short = select(inside, mean + gap, 1.0), select(inside, vmax(mean - gap, 1.0), 1.0)
+            shortest = select(inside, vmin(short, shortest), shortest)
+            long = vmin(_eased(long, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
+            short = vmin(_eased(short, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
+            uneven, spread = (gap > 1e-6) & (long > short), (long - short) * 0.5 / gap
+            mean, half, xy = (
+                (long + short) * 0.5,
+                select(uneven, half * spread, 0),
+                select(uneven, xy * spread, 0),
+            )
+            across, down = vsqrt(vmax(mean + half, 1.0)), vsqrt(vmax(mean - half, 1.0))
+            if bits(abs(xy) > _UPRIGHT * across * down):
+                kinds[row, vector], correlation = (
+                    _SHEARED,
+                    _eased(abs(xy) / (across * down), _UPRIGHT, 1.5 * _UPRIGHT, 0.0),
+                )
+                lean = vmax(2 * correlation * across, lean)
+                store(fields, at + 4 * plane, select(xy < 0, -correlation, correlation) * across / down)
+                across = vmax(across * vsqrt(1 - correlation * correlation), 1.0)
+            widest, tallest = vmax(across, widest), vmax(down, tallest)
+            store(fields, at + 2 * plane, across)
+            store(fields, at + 3 * plane, down)
+    bounds = (min_lanes(left), min_lanes(top), max_lanes(right), max_lanes(bottom))
     return (
-        min_lanes(left),
-        min_lanes(top),
-        max_lanes(right),
-        max_lanes(bottom),
-        min_lanes(shortest),
-        max_lanes(longest),
-        max_lanes(fraction) == 0,
+        bounds,
+        math.sqrt(min_lanes(shortest)),
+        (max_lanes(widest), max_lanes(tallest), max_lanes(lean)),
+        whole,
     )
 
 
-def margin(longest: float) -> int:
-    """The pixels that `interpolate` may read around a position."""
-    return 3 if longest == 1 else int(2 * np.sqrt(2) * longest) + 3
-
-
 @kernel(inline=True)
-def _weights(t: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Of the four pixels around a position, which is `t` past the second."""
-    s = 1 - t
-    bend = t * s * -0.5
-    first, last = bend * s, bend * t
-    return first, s + last - 2 * first, t + first - 2 * last, last
-
-
-@kernel(inline=True)
-def _weight(distance: Vector) -> Vector:
-    d = vmin(abs(distance), 2.0)
-    return select(d < 1, (d * 1.5 - 2.5) * d * d + 1, ((2.5 - d * 0.5) * d - 4) * d + 2)
-
-
-@kernel(inline=True)
-def _along(planes: np.ndarray, base: int, addresses: np.ndarray, at: int, weights: Vector) -> Vector:
-    a, b, c, d = load_quads(planes, base, addresses, at)
-    return a * weights[0] + b * weights[1] + c * weights[2] + d * weights[3]
-
-
-@kernel(inner=True)
-def _widened(
-    planes: np.ndarray,
-    addresses: np.ndarray,
-    first: int,
-    fraction: tuple[Vector, Vector],
-    footprint: tuple[Vector, Vector, Vector],
-    values: np.ndarray,
-    target: int,
-) -> None:
-    """One vector of output pixels, each under its own footprint."""
-    xx, xy, yy = footprint
-    reach_x, reach_y = int(2 * max_lanes(xx + abs(xy)) + 0.99), int(2 * max_lanes(yy + abs(xy)) + 0.99)
-    inverse = 1 / (xx * yy - xy * xy)
-    ux, uy, vy = yy * inverse, -xy * inverse, xx * inverse
-    stride, plane = planes.shape[2], planes.shape[1] * planes.shape[2]
-    sums = local((_CHANNELS_AT_ONCE, LANES), np.float32)
-    for start in range(0, len(planes), _CHANNELS_AT_ONCE):
-        count, total = min(_CHANNELS_AT_ONCE, len(planes) - start), splat(0.0)
-        for channel in range(_CHANNELS_AT_ONCE):
-            store(sums, channel * LANES, splat(0.0))
-        for down in range(1 - reach_y, reach_y + 1):
-            dy = down - fraction[1]
-            for across in range(1 - reach_x, reach_x + 1, 2):
-                dx = across - fraction[0]
-                u, v = ux * dx + uy * dy, uy * dx + vy * dy
-                here, beside = _weight(u) * _weight(v), _weight(u + ux) * _weight(v + uy)
-                total += here + beside
-                for channel in range(count):
-                    base = (start + channel) * plane + down * stride + across
-                    a, b = load_pairs(planes, base, addresses, first)
-                    store(sums, channel * LANES, load(sums, channel * LANES) + a * here + b * beside)
-        for channel in range(count):
-            at = (start + channel) * values.shape[1] * values.shape[2] + target
-            store(values, at, load(sums, channel * LANES) / total)
+def _weights(position: Vector, size: Vector, weights: np.ndarray) -> tuple[Vector, int, Vector]:
+    """Along one axis: the first pixel under the kernel, how many the widest lane needs, and their sum."""
+    start = to_int(position - size - size) + 1
+    if not bits(size > 1):
+        t = position - to_float(start + 1)
+        s = 1 - t
+        bend = t * s * -0.5
+        first, last = bend * s, bend * t
+        store(weights, 0, first)
+        store(weights, LANES, s + last - 2 * first)
+        store(weights, 2 * LANES, t + first - 2 * last)
+        store(weights, 3 * LANES, last)
+        return start, 4, splat(1.0)
+    step = 1 / size
+    offset, total, count = (to_float(start) - position) * step, splat(0.0), 0
+    while count < 4 or bits(offset < 1.999):
+        d = vmin(abs(offset), 2.0)
+        weight = select(d < 1, (d * 1.5 - 2.5) * d * d + 1, ((2.5 - d * 0.5) * d - 4) * d + 2)
+        store(weights, count * LANES, weight)
+        offset, total, count = offset + step, total + weight, count + 1
+    return start, count, total
 
 
 @kernel
-def interpolate(
-    planes: np.ndarray, fields: np.ndarray, box: np.ndarray, addresses: np.ndarray, values: np.ndarray
+def _interpolate(
+    window: np.ndarray,
+    fields: np.ndarray,
+    kinds: np.ndarray,
+    box: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
 ) -> None:
-    """Samples (C, rows, columns) `planes` at surveyed `fields` into (C, H, W) `values`, W in whole vectors.
-
-    `box` holds the position of the planes' first pixel, then the bounds that `survey` gave, to which all
-    positions are clamped. `addresses` is scratch for one row.
-    """
-    height, width = values.shape[1:]
-    stride, plane = planes.shape[2], planes.shape[1] * planes.shape[2]
-    field = fields.shape[1] * fields.shape[2]
+    """`box` holds the place of the window's first pixel, then the bounds to which positions are clamped."""
+    channels, height, width = values.shape
+    stride, field = window.shape[1] * channels, fields.shape[1] * fields.shape[2]
+    sideways, downward = local((_TAPS, LANES), np.float32), local((_TAPS, LANES), np.float32)
+    offsets = local(LANES, np.int32)
     for row in range(height):
-        start = (row + 1) * fields.shape[2] + 1
-        # A row's addresses are all stored before the first is fetched, which would otherwise wait for them.
-        for column in range(0, width, LANES):
-            x = vmin(vmax(load(fields, start + column), box[2]), box[4]) - box[0]
-            y = vmin(vmax(load(fields, start + column + field), box[3]), box[5]) - box[1]
-            store(addresses, column, to_int(y) * stride + to_int(x))
-            store(fields, start + column, x - to_float(to_int(x)))
-            store(fields, start + column + field, y - to_float(to_int(y)))
-        for column in range(0, width, LANES):
-            at, target = start + column, row * width + column
-            x, y = load(fields, at), load(fields, at + field)
-            xx, yy = load(fields, at + 2 * field), load(fields, at + 4 * field)
-            if bits(xx + yy > 2):
-                footprint = (xx, load(fields, at + 3 * field), yy)
-                _widened(planes, addresses, column, (x, y), footprint, values, target)
+        for vector, kind in enumerate(kinds[row]):
+            if kind == _OUTSIDE:
                 continue
-            across, down = _weights(x), _weights(y)
-            for channel in range(len(planes)):
-                base = channel * plane - 1
-                value = _along(planes, base - stride, addresses, column, across) * down[0]
-                value += _along(planes, base, addresses, column, across) * down[1]
-                value += _along(planes, base + stride, addresses, column, across) * down[2]
-                value += _along(planes, base + 2 * stride, addresses, column, across) * down[3]
-                store(values, channel * height * width + target, value)
+            at, target = (row + 1) * fields.shape[2] + (vector + 1) * LANES, row * width + vector * LANES
+            x = vmin(vmax(load(fields, at), box[2]), box[4]) - box[0]
+            y = vmin(vmax(load(fields, at + field), box[3]), box[5]) - box[1]
+            across = down = splat(1.0)
+            if kind != _PLAIN:
+                across, down = load(fields, at + 2 * field), load(fields, at + 3 * field)
+            top, rows, tall = _weights(y, down, downward)
+            # Under shear, each row has horizontal weights of its own.
+            first, band, centre = 0, 1 if kind == _SHEARED else rows, x
+            while first < rows:
+                if kind == _SHEARED:
+                    centre = x + load(fields, at + 4 * field) * vmin(to_float(top + first) - y, 2 * down)
+                left, taps, wide = _weights(centre, across, sideways)
+                store(offsets, 0, (top + first) * stride + left * channels)
+                start, end, weighing = 0, taps * channels, (downward, first * LANES, band)
+                while end - start > NARROW and LANES > NARROW:
+                    sum_columns(LANES, (window, start, offsets, stride), weighing, (columns, start * LANES))
+                    start += LANES
+                while start < end:
+                    sum_columns(NARROW, (window, start, offsets, stride), weighing, (columns, start * LANES))
+                    start += NARROW
+                share, start, slot = 1 / (wide * tall), 0, target
+                while slot < values.size:  # each channel
+                    value, tap, column = splat(0.0), 0, start
+                    while column < end:
+                        value += load(columns, column * LANES) * load(sideways, tap)
+                        tap, column = tap + LANES, column + channels
+                    store(values, slot, value * share + load(values, slot) if first else value * share)
+                    start, slot = start + 1, slot + height * width
+                first += band

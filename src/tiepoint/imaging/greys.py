@@ -18,8 +18,8 @@ from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.intensity import BRIGHTEST, DARKEST, block_range, read_grey
 from tiepoint.imaging.octaves import CAMERA_BLUR
-from tiepoint.imaging.remap import block_means
 from tiepoint.imaging.tones import Tones
+from tiepoint.imaging.working_floats import block_means
 
 _MOST_PIXELS = 10**11  # five times a large scanned slide
 _PIECE = (512, 2048)

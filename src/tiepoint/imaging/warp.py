@@ -41,9 +41,8 @@ def warp(
     source = as_image(image)
     pixels, nodata, alpha = source.pixels, source.nodata, states_alpha(source)
     check_memory(size + pixels.shape[2:], pixels.dtype, size[::-1])
-    return warped(pixels, matrix, size, fill=fill, nodata=nodata, alpha=alpha, interpolation=interpolation)[
-        :, :
-    ]
+    view = warped(pixels, matrix, size, fill=fill, nodata=nodata, alpha=alpha, interpolation=interpolation)
+    return view[:, :]
 
 
 def states_alpha(image: Image) -> bool:
@@ -53,14 +52,15 @@ def states_alpha(image: Image) -> bool:
 
 def warped(pixels: Pixels, matrix: ArrayLike, size: tuple[int, int], **options: Any) -> Resampled:
     """`warp`, computed only where the result is sliced. The options are those of `Resampled`."""
-    inverse = np.linalg.inv(checked_matrix(matrix))
+    forward, (height, width) = checked_matrix(matrix), pixels.shape[:2]
+    inverse = np.linalg.inv(forward)
     # A homography's sign is free, but only one side of its horizon is seen: the side that the output's centre
     # shows, or else that of the image's centre.
-    extent = np.array(pixels.shape[1::-1])
-    x, y, w = inverse @ [(size[1] - 1) / 2, (size[0] - 1) / 2, 1]
-    if not (w and 0 <= x / w < extent[0] and 0 <= y / w < extent[1]):
-        w = np.linalg.solve(inverse, [*(extent - 1) / 2, 1])[2]
-    inverse *= math.copysign(1, w)
+    x, y, w = inverse.dot(((size[1] - 1) / 2, (size[0] - 1) / 2, 1.0)).tolist()
+    if not (w and 0 <= x / w < width and 0 <= y / w < height):
+        w = forward[2] @ ((width - 1) / 2, (height - 1) / 2, 1)
+    if w < 0:
+        inverse = -inverse
 
     def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
         x, y = scratch("warp positions", (2, height, width), np.float64)
@@ -75,10 +75,12 @@ def checked_matrix(matrix: ArrayLike) -> np.ndarray:
     array = checked_array("the matrix", matrix, (None, 3), np.float64)
     if len(array) not in (2, 3):
         raise TiepointError(f"the matrix must be 3×3 or 2×3, not {len(array)}×3")
-    array = np.vstack([array, [0, 0, 1]])[:3]
+    if len(array) == 2:
+        array = np.vstack([array, [0, 0, 1]])
     # The determinant is compared with its own terms, so that neither scale nor a large shift matters.
-    left, right = np.roll(array[1], -1) * np.roll(array[2], -2), np.roll(array[1], -2) * np.roll(array[2], -1)
-    if abs(array[0] @ (left - right)) <= 1e-12 * abs(array[0]) @ (abs(left) + abs(right)):
+    (a, b, c), (d, e, f), (g, h, i) = array.tolist()
+    terms = (a * e * i, -a * f * h, b * f * g, -b * d * i, c * d * h, -c * e * g)
+    if abs(sum(terms)) <= 1e-12 * sum(map(abs, terms)):
         raise TiepointError("the matrix is singular")
     return array
 

@@ -170,7 +170,7 @@ def _resampled(
             seen = np.linalg.norm(ideal - centre, axis=2) < reach
             positions = np.full_like(ideal, np.nan)
             positions[seen] = lens.distort(ideal[seen])
-            return positions[..., 0], positions[..., 1]
+            return positions[..., 0].copy(), positions[..., 1].copy()
 
         return Resampled(view.source, mapping, shape, **options)
 

@@ -1,0 +1,195 @@
+"""From an image's own pixels to the float32 in which it is resampled, and back.
+
+On the way in, colours are multiplied by any alpha. Holes become zeros, and then each channel gets a twin that
+is 1 where it is known. Filtered alike, the twins are the weights by which the way out divides.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.buffers import scratch
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.vector import LANES
+from tiepoint.formats.windows import Pixels
+
+_BAND_SAMPLES = 1 << 20
+
+
+def read_window(
+    source: Pixels, box: tuple[int, int, int, int], step: int, nodata: float | None, alpha: bool
+) -> np.ndarray:
+    """(H, W, C or 2 C) scratch with the `step` × `step` means in a box: left, top, right and bottom.
+
+    The source's edge is repeated around it, also in a few more rows that let a vector hang over the end.
+    """
+    rows, columns, channels = (
+        -(-source.shape[0] // step),
+        -(-source.shape[1] // step),
+        math.prod(source.shape[2:]),
+    )
+    left, top = min(max(box[0], 0), columns - 1), min(max(box[1], 0), rows - 1)
+    right, bottom = min(max(box[2], left + 1), columns), min(max(box[3], top + 1), rows)
+    x0, y0, x1, y1 = left - box[0], top - box[1], right - box[0], bottom - box[1]
+    width = box[2] - box[0]
+    height = box[3] - box[1] + -(-LANES // width)
+    window = scratch("working window", (height, width, channels), np.float32)
+    for start, stop in threads.spans(y1 - y0, max(_BAND_SAMPLES // ((x1 - x0) * channels * step**2), 1)):
+        band = source[(top + start) * step : (top + stop) * step, left * step : right * step]
+        band = _weighted(band.reshape(*band.shape[:2], channels), nodata, alpha)
+        if step > 1:
+            band = block_means(band.transpose(2, 0, 1), step).transpose(1, 2, 0)
+        if band.shape[2] > window.shape[2]:  # the first hole
+            done = window[: y0 + start].copy()
+            window = scratch("working window", (height, width, 2 * channels), np.float32)
+            window[: y0 + start, :, :channels], window[..., channels:] = done, 1
+        window[y0 + start : y0 + stop, x0:x1, : band.shape[2]] = band
+    _repeat_edges(
+        window.reshape(height, -1), x0 * window.shape[2], y0, x1 * window.shape[2], y1, window.shape[2]
+    )
+    return window
+
+
+def write_pixels(
+    planes: np.ndarray,
+    covered: np.ndarray,
+    pixels: np.ndarray,
+    fill: float,
+    nodata: float | None,
+    alpha: bool,
+) -> None:
+    """Fills (H, W, C) `pixels` from a resampled window's planes, which may be wider and are spoilt.
+
+    `covered` has a byte for each value of a plane. Pixels where it is 0 become `fill`.
+    """
+    width, channels = pixels.shape[1:]
+    values, weights = planes[:channels], planes[channels:]
+    if len(weights):
+        values /= weights
+    if alpha:
+        values[:-1] = np.where(values[-1] > 0, values[:-1] / values[-1], 0)
+    interleave(values, covered, pixels)
+    hole = math.nan if nodata is None else nodata
+    if pixels.dtype.kind in "iu" and nodata is not None:
+        # Ringing beside a dark edge must not punch a new hole.
+        pixels[pixels == hole] = hole + 1 if hole < np.iinfo(pixels.dtype).max else hole - 1
+    if len(weights):
+        pixels[np.moveaxis(weights[..., :width], 0, 2) < 0.5] = hole
+    if (fill or nodata is not None or len(weights)) and not covered[:, :width].all():
+        fill_where(pixels, covered[:, :width] == 0, fill)
+
+
+def interleave(planes: np.ndarray, covered: np.ndarray, pixels: np.ndarray) -> None:
+    """Fills (H, W, C) `pixels` with their type's nearest values, or with 0 where `covered` has a 0 byte.
+
+    `planes` and `covered` may be wider. NumPy would move a channel at a time, which takes longer than
+    resampling.
+    """
+    dtype, (channels, height, width) = pixels.dtype, planes.shape
+    pack, carrier = _PACKERS.get(dtype, _PACKERS[np.dtype(np.float32)])
+    packed = scratch("working packed", (height, width, channels), carrier)
+    pack(planes.reshape(channels, -1), covered.reshape(-1), _rounding(dtype), packed.reshape(-1))
+    pixels[:] = packed[:, : pixels.shape[1]]
+
+
+def fill_where(pixels: np.ndarray, where: Any, value: float) -> None:
+    """Sets all channels of the (H, W, C) `pixels` under an (H, W) mask."""
+    pixel = f"V{pixels.shape[2] * pixels.itemsize}"  # as one element, which NumPy fills by runs
+    np.copyto(
+        pixels.view(pixel)[..., 0], np.full(pixels.shape[2], value, pixels.dtype).view(pixel), where=where
+    )
+
+
+def block_means(planes: np.ndarray, step: int) -> np.ndarray:
+    """(C, H, W) planes as means of `step` × `step` blocks. The last blocks may be smaller."""
+    for _ in range(2):  # rows, and then those of the transpose
+        length = planes.shape[1]
+        sums = planes[:, ::step].astype(np.float32, order="K")
+        for offset in range(1, min(step, length)):
+            sums[:, : (length - offset - 1) // step + 1] += planes[:, offset::step]
+        sums /= np.diff(np.arange(0, length, step), append=length).astype(np.float32)[:, None]
+        planes = sums.swapaxes(1, 2)
+    return np.ascontiguousarray(planes)
+
+
+def _weighted(band: np.ndarray, nodata: float | None, alpha: bool) -> np.ndarray:
+    """(H, W, C) pixels with alpha multiplied in and, if there are holes, C more channels of weights."""
+    known = None if nodata is None else band != nodata
+    if band.dtype.kind == "f":
+        finite = np.isfinite(band := band.astype(np.float32, copy=False))
+        known = finite if known is None else known & finite
+    if known is None or known.all():
+        known = None
+    else:
+        band = np.where(known, band, 0)
+    if alpha:
+        band = band.astype(np.float32)
+        for channel in range(band.shape[2] - 1):
+            band[..., channel] *= band[..., -1]
+    return band if known is None else np.concatenate([band, known], 2, dtype=np.float32, casting="unsafe")
+
+
+@kernel
+def _repeat_edges(rows: np.ndarray, left: int, top: int, right: int, bottom: int, channels: int) -> None:
+    """Spreads the outermost pixels of a box, whose left and right count single values, over all the rest."""
+    for y in range(top, bottom):
+        row = rows[y]
+        for x in range(left - 1, -1, -1):
+            row[x] = row[x + channels]
+        for x in range(right, len(row)):
+            row[x] = row[x - channels]
+    for y in range(len(rows)):
+        if not top <= y < bottom:
+            row, edge = rows[y], rows[top if y < top else bottom - 1]
+            for x in range(len(row)):
+                row[x] = edge[x]
+
+
+@functools.cache
+def _rounding(dtype: np.dtype) -> tuple[np.float32, np.float32, bool]:
+    """The range of a type, as far as float32 can reach it, and whether its values are whole."""
+    if dtype.kind == "f":
+        return np.float32(-np.inf), np.float32(np.inf), False
+    if dtype.kind == "b":
+        return np.float32(0), np.float32(1), True
+    low, high = np.float32(np.iinfo(dtype).min), np.float32(np.iinfo(dtype).max)
+    return low, high if dtype.itemsize < 4 else np.nextafter(high, np.float32(0)), True
+
+
+@kernel(inline=True)
+def _nearest(value: np.float32, covered: int, rounding: tuple[np.float32, np.float32, bool]) -> np.float32:
+    low, high, whole = rounding
+    if whole:
+        value = value if value > low else low  # NaN too
+        value = np.rint(value if value < high else high)
+    return value if covered else np.float32(0)
+
+
+def _packer(through: type) -> Any:
+    """A kernel for one type of result. Integers go `through` int32, to which processors convert quickly."""
+
+    @kernel
+    def pack(planes: np.ndarray, covered: np.ndarray, rounding: Any, packed: np.ndarray) -> None:
+        if len(planes) == 3:  # a constant stride, which LLVM turns into shuffles
+            red, green, blue = planes[0], planes[1], planes[2]
+            for i in range(len(covered)):
+                at = np.uintp(3 * i)
+                packed[at] = through(_nearest(red[i], covered[i], rounding))
+                packed[at + np.uintp(1)] = through(_nearest(green[i], covered[i], rounding))
+                packed[at + np.uintp(2)] = through(_nearest(blue[i], covered[i], rounding))
+            return
+        for channel in range(len(planes)):
+            plane, target = planes[channel], packed[channel:]
+            for i in range(len(covered)):
+                target[np.uintp(i * len(planes))] = through(_nearest(plane[i], covered[i], rounding))
+
+    return pack
+
+
+_PACKERS = {
+    np.dtype(carrier): (_packer(through), carrier)
+    for carrier, through in ((np.uint8, np.int32), (np.uint16, np.int32), (np.float32, np.float32))
+}
