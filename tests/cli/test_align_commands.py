@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +7,14 @@ import skimage.data
 import tifffile
 
 import tiepoint as tp
-from tiepoint.cli import main
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, camera, set_threads):
-    """Runs the command in a folder that holds whole.png, its crops a.png and b.png, and blank.png."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(folder, camera):
+    """whole.png, its crops a.png and b.png, and blank.png."""
     images = {"whole": camera[40:380, 80:470], "a": camera[60:340, 100:420], "b": camera[80:360, 130:450]}
     for name, pixels in (images | {"blank": 0 * camera[:64, :64]}).items():
         PIL.Image.fromarray(pixels).save(f"{name}.png")
-
-    def run(line, status=0):
-        code = main(line.split())
-        out, err = capsys.readouterr()
-        assert code == status, err
-        return err if status == 2 else json.loads(out) if "--json" in line else out
-
-    return run
 
 
 def pixels(path):
@@ -96,6 +85,8 @@ def test_rectify_writes_a_pair_and_its_disparities(run):
         ("align a.png b.png -o b.png", "it is an input"),
         ("align a.png b.png whole.png -o .", "it is an input"),
         ("align a.png b.png whole.png -o out.png", "need a folder"),
+        ("align a.png b.png -o out/", "there is no folder 'out/'"),
+        ("align a.png b.png -o t.npz", ".json, .html"),
         ("align a.png b.png --frame 2", "--frame is for a stack"),
         ("align a.png", "needs a reference"),
         ("align a.png --transform b.png", "cannot read transform"),

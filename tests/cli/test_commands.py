@@ -1,7 +1,11 @@
+import errno
+import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import imagecodecs
 import numpy as np
@@ -13,27 +17,19 @@ import tifffile
 import tiepoint as tp
 from tiepoint.cli import main
 
+TIEPOINT = [sys.executable, "-m", "tiepoint"]
 SHIFT = [[1, 0, -30], [0, 1, -20], [0, 0, 1]]
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, camera, set_threads):
-    """Runs the command in a folder that holds a.png, its crop b.png, and blank.png."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(folder, camera):
+    """a.png, its crop b.png, and blank.png."""
     for name, pixels in {
         "a": camera[60:340, 100:420],
         "b": camera[80:360, 130:450],
         "blank": 0 * camera[:64, :64],
     }.items():
         PIL.Image.fromarray(pixels).save(f"{name}.png")
-
-    def run(line, *more, status=0):
-        code = main([*line.split(), *more])
-        out, err = capsys.readouterr()
-        assert code == status, err
-        return err if status == 2 else json.loads(out) if "--json" in line else out
-
-    return run
 
 
 def test_match_prints_and_writes(run):
@@ -93,8 +89,8 @@ def test_nothing_found_is_status_one_and_still_written(run):
 def test_any_name(run):
     Path("Öl 图").mkdir()
     Path("a.png").rename("Öl 图/é.JPG")
-    run("features", "Öl 图/é.JPG", "-o", "Öl 图/é.npz", "-o", "Öl 图/é.png")
-    assert run("match", "Öl 图/é.npz", "b.png").startswith("Homography")
+    run("features 'Öl 图/é.JPG' -o 'Öl 图/é.npz' -o 'Öl 图/é.png'")
+    assert run("match 'Öl 图/é.npz' b.png").startswith("Homography")
 
 
 def test_bands_pages_and_nodata_are_chosen(run, camera):
@@ -130,7 +126,7 @@ def test_deep_files_keep_their_features(run, camera):
     [
         ("match a.png gone.png", "'gone.png': no such file"),
         ("match a.png .", "directory"),
-        ("match a.png", "Missing argument"),
+        ("match a.png", "Missing argument 'B'. (see 'tiepoint match --help')"),
         ("match a.png b.png --model homografy", "did you mean 'homography'"),
         ("match a.png b.png --method dog+tinet", "did you mean 'tienet'"),
         ("match a.png b.png --modle affine", "--model"),
@@ -144,25 +140,55 @@ def test_deep_files_keep_their_features(run, camera):
         ("match a.png b.png -o ./b.png", "is an input"),
         ("match a.png b.png --mask-a blank.png -o blank.png", "is an input"),
         ("match gone.png b.png -o m.png -o m.gif", "extension"),
+        ("match a.png b.png -o m.png -o m.key", "extension"),
         ("features gone.png -o no/k.png", "no folder 'no'"),
         ("mach", "No such command"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(run, line, cause):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    (message,) = run(line, status=2).splitlines()
-    assert message.startswith("tiepoint: error: ") and cause in message and "unexpected" not in message
+    message = run(line, status=2)
+    assert cause in message and "unexpected" not in message
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_fault_of_our_own_is_not_mistaken_for_no_match(run, monkeypatch):
-    monkeypatch.setattr(tp, "match", lambda *_, **__: 1 / 0)
-    assert "unexpected ZeroDivisionError" in run("match a.png b.png", status=2)
+@pytest.mark.parametrize(
+    ("fault", "status", "said"),
+    [
+        (ZeroDivisionError(), 2, "unexpected ZeroDivisionError"),
+        (EOFError(), 2, "unexpected EOFError"),
+        (OSError(errno.ENOSPC, "No space left"), 2, "error: [Errno 28] No space left"),
+        (KeyboardInterrupt(), 130, ""),
+    ],
+)
+def test_no_other_ending_is_mistaken_for_no_match(monkeypatch, capsys, fault, status, said):
+    monkeypatch.setattr(tp, "match", Mock(side_effect=fault))
+    assert main(["match", "a.png", "b.png"]) == status and said in capsys.readouterr().err
+
+
+@pytest.mark.process
+def test_a_closed_pipe_ends_it_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*TIEPOINT, "methods"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_narrow_encoding_loses_only_its_missing_letters(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    assert main(["evaluate", "--help"]) == 0 and b"--patch-radius" in written.getvalue()
+
+
+def test_the_overview_has_each_command_in_full(run, capsys):
+    assert main([]) == 2 and capsys.readouterr().out == (overview := run("--help"))
+    assert "match-all" in overview and "..." not in overview.partition("Commands:")[2]
 
 
 def test_demo(run):
+    Path("demo.png").write_text("mine")
     assert "true disparity" in run("demo")
-    assert tp.read_image("demo.png").size[0] > 1400
+    assert tp.read_image("demo_2.png").size[0] > 1400 and Path("demo.png").read_text() == "mine"
     truth = run("demo --json -o demo.csv")["truth"]
     assert truth["checked"] > 1000 and truth["within_1px"] > 0.85 and truth["median_error"] < 0.3
 
@@ -193,7 +219,5 @@ def test_decoders_add_nothing_to_the_one_line(tmp_path, camera, suffix):
     path = tmp_path / f"cut.{suffix}"
     PIL.Image.fromarray(camera).save(path)
     path.write_bytes(path.read_bytes()[:100])
-    done = subprocess.run(
-        [sys.executable, "-m", "tiepoint", "features", path], capture_output=True, text=True
-    )
+    done = subprocess.run([*TIEPOINT, "features", path], capture_output=True, text=True)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1), done.stderr

@@ -1,15 +1,15 @@
-"""The `tiepoint` command: one file a subcommand.
+"""The `tiepoint` command: one file a subcommand, which returns its exit status.
 
 A subcommand imports the library only when it runs, so that help appears at once.
 """
 
+import io
 import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from tiepoint import __version__
 from tiepoint.cli import (
@@ -28,39 +28,38 @@ from tiepoint.cli import (
 )
 from tiepoint.core.errors import TiepointError
 
-# Plain help: drawing it with Rich would double the time that it takes.
-app = typer.Typer(
-    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    commands=[
+        demo.demo,
+        match.match,
+        features.features,
+        align.align,
+        rectify.rectify,
+        stitch.stitch,
+        match_all.match_all,
+        search.search,
+        reconstruct.reconstruct,
+        evaluate.evaluate,
+        train.train,
+        methods.methods,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
-app.command()(demo.demo)
-app.command()(match.match)
-app.command()(features.features)
-app.command()(align.align)
-app.command()(rectify.rectify)
-app.command()(stitch.stitch)
-app.command()(evaluate.evaluate)
-app.command()(train.train)
-app.command()(match_all.match_all)
-app.command()(search.search)
-app.command()(reconstruct.reconstruct)
-app.command()(methods.methods)
-
-
-@app.callback(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
-def _overview(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
-) -> None:
+@click.version_option(__version__, message="tiepoint %(version)s")
+def _tiepoint() -> None:
     """Find the points that photographs share, and the geometry between them.
 
     Exit status: 0 found, 1 not found, 2 error.
     """
-    if version:
-        typer.echo(f"tiepoint {__version__}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
-        raise typer.Exit(2)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,17 +67,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for decoder in ("tifffile", "imagecodecs"):  # their warnings would precede our one line
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a result is not lost for a letter that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return typer.main.get_command(app).main(arguments, "tiepoint", standalone_mode=False) or 0
-    except TiepointError as error:
+        return int(_tiepoint.main(arguments, "tiepoint", standalone_mode=False))
+    except SystemExit as leaving:  # Click answers a closed pipe with 1, which here means "not found"
+        return _PIPE_CLOSED if leaving.code else 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 2
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "tiepoint"
+        message = f"{error.format_message()} (see '{command} --help')"
+    except (TiepointError, OSError) as error:
         message = str(error)
-    except typer.TyperException as error:
-        message = error.format_message()
     except MemoryError:
         message = "there is not enough memory"
-    except Exception as error:  # left to Python, it would exit with 1, which means "not found"
+    except Exception as error:  # left to Python, it would exit with 1 too
+        fault = error.__cause__ if isinstance(error, click.Abort) else error
+        if isinstance(fault, KeyboardInterrupt):
+            return _INTERRUPTED
         if sys.flags.dev_mode:
             raise
-        message = f"unexpected {type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)"
-    typer.echo(f"tiepoint: error: {' '.join(message.split())}", err=True)
+        message = f"unexpected {type(fault).__name__}: {fault} (PYTHONDEVMODE=1 shows where)"
+    click.echo(f"tiepoint: error: {' '.join(message.split())}", err=True)
     return 2

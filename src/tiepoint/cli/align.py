@@ -1,79 +1,63 @@
 """`tiepoint align`."""
 
 import json
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.cli.outputs import announce, free_name
+from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, free_name
 
 _RECORDS = (".json", ".html")
 
 
+@click.command()
+@click.argument(
+    "images",
+    metavar="MOVING... REFERENCE",
+    nargs=-1,
+    required=True,
+    help="Images or TIFF stacks, then the reference. A stack alone is aligned to one of its frames.",
+)
+@options.outputs(
+    "The image, the transform (.json) or a report (.html); may be repeated. For many images, a folder.  "
+    "[default: NAME_aligned, here]"
+)
+@options.choice("--model", "translation, similarity, affine or homography; auto is the simplest that fits.")
+@click.option("--frame", metavar="N", type=int, help="A lone stack's reference frame.  [default: 0]")
+@click.option("--transform", metavar="FILE", help="Apply this saved transform; give no reference.")
+@options.band
+@options.nodata
+@options.choice("--interpolation", "cubic, or nearest for labels.", "cubic")
+@options.threads
+@options.as_json
 def align(
-    images: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="MOVING... REFERENCE",
-            help="Images or TIFF stacks, then the reference. A stack alone is aligned to one of its frames.",
-        ),
-    ],
-    outputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The image, the transform (.json) or a report (.html); may be repeated. For many images, "
-            "a folder.  [default: NAME_aligned, here]",
-        ),
-    ] = None,
-    model: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="translation, similarity, affine or homography; auto is the simplest that fits.",
-        ),
-    ] = "auto",
-    frame: Annotated[
-        int | None, typer.Option(metavar="N", help="A lone stack's reference frame.  [default: 0]")
-    ] = None,
-    transform: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Apply this saved transform; give no reference.")
-    ] = None,
-    band: options.Band = None,
-    nodata: options.Nodata = None,
-    interpolation: Annotated[
-        str, typer.Option(metavar="NAME", help="cubic, or nearest for labels.")
-    ] = "cubic",
-    threads: options.Threads = None,
-    as_json: options.Json = False,
-) -> None:
-    """Put images, or the frames of a stack, onto the pixel grid of a reference."""
-    from tiepoint.formats.access import check_output, suffix_of
+    images: Sequence[str],
+    outputs: Sequence[str],
+    frame: int | None,
+    transform: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Put images or a stack's frames onto the grid of a reference."""
+    from tiepoint.formats.access import suffix_of
 
-    tp.set_threads(threads)
-    alone = transform is None and len(images) == 1
-    if frame is not None and not alone:
-        raise tp.TiepointError("--frame is for a stack that is given alone")
-    moving = images if alone or transform else images[:-1]
-    reference: Any = tp.Transform.load(transform) if transform else frame or 0 if alone else images[-1]
-    saved = [path for path in outputs or () if suffix_of(path) in _RECORDS]
-    targets = _targets(moving, reference, [path for path in outputs or () if path not in saved], not outputs)
+    moving, reference = _roles(images, frame, transform)
+    saved = [path for path in outputs if suffix_of(path) in _RECORDS]
     if saved and len(moving) > 1:
         raise tp.TiepointError("a transform or a report is for one image; --json prints every matrix")
     if transform and any(suffix_of(path) == ".html" for path in saved):
         raise tp.TiepointError("a saved transform has no tie points to report on")
-    for path in saved:
-        check_output(path, _RECORDS, [*images, transform])
+    check_all(saved, _RECORDS, [*images, transform])
+    others = [path for path in outputs if path not in saved]
+    targets = _given_targets(moving, others) if outputs else _default_targets(moving, reference)
 
     records = []
-    results = tp.align_all(
-        moving, reference, model=model, band=band, nodata=nodata, interpolation=interpolation, outputs=targets
-    )
+    results = tp.align_all(moving, reference, outputs=targets, **rest)
     for name, target, result in zip(moving, targets, results, strict=True):
         if result.transform:
             for path in saved:
@@ -84,38 +68,57 @@ def align(
             announce(target, *saved)
         records.append(_record(name, target, result))
         if not as_json:
-            typer.echo(f"{typer.format_filename(name)}: " * (len(moving) > 1) + _summary(result))
+            click.echo(f"{click.format_filename(name)}: " * (len(moving) > 1) + _summary(result))
     if as_json:
-        typer.echo(json.dumps(records if len(moving) > 1 else records[0]))
-    raise typer.Exit(0 if all(record["found"] for record in records) else 1)
+        click.echo(json.dumps(records if len(moving) > 1 else records[0]))
+    return 0 if all(record["found"] for record in records) else 1
 
 
-def _targets(moving: list[str], reference: Any, given: list[str], default: bool) -> list[Any]:
-    """The file, or `None`, for each aligned image."""
-    if default:
-        from tiepoint.formats.rasters import is_georeferenced, open_raster
+def _roles(images: Sequence[str], frame: int | None, transform: str | None) -> tuple[Sequence[str], Any]:
+    """The images that move, and their reference: a file, a saved transform or the number of a frame."""
+    if transform is None and len(images) == 1:
+        return images, frame or 0
+    if frame is not None:
+        raise tp.TiepointError("--frame is for a stack that is given alone")
+    return (images[:-1], images[-1]) if transform is None else (images, tp.Transform.load(transform))
 
-        names: list[str] = []
-        grid = open_raster(reference) if isinstance(reference, str) else reference
-        suffix = ".tif" if not isinstance(grid, int) and is_georeferenced(grid.tags) else ""
-        for source in moving:
-            names.append(free_name(source, "aligned", names, suffix))
-        return names
+
+def _default_targets(moving: Sequence[str], reference: Any) -> list[Any]:
+    """A new name for each image. Only a TIFF can keep the reference's place on the map."""
+    from tiepoint.formats.rasters import is_georeferenced, open_raster
+
+    grid = open_raster(reference) if isinstance(reference, str) else reference
+    suffix = ".tif" if not isinstance(grid, int) and is_georeferenced(grid.tags) else ""
+    names: list[str] = []
+    for source in moving:
+        names.append(free_name(source, "_aligned", names, suffix))
+    return names
+
+
+def _given_targets(moving: Sequence[str], given: list[str]) -> list[Any]:
+    """The file, or `None`, for each image."""
+    from tiepoint.formats.images import IMAGE_SUFFIXES
+
+    if not given:
+        return [None] * len(moving)
     if len(given) > 1:
         raise tp.TiepointError(f"give one image or folder to write to, not {len(given)}")
-    if given and Path(given[0]).is_dir():
+    if Path(given[0]).is_dir():
         return [str(Path(given[0], Path(source).name)) for source in moving]
-    if given and len(moving) > 1:
+    if given[0].endswith(("/", os.sep)):
+        raise tp.TiepointError(f"there is no folder {given[0]!r}")
+    if len(moving) > 1:
         raise tp.TiepointError(
             f"{len(moving)} images need a folder to go to, and there is no folder {given[0]!r}"
         )
-    return given or [None] * len(moving)
+    check_all(given, (*IMAGE_SUFFIXES, *_RECORDS))  # so that a wrong extension is shown all the right ones
+    return given
 
 
 def _record(name: str, target: str | None, result: Any) -> dict[str, Any]:
     from tiepoint.formats.text import heading, record
 
-    omit = ("inliers", "keypoints_a", "keypoints_b", "matches", "points_a", "points_b")
+    omit = (*BULKY_FIELDS, "points_a", "points_b")
     frames = [record(geometry, omit=omit) for geometry in result.geometries]
     head = frames[0] if len(frames) == 1 else {"frames": frames}
     found = heading("Alignment") | {"found": bool(result), "reason": result.reason}

@@ -1,24 +1,25 @@
 """`tiepoint demo`."""
 
-import json
+from collections.abc import Sequence
 from typing import Any
 
-import typer
+import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.cli.match import BULKY_FIELDS
+from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all, free_name, save_all
 
 
-def demo(
-    outputs: options.PairOutputs = None, threads: options.Threads = None, as_json: options.Json = False
-) -> None:
+@click.command()
+@options.pair_outputs
+@options.threads
+@options.as_json
+def demo(outputs: Sequence[str], as_json: bool) -> int:
     """Match a sample stereo pair and check it against the truth.
 
     The pair is Middlebury's motorcycle (Scharstein et al., 2014), which comes with scikit-image. Without -o,
-    the picture goes to demo.png.
+    the picture goes to demo.png, or to a numbered name if that is taken.
     """
-    from tiepoint.formats.text import record
     from tiepoint.report.words import summary
 
     try:
@@ -27,20 +28,17 @@ def demo(
         raise tp.TiepointError(
             "the demo's photographs need scikit-image: pip install 'tiepoint[demo]'"
         ) from None
-    outputs = outputs or ["demo.png"]
-    options.begin(outputs, [], threads, report=True)
+    outputs = outputs or [free_name("demo.png", "")]
+    check_all(outputs, PAIR_SUFFIXES)
     left, right, disparities = stereo_motorcycle()
     found = tp.match(left, right)
-    options.write(found, outputs, (left, right))
+    save_all(found, outputs, (left, right))
     truth = _against_truth(found, disparities) if found else None
-    if as_json:
-        typer.echo(json.dumps(record(found, omit=BULKY_FIELDS) | {"truth": truth}))
-    else:
-        typer.echo(summary(found))
-        if truth:
-            line = "Of {checked:,} tie points with a true disparity, {within_1px:.1%} lie within 1 px of it"
-            typer.echo((line + " (median {median_error:.2f} px).").format(**truth))
-    raise typer.Exit(0 if found else 1)
+    click.echo(as_line(found, BULKY_FIELDS, truth=truth) if as_json else summary(found))
+    if truth and not as_json:
+        line = "Of {checked:,} tie points with a true disparity, {within_1px:.1%} lie within 1 px of it"
+        click.echo((line + " (median {median_error:.2f} px).").format(**truth))
+    return 0 if found else 1
 
 
 def _against_truth(found: Any, disparities: Any) -> dict[str, float]:

@@ -1,44 +1,58 @@
 """`tiepoint features`."""
 
-import json
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
 import tiepoint as tp
-from tiepoint.cli import options
+from tiepoint.cli import inputs, options
+from tiepoint.cli.outputs import as_line, check_all, save_all
 
 
+@click.command()
+@click.argument("image", help="JPEG, PNG, TIFF, WebP, BMP, PNM or HEIC.")
+@options.outputs("A picture (.png, .jpg) or the data (.npz, .json, .csv, .key, .oxford). May be repeated.")
+@options.method
+@options.max_features()
+@click.option("--mask", metavar="IMAGE", help="Ignore where this is black.")
+@options.band
+@click.option("--page", metavar="N", default=0, help="Which image of a multi-page TIFF, from 0.")
+@options.nodata
+@click.option(
+    "--spread", metavar="SHARE", type=float, help="From 0, the strongest anywhere, to 1, evenly spread."
+)
+@options.device
+@options.threads
+@options.as_json
 def features(
-    image: Annotated[str, typer.Argument(metavar="IMAGE", help="JPEG, PNG, TIFF, WebP, BMP, PNM or HEIC.")],
-    outputs: options.Outputs = None,
-    method: options.Method = "dog+tienet",
-    max_features: options.MaxFeatures = 8000,
-    mask: Annotated[str | None, typer.Option(metavar="IMAGE", help="Ignore where this is black.")] = None,
-    band: options.Band = None,
-    page: options.Page = 0,
-    nodata: options.Nodata = None,
-    spread: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="From 0, the strongest anywhere, to 1, evenly spread."),
-    ] = None,
-    device: options.Device = "cpu",
-    threads: options.Threads = None,
-    as_json: options.Json = False,
-) -> None:
+    image: str,
+    outputs: Sequence[str],
+    method: str,
+    max_features: int,
+    mask: str | None,
+    band: int | None,
+    page: int,
+    nodata: float | None,
+    spread: float | None,
+    device: str,
+    as_json: bool,
+) -> int:
     """Detect and describe the features of one image."""
-    from tiepoint.formats.text import record
+    from tiepoint.cli import tuning
     from tiepoint.pipeline.extract import SPREAD
     from tiepoint.report.words import counted
 
-    options.begin(outputs, [image, mask], threads)
-    pixels = options.read(image, band, page, nodata, device)
+    if outputs:
+        from tiepoint.report.saving import SUFFIXES
+
+        check_all(outputs, SUFFIXES, [image, mask])
+    chain, pixels = tuning.method(method), inputs.read_image(image, band, page, nodata, device)
     spread = SPREAD if spread is None else spread
-    found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
-    options.write(found, outputs, pixels)
+    found = tp.extract(pixels, chain, max_features=max_features, mask=mask, spread=spread, device=device)
+    save_all(found, outputs, pixels)
     if as_json:
-        typer.echo(json.dumps(record(found, omit=("keypoints", "descriptors"))))
+        click.echo(as_line(found, ("keypoints", "descriptors")))
     else:
         kind = f"{found.descriptor}, {found.descriptors.shape[1]} x {found.descriptors.dtype}, {found.metric}"
-        typer.echo(f"{counted(len(found), 'feature')} ({kind}) in {pixels.size[0]} x {pixels.size[1]} pixels")
-    raise typer.Exit(0 if len(found) else 1)
+        click.echo(f"{counted(len(found), 'feature')} ({kind}) in {pixels.size[0]} x {pixels.size[1]} pixels")
+    return 0 if len(found) else 1

@@ -1,36 +1,103 @@
 """`tiepoint methods`."""
 
-import dataclasses
+import inspect
 import json
+import re
+from typing import Any
 
-import typer
+import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.pipeline.catalogue import INVARIANCES, SHORTHANDS
+from tiepoint.core.errors import check_name
+
+Roles = dict[str, dict[str, Any]]  # the catalogue's entries, by role and name
 
 
-def methods(as_json: options.Json = False) -> None:
+@click.command()
+@click.argument("name", required=False, help="Show the options of this method.")
+@options.as_json
+def methods(name: str | None, as_json: bool) -> int:
     """List the detectors, descriptors, matchers and filters."""
-    catalogue = tp.methods()
-    roles = {role.name: getattr(catalogue, role.name) for role in dataclasses.fields(catalogue)}
+    roles = vars(tp.methods())
+    if name is not None:
+        roles = _named(roles, name)
     if as_json:
-        record = {
-            role: {
-                name: {"summary": entry.summary, "extra": entry.extra or None, "invariant": entry.invariant}
-                for name, entry in entries.items()
-            }
-            for role, entries in roles.items()
-        }
-        typer.echo(json.dumps(record))
-        return
-    width = max(len(name) for entries in roles.values() for name in entries)
+        click.echo(json.dumps(_record(roles, with_options=name is not None)))
+    else:
+        click.echo(_listing(roles) if name is None else _manual(roles))
+    return 0
+
+
+def _named(roles: Roles, name: str) -> Roles:
+    """The entries of one name, or of the two that it stands for."""
+    from tiepoint.pipeline.catalogue import SHORTHANDS
+
+    check_name("method", name, {key: None for entries in roles.values() for key in entries})
+    detector, descriptor = SHORTHANDS[name].split("+") if name in SHORTHANDS else (name, name)
+    wanted = dict.fromkeys(roles, name) | {"detectors": detector, "descriptors": descriptor}
+    return {role: {key: roles[role][key]} for role, key in wanted.items() if key in roles[role]}
+
+
+def _record(roles: Roles, with_options: bool) -> dict[str, Any]:
+    from tiepoint.cli.tuning import defaults
+
+    def fields(entry: Any) -> dict[str, Any]:
+        known = {"summary": entry.summary, "extra": entry.extra or None, "invariant": entry.invariant}
+        return known | {"options": defaults(entry)} if with_options else known
+
+    return {role: {name: fields(entry) for name, entry in entries.items()} for role, entries in roles.items()}
+
+
+def _listing(roles: Roles) -> str:
+    from tiepoint.pipeline.catalogue import INVARIANCES, SHORTHANDS
+
+    lines, width = [], max(len(name) for entries in roles.values() for name in entries)
     for role, entries in roles.items():
-        typer.secho(role.capitalize(), bold=True)
-        marked = len(INVARIANCES) + 2 if any(entry.invariant for entry in entries.values()) else 0
+        lines.append(click.style(role.capitalize(), bold=True))
+        marked = any(entry.invariant for entry in entries.values())
         for name, entry in entries.items():
-            needs = f" (needs tiepoint[{entry.extra}])" if entry.extra else ""
-            typer.echo(f"  {name:{width}}  {entry.marks if marked else '':{marked}}{entry.summary}{needs}")
-    typer.echo(f"\nInvariant to: {', '.join(f'{word[0].upper()} {word}' for word in INVARIANCES)}.")
-    typer.echo("A method is a detector, any refiners and a descriptor, joined by +: --method dog+rootsift")
-    typer.echo(f"These names stand for a whole method: {', '.join(SHORTHANDS)}")
+            lines.append(f"  {name:{width}}  {f'{entry.marks}  ' * marked}{_summary(entry)}")
+    lines += [
+        f"\nInvariant to: {', '.join(f'{word[0].upper()} {word}' for word in INVARIANCES)}.",
+        "A method is a detector, any refiners and a descriptor, joined by +: --method dog+rootsift",
+        f"These names stand for a whole method: {', '.join(SHORTHANDS)}",
+        "'tiepoint methods NAME' shows its options, which follow it: --method 'dog(edge=10, upright)+sift'",
+    ]
+    return "\n".join(lines)
+
+
+def _manual(roles: Roles) -> str:
+    from tiepoint.cli.tuning import class_of, defaults
+
+    page = click.get_current_context().make_formatter()
+    for role, entries in roles.items():
+        for name, entry in entries.items():
+            meanings = _meanings(class_of(entry))
+            rows = [(_setting(key, value), meanings.get(key, "")) for key, value in defaults(entry).items()]
+            with page.section(f"{role.capitalize().removesuffix('s')} {name}"):
+                page.write_text(f"{_summary(entry)}.")
+                page.write_paragraph()
+                page.write_dl(rows or [("It has no options.", "")])
+    return page.getvalue().rstrip()
+
+
+def _summary(entry: Any) -> str:
+    return str(entry.summary) + (f" (needs tiepoint[{entry.extra}])" if entry.extra else "")
+
+
+def _setting(key: str, value: Any) -> str:
+    """As it would be typed."""
+    return f"{key}={'FILE' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+
+
+def _meanings(kind: type) -> dict[str, str]:
+    """What the docstrings of a class and its bases say of each attribute."""
+    entries = [
+        entry
+        for base in reversed(kind.__mro__)
+        for entry in re.findall(
+            r"^ {4}(\w+(?:, \w+)*): (.*(?:\n {8}.*)*)", inspect.cleandoc(base.__doc__ or ""), re.MULTILINE
+        )
+    ]
+    return {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}

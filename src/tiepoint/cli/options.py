@@ -1,73 +1,110 @@
-"""The options that several commands share, and what they do with them."""
+"""The options that several commands share.
 
-from collections.abc import Iterable
-from typing import Annotated, Any
+Most options have the name of the library's parameter, and a command passes those on as `**rest`.
+"""
 
-import typer
+from collections.abc import Callable
+from typing import Any
+
+import click
 
 import tiepoint as tp
-from tiepoint.cli.outputs import announce
 
-Outputs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="Write a picture (.png, .jpg) or the data (.npz, .json, .csv). May be repeated.",
+Option = Callable[[Callable[..., int]], Callable[..., int]]
+
+
+def outputs(kinds: str) -> Option:
+    """A repeatable -o."""
+    return click.option("--output", "-o", "outputs", metavar="FILE", multiple=True, help=kinds)
+
+
+def choice(flag: str, meaning: str, default: str = "auto") -> Option:
+    """One of several names. The library checks it, and suggests the nearest."""
+    return click.option(flag, metavar="NAME", default=default, help=meaning)
+
+
+def max_features(default: int = 8000) -> Option:
+    """-n."""
+    return click.option("--max-features", "-n", metavar="N", default=default, help="The most for each image.")
+
+
+def seed(meaning: str = "For the estimator's random samples.") -> Option:
+    """--seed."""
+    return click.option("--seed", metavar="N", default=0, help=meaning)
+
+
+def together(*options: Option) -> Option:
+    """Several options as one, in this order."""
+
+    def add(command: Callable[..., int]) -> Callable[..., int]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _cap_threads(_context: Any, _option: Any, count: int | None) -> None:
+    tp.set_threads(count)
+
+
+pair_outputs = outputs(
+    "A report (.html), a picture (.png, .jpg) or the data (.npz, .json, .csv). May be repeated."
+)
+method = click.option(
+    "--method",
+    "-m",
+    metavar="NAME",
+    default="dog+tienet",
+    help="Detector+descriptor, each with any options, as in 'dog(upright)+sift'; see 'tiepoint methods'.",
+)
+cameras = click.option(
+    "--camera",
+    "cameras",
+    metavar="CAMERA",
+    multiple=True,
+    help="fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file. Once for both images, or twice.",
+)
+band = click.option(
+    "--band", metavar="N", type=int, help="Find features in this band alone, from 0.  [default: all, blended]"
+)
+nodata = click.option(
+    "--nodata", metavar="VALUE", type=float, help="Ignore pixels of this value.  [default: the file's own]"
+)
+device = choice("--device", "Where to compute: cpu, or cuda for a GPU.", "cpu")
+threads = click.option(
+    "--threads",
+    metavar="N",
+    type=int,
+    callback=_cap_threads,
+    expose_value=False,
+    help="The most threads.  [default: all cores]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
+
+# What `match-all` and `reconstruct` share.
+photos = click.argument(
+    "photos", nargs=-1, required=True, help="Folders, with their subfolders, or image files."
+)
+collection = together(
+    click.option(
+        "--camera",
+        metavar="CAMERA",
+        default="auto",
+        help="For COLMAP: auto (by EXIF), shared (one for all), fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file.",
     ),
-]
-PairOutputs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="A report (.html), a picture (.png, .jpg) or the data (.npz, .json, .csv). May be repeated.",
+    click.option("--overwrite", is_flag=True, help="Replace an earlier export or model."),
+    choice("--pairs", "auto, exhaustive, sequential, gps, retrieval, or a file of pairs."),
+    click.option("--neighbours", metavar="N", default=20, help="How many partners each image seeks."),
+    choice("--effort", "To join groups, auto retries likely pairs, fast none, max many."),
+    method,
+    max_features(),
+    click.option(
+        "--features", metavar="FILE", help="Take the features from a COLMAP database or an hloc file."
     ),
-]
-Band = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Find features in this band alone, from 0.  [default: all, blended]"),
-]
-Page = Annotated[int, typer.Option(metavar="N", help="Which image of a multi-page TIFF, from 0.")]
-Nodata = Annotated[
-    float | None,
-    typer.Option(metavar="VALUE", help="Ignore pixels of this value.  [default: the file's own]"),
-]
-Method = Annotated[str, typer.Option(metavar="NAME", help="Detector+descriptor; see 'tiepoint methods'.")]
-MaxFeatures = Annotated[
-    int, typer.Option("--max-features", "-n", metavar="N", help="The most features an image.")
-]
-Device = Annotated[str, typer.Option(metavar="NAME", help="Where to compute: cpu, or cuda for a GPU.")]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="The most threads.  [default: all cores]")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")]
-
-
-def begin(
-    outputs: Iterable[str] | None, inputs: Iterable[str | None], threads: int | None, *, report: bool = False
-) -> None:
-    """Caps the threads, and refuses a bad output before any work is done."""
-    from tiepoint.formats.access import check_output
-    from tiepoint.report.saving import PAGE, SUFFIXES
-
-    inputs = list(inputs)
-    for output in outputs or ():
-        check_output(output, (*SUFFIXES, PAGE) if report else SUFFIXES, inputs)
-    tp.set_threads(threads)
-
-
-def read(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
-    """An image, or a huge TIFF opened so that the library reads it in windows."""
-    from tiepoint.formats.rasters import is_huge_tiff, open_raster
-
-    if device == "cpu" and page == 0 and is_huge_tiff(path):
-        return open_raster(path).with_choices(band, nodata)
-    return tp.read_image(path, band=band, page=page, nodata=nodata)
-
-
-def write(result: Any, outputs: Iterable[str] | None, images: Any, cameras: Any = None) -> None:
-    """Saves a result to each output, and says so on standard error."""
-    for output in outputs or ():
-        tp.save(result, output, images=images, cameras=cameras)
-        announce(output)
+    click.option(
+        "--matches", metavar="FILE", help="With --features, take their matches from such a file too."
+    ),
+    seed(),
+    device,
+)

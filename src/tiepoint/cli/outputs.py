@@ -1,13 +1,21 @@
-"""Naming the files that commands write, and telling the user."""
+"""Naming, checking and writing a command's files, and telling the user."""
 
 import itertools
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
-import typer
+import click
+
+import tiepoint as tp
+
+PAIR_SUFFIXES = (".html", ".png", ".jpg", ".jpeg", ".npz", ".json", ".csv")
+# What `--json` leaves of a geometry to `-o result.json`.
+BULKY_FIELDS = ("inliers", "keypoints_a", "keypoints_b", "matches")
 
 
-def free_name(source: str, word: str, taken: Collection[str] = (), suffix: str = "") -> str:
+def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str = "") -> str:
     """A name in the current folder, such as NAME_aligned.tif, that no file has yet."""
     from tiepoint.formats.images import IMAGE_SUFFIXES
 
@@ -15,11 +23,33 @@ def free_name(source: str, word: str, taken: Collection[str] = (), suffix: str =
     suffix = suffix or (path.suffix if path.suffix.lower() in IMAGE_SUFFIXES else ".tif")
     suffix = ".ome" + suffix if path.stem.lower().endswith(".ome") else suffix
     stem = path.stem[:-4] if suffix.startswith(".ome") else path.stem
-    names = (f"{stem}_{word}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    names = (f"{stem}{ending}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
     return next(name for name in names if name not in taken and not Path(name).exists())
+
+
+def check_all(outputs: Iterable[str], suffixes: Collection[str], inputs: Collection[object] = ()) -> None:
+    """Refuses a bad output before any work is done."""
+    from tiepoint.formats.access import check_output
+
+    for output in outputs:
+        check_output(output, suffixes, inputs)
+
+
+def save_all(result: Any, outputs: Iterable[str], images: Any, cameras: Any = None) -> None:
+    """Saves a result to each output."""
+    for output in outputs:
+        tp.save(result, output, images=images, cameras=cameras)
+        announce(output)
 
 
 def announce(*paths: str | None) -> None:
     """Says on standard error which files were written."""
     for path in filter(None, paths):
-        typer.echo(f"wrote {typer.format_filename(path)}", err=True)
+        click.echo(f"wrote {click.format_filename(path)}", err=True)
+
+
+def as_line(result: Any, omit: Collection[str], **more: Any) -> str:
+    """Features or a geometry as one line of JSON."""
+    from tiepoint.formats.text import record
+
+    return json.dumps(record(result, omit=omit) | more)

@@ -12,10 +12,10 @@ _LOG_SECONDS = 10.0
 def shown() -> Iterator[Callable[[str, int, int], None]]:
     """A function of a stage's name, how many of its items are done, and how many it has."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress
+    from rich.progress import BarColumn, Progress, TextColumn
 
-    console = Console(stderr=True)
-    columns = "{task.description:15}", BarColumn(), "{task.fields[state]}"
+    console = Console(stderr=True, markup=False)  # a stage may bear the name of a user's file
+    columns = TextColumn("{task.description:15}", markup=False), BarColumn(), "{task.fields[state]}"
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("starting", total=None, state="")
         began = logged = time.monotonic()

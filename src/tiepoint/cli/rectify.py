@@ -2,67 +2,53 @@
 
 import json
 import re
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-import typer
+import click
 
 import tiepoint as tp
-from tiepoint.cli import options
-from tiepoint.cli.outputs import announce, free_name
-from tiepoint.formats.numbers import numbers_in
+from tiepoint.cli import inputs, options
+from tiepoint.cli.outputs import announce, check_all, free_name
 
 
+@click.command()
+@click.argument("a", help="A photograph of a plane, or a stereo pair's left image.")
+@click.argument("b", required=False, help="The pair's right image.")
+@options.outputs(
+    "The image (twice for a pair), a plane's transform (.json) or a pair's disparities (.csv).  "
+    "[default: NAME_rectified, here]"
+)
+@click.option("--template", metavar="IMAGE", help="A straight view of the plane.")
+@click.option("--corners", metavar="X,Y,...", help="A rectangle's four corners, the top left one first.")
+@click.option("--size", metavar="W[xH]", help="Of the flat image.  [default: true proportions]")
+@options.cameras
+@options.band
+@options.nodata
+@options.threads
+@options.as_json
 def rectify(
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="A photograph of a plane, or a stereo pair's left image.")
-    ],
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="The pair's right image.")] = None,
-    outputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The image (twice for a pair), a plane's transform (.json) or a pair's disparities (.csv).  "
-            "[default: NAME_rectified, here]",
-        ),
-    ] = None,
-    template: Annotated[
-        str | None, typer.Option(metavar="IMAGE", help="A straight view of the plane.")
-    ] = None,
-    corners: Annotated[
-        str | None,
-        typer.Option(metavar="X,Y,...", help="A rectangle's four corners, the top left one first."),
-    ] = None,
-    size: Annotated[
-        str | None, typer.Option(metavar="W[xH]", help="Of the flat image.  [default: true proportions]")
-    ] = None,
-    cameras: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--camera",
-            metavar="CAMERA",
-            help="fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file. Once for both images of a pair, or twice.",
-        ),
-    ] = None,
-    band: options.Band = None,
-    nodata: options.Nodata = None,
-    threads: options.Threads = None,
-    as_json: options.Json = False,
-) -> None:
-    """Flatten a photographed plane, or line up the rows of a stereo pair."""
-    from tiepoint.cli.match import _read_cameras
-    from tiepoint.formats.access import check_output, suffix_of
+    a: str,
+    b: str | None,
+    outputs: Sequence[str],
+    template: str | None,
+    corners: str | None,
+    size: str | None,
+    cameras: Sequence[str],
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Flatten a plane, or line up the rows of a stereo pair."""
+    from tiepoint.formats.access import suffix_of
 
-    tp.set_threads(threads)
-    data = [path for path in outputs or () if suffix_of(path) in (".json", ".csv")]
-    images = [path for path in outputs or () if path not in data]
-    for source in () if outputs else filter(None, (a, b)):
-        images.append(free_name(source, "rectified", images))
+    data = [path for path in outputs if suffix_of(path) in (".json", ".csv")]
+    check_all(data, (".csv",) if b else (".json",), [a, b, template, *cameras])
+    images = [path for path in outputs if path not in data]
+    if not outputs:
+        for source in filter(None, (a, b)):
+            images.append(free_name(source, "_rectified", images))
     if b is None and len(images) > 1:
         raise tp.TiepointError(f"a plane gives one image, not {len(images)}")
-    for path in data:
-        check_output(path, (".csv",) if b else (".json",), [a, b, template, *(cameras or ())])
     lengths = _numbers("--size", size, int, (1, 2))
     points = _numbers("--corners", corners, float, (8,))
     result: Any = tp.rectify(
@@ -71,21 +57,22 @@ def rectify(
         template=template,
         corners=points and list(zip(points[::2], points[1::2], strict=True)),
         size=lengths and (lengths if len(lengths) == 2 else lengths[0]),
-        cameras=_read_cameras(cameras, a, b or a) if cameras else None,
-        band=band,
-        nodata=nodata,
+        cameras=inputs.read_cameras(cameras, a, b or a),
         output=(images if b else images[0]) if images else None,
+        **rest,
     )
     if result:
         for path in data:
             (result.save_disparities if b else result.transform.save)(path)
         announce(*images, *data)
     record = _record(result)
-    typer.echo(json.dumps(record) if as_json else _summary(record))
-    raise typer.Exit(0 if result else 1)
+    click.echo(json.dumps(record) if as_json else _summary(record))
+    return 0 if result else 1
 
 
 def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...]) -> Any:
+    from tiepoint.formats.numbers import numbers_in
+
     if text is None:
         return None
     numbers = numbers_in(re.sub("[xX×]", " ", text)) or []

@@ -2,62 +2,55 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.cli.outputs import announce, free_name
+from tiepoint.cli.outputs import announce, check_all, free_name
 
 
+@click.command()
+@click.argument("images", metavar="IMAGE...", nargs=-1, required=True, help="Two or more, in any order.")
+@options.outputs(
+    "The image, the layout (.json), a Hugin project (.pto) or a report (.html). May be repeated.  "
+    "[default: NAME_stitched, here]"
+)
+@options.choice("--motion", "rotation, flat, or translation, similarity, affine or homography.")
+@options.choice("--projection", "planar, cylindrical or spherical.")
+@click.option("--exposure/--no-exposure", default=True, help="Even out brightness, colour and vignetting.")
+@click.option("--blend/--no-blend", default=True, help="Hide the seams.")
+@click.option("--crop", is_flag=True, help="Keep the largest rectangle without a gap.")
+@options.band
+@options.nodata
+@click.option("--layout", metavar="FILE", help="Place the images as this saved layout says.")
+@options.threads
+@options.as_json
 def stitch(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Two or more, in any order.")],
-    outputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The image, the layout (.json), a Hugin project (.pto) or a report (.html). "
-            "May be repeated.  [default: NAME_stitched, here]",
-        ),
-    ] = None,
-    motion: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="rotation, flat, or translation, similarity, affine or homography."
-        ),
-    ] = "auto",
-    projection: Annotated[
-        str, typer.Option(metavar="NAME", help="planar, cylindrical or spherical.")
-    ] = "auto",
-    exposure: Annotated[bool, typer.Option(help="Even out brightness, colour and vignetting.")] = True,
-    blend: Annotated[bool, typer.Option(help="Hide the seams.")] = True,
-    crop: Annotated[bool, typer.Option("--crop", help="Keep the largest rectangle without a gap.")] = False,
-    band: options.Band = None,
-    nodata: options.Nodata = None,
-    layout: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Place the images as this saved layout says.")
-    ] = None,
-    threads: options.Threads = None,
-    as_json: options.Json = False,
-) -> None:
+    images: Sequence[str],
+    outputs: Sequence[str],
+    band: int | None,
+    nodata: float | None,
+    layout: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> int:
     """Join overlapping images into a panorama or a mosaic."""
-    from tiepoint.formats.access import check_output
     from tiepoint.tasks.stitching.panorama import SUFFIXES, check_target
     from tiepoint.tasks.stitching.sources import read_all
 
-    tp.set_threads(threads)
-    for path in outputs or ():
-        check_output(path, (*SUFFIXES, ".html"), [*images, layout])
+    if Path(images[0]).is_dir():
+        raise tp.TiepointError(
+            f"{images[0]!r} is a folder; name its images, as in {Path(images[0], '*.jpg')}"
+        )
+    check_all(outputs, (*SUFFIXES, ".html"), [*images, layout])
     read = read_all(_without_own_outputs(images), band, nodata)
-    for path in outputs or ():
+    for path in outputs:
         check_target(path, read)
-    result = tp.stitch(
-        read, motion=motion, projection=projection, exposure=exposure, blend=blend, crop=crop, layout=layout
-    )
+    result = tp.stitch(read, layout=layout, **rest)
     written = (outputs or [_default_name(result)]) if result else []
     for path in written:
         if path.lower().endswith(".html"):
@@ -65,19 +58,19 @@ def stitch(
         else:
             result.save(path)
         announce(path)
-    typer.echo(json.dumps(_record(result, written)) if as_json else _summary(result))
-    raise typer.Exit(0 if result else 1)
+    click.echo(json.dumps(_record(result, written)) if as_json else _summary(result))
+    return 0 if result else 1
 
 
-def _without_own_outputs(images: list[str]) -> list[str]:
+def _without_own_outputs(images: Sequence[str]) -> list[str]:
     """A second `stitch *.jpg` also names the first one's result, which would be blended in."""
     stems = {Path(image).stem.removesuffix(".ome") for image in images}
     kept = []
     for image in images:
         source = re.match(r"(.+)_stitched(_\d+)?\.", Path(image).name)
         if source and source[1] in stems and len(images) > 2:
-            typer.echo(
-                f"skipped {typer.format_filename(image)}: it is an earlier result of these images", err=True
+            click.echo(
+                f"skipped {click.format_filename(image)}: it is an earlier result of these images", err=True
             )
         else:
             kept.append(image)
@@ -90,13 +83,13 @@ def _default_name(result: Any) -> str:
 
     first = result.files[result.layout.placed[0]]
     try:
-        check_writable(result.picture, name := free_name(first, "stitched"))
+        check_writable(result.picture, name := free_name(first, "_stitched"))
     except tp.TiepointError:
-        return free_name(first, "stitched", suffix=".tif")
+        return free_name(first, "_stitched", suffix=".tif")
     return name
 
 
-def _record(result: Any, written: list[str]) -> dict[str, Any]:
+def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
     from tiepoint.formats.text import heading
 
     return heading("Panorama") | {
@@ -115,28 +108,16 @@ def _summary(result: Any) -> str:
     from tiepoint.report.words import counted
     from tiepoint.tasks.stitching.sources import label
 
-    rows, layout = [], result.layout
+    head, rows = f"Not stitched: {result.reason}", []
     if result:
+        layout = result.layout
         head = f"Stitched {len(layout.placed)} of {len(result.names)} images"
-        rows.append(
-            ("motion", layout.model + (" of the camera" if layout.rotating else " over a flat scene"))
-        )
-        rows.append(
-            (
-                "canvas",
-                "{}, {} × {}".format(layout.projection, *layout.size) + ", a full circle" * layout.wraps,
-            )
-        )
+        motion = layout.model + (" of the camera" if layout.rotating else " over a flat scene")
+        canvas = "{}, {} × {}".format(layout.projection, *layout.size) + ", a full circle" * layout.wraps
+        rows += [("motion", motion), ("canvas", canvas)]
         if result.overlaps:
-            count = sum(len(one.points_a) for one in result.overlaps)
-            rows.append(
-                (
-                    "tie points",
-                    f"{count:,} in {counted(len(result.overlaps), 'pair')}, rms {result.rms:.2f} px",
-                )
-            )
-    else:
-        head = f"Not stitched: {result.reason}"
+            count, pairs = sum(len(one.points_a) for one in result.overlaps), len(result.overlaps)
+            rows.append(("tie points", f"{count:,} in {counted(pairs, 'pair')}, rms {result.rms:.2f} px"))
     rows += [("left out", f"{label(name)}: {reason}") for name, reason in result.left_out.items()]
     if len(result.groups) > 1:
         rows += [(f"group {n}", ", ".join(map(label, group))) for n, group in enumerate(result.groups, 1)]
