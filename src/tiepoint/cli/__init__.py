@@ -3,6 +3,8 @@
 A subcommand imports the library only when it runs, so that help appears at once.
 """
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -69,6 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a result is not lost for a letter that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the process ends with the command; sweeping up Numba's objects would take 0.2 s
+        atexit.register(gc.freeze)
     try:
         return int(_tiepoint.main(arguments, "tiepoint", standalone_mode=False))
     except SystemExit as leaving:  # Click answers a closed pipe with 1, which here means "not found"
