@@ -80,6 +80,15 @@ def test_files(tmp_path, text):
     assert from_file(tmp_path, text).matrix.tolist() == K
 
 
+def test_folders_that_repeat_a_file_name_keep_their_own_cameras(tmp_path):
+    focals = {"a.jpg": 1, "left/a.jpg": 2, "right/a.jpg": 3}
+    (path := tmp_path / "cameras.json").write_text(
+        json.dumps({name: {"K": np.diag([f, f, 1]).tolist()} for name, f in focals.items()})
+    )
+    for name, focal in (focals | {"photos/right/a.jpg": 3, "photos/a.jpg": 1}).items():
+        assert parse_camera(str(path), name).matrix[0, 0] == focal
+
+
 def test_json_with_a_lens(tmp_path):
     assert from_file(tmp_path, json.dumps({"K": K, "distortion": LENS})).distortion.tolist() == LENS
 
@@ -89,6 +98,7 @@ def test_json_with_a_lens(tmp_path):
     [
         (ROWS.replace(".", ","), "nine numbers"),
         (ROWS + "0.1 0.2", "nine numbers"),
+        (ROWS.replace("1379.74 0", "1379.74 (0.5)"), "write -0.5 or 0.5"),
         (str(np.array(K).T), "intrinsic matrix must be"),
         (json.dumps({"b.jpg": {"K": K}}), 'no "K".*a.jpg'),
         (json.dumps({"K": K, "dist_coeffs": LENS}), "dist_coeffs"),

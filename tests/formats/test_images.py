@@ -1,5 +1,7 @@
 import io
+import re
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -118,6 +120,26 @@ def test_jpeg_variants(tmp_path, options):
     with (tmp_path / "a.jpg").open("ab") as file:
         file.write(b"what a phone appends")
     assert_reads(tmp_path / "a.jpg", np.asarray(PIL.Image.open(tmp_path / "a.jpg")))
+
+
+def test_a_jpeg_may_have_padding_between_its_segments(tmp_path):
+    PIL.Image.fromarray(noise(41, 63, 3)).save(path := tmp_path / "a.jpg", comment=b"\xff\xc0\xff\xda")
+    expected = np.asarray(PIL.Image.open(path))
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"\0\xff\xff\xdb", 1))
+    assert_reads(path, expected)
+
+
+@pytest.mark.process
+def test_a_plain_jpeg_loads_no_other_format_and_no_drawing(tmp_path):
+    PIL.Image.fromarray(noise(8, 8)).save(path := tmp_path / "a.jpg")
+    script = (
+        "import sys, tiepoint as tp, tiepoint.formats.rasters; tp.save, tp.load, tp.read_image(sys.argv[1]); "
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert "decoding" in loaded and not re.findall(
+        r"PIL|numba|formats\.(?:tiff|archive|regions)|canvas", loaded
+    )
 
 
 def test_palettes(tmp_path):

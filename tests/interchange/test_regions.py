@@ -37,6 +37,11 @@ def test_an_oxford_ellipse_runs_through_the_frame_at_three_sigma(tmp_path):
     assert np.allclose(back @ back.T, frame @ frame.T) and back[0, 1] == 0
 
 
+def test_a_length_of_one_may_also_be_a_descriptor(tmp_path):
+    (tmp_path / "a.oxford").write_text("1\n2\n1 2 1 0 1 7\n3 4 1 0 1 9\n")
+    assert tp.load(tmp_path / "a.oxford").descriptors.tolist() == [[7], [9]]
+
+
 def test_regions_without_descriptors_can_be_described(tmp_path, camera):
     (tmp_path / "a.haraff").write_bytes(
         b"\xef\xbb\xbf1.0\r\n2\r\n100 200 0.01 0 0.01\r\n300\t99 4e-2 0 1e-2\r\n\r\n"
@@ -49,7 +54,8 @@ def test_regions_without_descriptors_can_be_described(tmp_path, camera):
 
 @pytest.mark.parametrize("suffix", [".key", ".oxford"])
 @pytest.mark.parametrize("count", [0, 1, 400])
-def test_features_come_back(tmp_path, features, suffix, count):
+def test_features_come_back(tmp_path, features, suffix, count, monkeypatch):
+    monkeypatch.setattr("tiepoint.formats.tables._BLOCK", 5000)
     tp.save(features[:count], tmp_path / f"é 图{suffix}")
     back = tp.load(tmp_path / f"é 图{suffix}")
     assert back.descriptors.dtype == np.uint8 and np.array_equal(
@@ -87,6 +93,7 @@ def test_the_commands_write_and_match_them(tmp_path, camera, suffix, capsys):
         ("a.key", "1 2\n1 2 3 0 7 300", "feature 1 has a descriptor that is not bytes"),
         ("a.key", "1 2\n1 2 0 0 7 7", "no positive scale"),
         ("a.key", "1 2\n1 nan 3 0 7 7", "NaN"),
+        ("a.key", "1 1e30 5", "promises"),
         ("a.key", "1.5 2", "two whole numbers"),
         ("a.key", "99999999999 128", "promises"),
         ("a.oxford", "1.0\n2\n1 2 1 0 1\n1 2 1 2 1", "feature 2 is no ellipse"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading, text_of
+from tiepoint.formats.access import reading, text_of
 from tiepoint.formats.numbers import numbers_in
 
 _MOST_DISTORTION = 1  # no lens has a whole number beyond this among its first four coefficients
@@ -21,8 +22,18 @@ _LENS_KEY = re.compile(r"dist|coef|^(d|[kps]\d)$", re.IGNORECASE)
 
 def parse_camera(text: str, image_name: str = "") -> Camera:
     """A camera from "fx,fy,cx,cy" followed by any distortion coefficients, or from the file of that name."""
+    return cameras_by_name(text)(image_name)
+
+
+def cameras_by_name(text: str) -> Callable[[str], Camera]:
+    """`parse_camera` for many images, which reads a file only once."""
     if not (numbers := numbers_in(text)) or (len(numbers) == 1 and Path(text).exists()):
-        return read_camera(text, image_name)
+        return _from_file(text)
+    camera = _from_numbers(numbers, text)
+    return lambda _: camera
+
+
+def _from_numbers(numbers: list[float], text: str) -> Camera:
     if len(numbers) == 9 and [numbers[3], *numbers[6:]] == [0, 0, 0, 1]:
         return Camera(np.reshape(numbers, (3, 3)))
     if len(numbers) < 4 or _EMPTY_CELL.search(text):  # which would move the rest up by one
@@ -38,21 +49,30 @@ def parse_camera(text: str, image_name: str = "") -> Camera:
     )
 
 
-def read_camera(path: PathLike, image_name: str = "") -> Camera:
+def _from_file(path: str) -> Callable[[str], Camera]:
     """A 3×3 matrix as text, or JSON with "K" and any "distortion", at the top or under an image's name."""
     with reading(path, "camera") as file:
         text = text_of(file)
         if text.lstrip().startswith("{"):
-            return _from_json(json.loads(text), Path(image_name).name)
-        if len(numbers := numbers_in(re.sub(r"#[^\r\n]*", "", text)) or []) != 9:
+            entries = json.loads(text)
+        elif len(numbers := numbers_in(re.sub("#.*", "", text)) or []) == 9:
+            entries = {"K": np.reshape(numbers, (3, 3))}
+        else:
             raise TiepointError("it must hold just the nine numbers of a 3×3 matrix, with decimal points")
-        return Camera(np.reshape(numbers, (3, 3)))
+
+    def camera_of(name: str) -> Camera:
+        with reading(path, "camera"):  # names the file in any error
+            return _from_entries(entries, Path(name))
+
+    return camera_of
 
 
-def _from_json(entry: Any, name: str) -> Camera:
-    entry = entry.get(name, entry)
+def _from_entries(entries: dict[str, Any], image: Path) -> Camera:
+    # Folders of a collection often repeat their file names, so the key with most of the path counts.
+    endings = ("/".join(image.parts[k:]) for k in range(len(image.parts)))
+    entry = next((entries[key] for key in endings if key in entries), entries)
     if not isinstance(entry, dict) or "K" not in entry:
-        raise TiepointError(f'it has no "K", at the top or under "{name}"')
+        raise TiepointError(f'it has no "K", at the top or under "{image.name}"')
     # Other keys are welcome, but a lens that goes unnoticed would give a wrong pose.
     if stray := [key for key in entry.keys() - _JSON_KEYS if _LENS_KEY.search(key)]:
         raise TiepointError(f'lens coefficients belong in one list named "distortion", not in "{min(stray)}"')

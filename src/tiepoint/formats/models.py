@@ -10,6 +10,7 @@ import numpy as np
 from tiepoint.core.camera import Camera
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, writing
+from tiepoint.formats.text import heading
 
 VERSION = 1
 _VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
@@ -68,9 +69,8 @@ class Model(Value):
 
 def record(model: Model) -> dict[str, Any]:
     """Counts, and every photograph's name under its fate, in JSON's own types."""
-    head = {"format": "tiepoint", "version": VERSION, "type": "Model", "found": bool(model)}
-    counts = {"points": len(model.points), "error": model.error}
-    return head | counts | {"placed": list(model.shots), "left_out": dict(model.left_out)}
+    counts = {"found": bool(model), "points": len(model.points), "error": model.error}
+    return heading("Model") | counts | {"placed": list(model.shots), "left_out": dict(model.left_out)}
 
 
 def write_ply(model: Model, path: PathLike) -> None:
@@ -90,7 +90,7 @@ def write_ply(model: Model, path: PathLike) -> None:
 
 
 def write_cameras(model: Model, path: PathLike) -> None:
-    """Writes each photograph's camera and pose under its name, in the form that `read_camera` takes."""
+    """Writes each photograph's camera and pose under its name, in the form that `parse_camera` takes."""
     entries: dict[str, Any] = {"format": "tiepoint", "version": VERSION}
     for name, shot in model.shots.items():
         lens = shot.camera.distortion

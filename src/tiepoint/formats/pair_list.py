@@ -10,6 +10,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, reading, suffix_of, text_of
 
 _LONGEST_LINE = 8192  # two paths; parting a longer line at every gap would take its length squared
+_TWO_WORDS = re.compile(r'([^\s,;"]+)[\t ,;]([^\s,;"]+)')
 
 
 def read_pairs(path: PathLike, names: Collection[str]) -> list[tuple[str, str]]:
@@ -41,6 +42,8 @@ def read_pairs(path: PathLike, names: Collection[str]) -> list[tuple[str, str]]:
 
 
 def _readings(line: str, known: Mapping[str, str], extensions: str) -> set[tuple[str, str]]:
+    if (words := _TWO_WORDS.fullmatch(line)) and words[1] in known and words[2] in known:
+        return {(known[words[1]], known[words[2]])}  # as programs write their long lists
     partings = [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in "\t,; "]
     gaps = re.finditer(r"[\s,;]+", line) if len(line) <= _LONGEST_LINE else ()
     partings += [[line[: gap.start()], line[gap.end() :]] for gap in gaps]

@@ -72,12 +72,13 @@ def _cells(values: np.ndarray, group: Columns) -> np.ndarray:
 
 def _numbers(text: str) -> np.ndarray:
     codes = np.frombuffer(f"   {text if text.isascii() else ' '.join(text.split())} ".encode(), np.uint8)
+    spaces = (codes - 9 < 5) | (codes - 28 < 5)  # what `str.split` parts at; differences of bytes wrap round
     # Each of these lists a character's properties, then those of the one, two and three before it.
     gap, digit, value = (
         [kind[3 - back : len(kind) - 1 - back] for back in range(4)]
-        for kind in (codes <= ord(" "), codes - ord("0") < 10, (codes - ord("0")).astype(np.uint16))
+        for kind in (spaces, codes - ord("0") < 10, (codes - ord("0")).astype(np.uint16))
     )
-    last = ~gap[0] & (codes[4:] <= ord(" "))
+    last = ~gap[0] & spaces[4:]
     short = last & digit[0] & (gap[1] | digit[1] & (gap[2] | digit[2] & gap[3]))
     ends = np.flatnonzero(last)
     numbers = (

@@ -6,7 +6,7 @@ so no version is needed to write it, and none is shut out.
 
 import contextlib
 import sqlite3
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ import numpy as np
 from tiepoint.core.camera import Camera, as_camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.cameras import parse_camera
+from tiepoint.formats.cameras import cameras_by_name
 from tiepoint.formats.colmap.cameras import Intrinsics, colmap_from_upright, rough_intrinsics, to_intrinsics
 from tiepoint.formats.conventions import SIFTS, moved, sift_bytes
 from tiepoint.formats.exports import check_apart, check_new, check_text, placing
@@ -93,7 +93,7 @@ def check_colmap(path: PathLike, names: Sequence[str], camera: CameraChoice, ove
         raise TiepointError(f"cannot write {quoted(path)}: it is a folder")
     check_text(names)
     if is_calibration(camera):
-        _calibration(camera, names[0])
+        _calibrations(camera)(names[0])
 
 
 def is_calibration(camera: CameraChoice) -> bool:
@@ -118,8 +118,9 @@ def _rough(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Intrinsi
 def _calibrated(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Intrinsics, Hashable]]:
     cameras: list[tuple[Intrinsics, Hashable]] = []
     firsts: dict[bytes, Photo] = {}
+    calibration = _calibrations(choice)
     for photo in photos:
-        known = _calibration(choice, photo.name)
+        known = calibration(photo.name)
         if (first := firsts.setdefault(known.matrix.tobytes(), photo)).size != photo.size:
             both = f"{quoted(first.name)} and {quoted(photo.name)}"
             raise TiepointError(f"{both} differ in size, so one calibration cannot fit both")
@@ -127,12 +128,19 @@ def _calibrated(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Int
     return cameras
 
 
-def _calibration(choice: Any, name: str) -> Camera:
-    if isinstance(choice, Mapping):
+def _calibrations(choice: Any) -> Callable[[str], Camera]:
+    """The camera for an image's name."""
+    if isinstance(choice, (str, Path)):
+        return cameras_by_name(str(choice))
+    if not isinstance(choice, Mapping):
+        return lambda _: as_camera(choice)
+
+    def listed(name: str) -> Camera:
         if name not in choice:
             raise TiepointError(f"there is no camera for {quoted(name)}")
-        choice = choice[name]
-    return parse_camera(str(choice), name) if isinstance(choice, (str, Path)) else as_camera(choice)
+        return _calibrations(choice[name])(name)
+
+    return listed
 
 
 def _write_image(database: sqlite3.Connection, store: Store, number: int, camera: int) -> None:

@@ -1,5 +1,6 @@
 """The cameras and poses of a COLMAP model, as text or binary. Its file of points is not needed."""
 
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import reading
+from tiepoint.formats.access import reading, text_in
 from tiepoint.formats.colmap.cameras import FULL_OPENCV, axes_of, colmap_from_upright, from_intrinsics
 from tiepoint.formats.conventions import stored_size
 from tiepoint.formats.models import Shot
@@ -100,17 +101,28 @@ def _places(lens: str) -> list[int]:
 
 
 def _text_cameras(file: BinaryIO) -> Iterator[tuple]:
-    for words in (line.decode("utf-8-sig").split() for line in file):
-        if words and words[0][0] != "#":
-            size = int(words[2]), int(words[3])
-            yield int(words[0]), _places(words[1]), size, np.array(words[4:], np.float64)
+    with text_in(file) as text:
+        for words in map(str.split, text):
+            if words and words[0][0] != "#":
+                places, size = _places(words[1]), (int(words[2]), int(words[3]))
+                if len(words) - 4 != (count := places[-1] + 1):
+                    raise TiepointError(f"camera {words[0]} must have the {count} parameters of {words[1]}")
+                yield int(words[0]), places, size, np.array(words[4:], np.float64)
 
 
 def _text_images(file: BinaryIO) -> Iterator[tuple]:
-    for words in (line.decode("utf-8-sig").strip().split(maxsplit=9) for line in file):
-        if words and words[0][0] != "#":
-            points = np.array(file.readline().split()[2::3], np.int64)  # the second line may be blank
-            yield words[9], int(words[8]), np.array(words[1:8], np.float64), points
+    with text_in(file, math.inf) as text:  # most of it is observations, which are not kept
+        for words in (line.strip().split(maxsplit=9) for line in text):
+            if words and words[0][0] != "#":
+                seen = next(text, "").split()
+                if len(seen) % 3 or (seen and not seen[-1].lstrip("-").isdigit()):
+                    raise TiepointError(f"the line after image {words[0]} must list its points, or be blank")
+                yield (
+                    words[9],
+                    int(words[8]),
+                    np.array(words[1:8], np.float64),
+                    np.array(seen[2::3], np.int64),
+                )
 
 
 def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:
