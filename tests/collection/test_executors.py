@@ -1,3 +1,4 @@
+import threading
 import weakref
 
 import numpy as np
@@ -20,9 +21,23 @@ def test_only_a_few_jobs_are_alive_at_once(set_threads):
     assert len(counts) == 100 and max(counts) < 10
 
 
-def test_an_error_ends_the_run_and_gives_the_threads_back(set_threads):
+def test_an_error_ends_the_run(set_threads):
     set_threads(3)
     jobs = iter(range(1000))
     with pytest.raises(ZeroDivisionError):
         Local().run(lambda job: job / 0, jobs, lambda _: None)
-    assert next(jobs) < 10 and threads.thread_count() == 3
+    assert next(jobs) < 10
+
+
+def test_jobs_divide_the_threads_and_leave_the_callers_others_alone(set_threads):
+    set_threads(3)
+    inside, outside = [], []
+
+    def finish(count):
+        inside.append(count)
+        (other := threading.Thread(target=lambda: outside.append(threads.thread_count()))).start()
+        other.join()
+
+    for jobs in (1, 2, 3):
+        Local().run(lambda _: threads.thread_count(), range(jobs), finish)
+    assert inside == [3, 2, 2, 1, 1, 1] and outside == [3] * 6
