@@ -48,7 +48,7 @@ def test_a_ranking_is_the_same_however_it_grew(copy, rerun, monkeypatch):
         vocabulary = store.settings["vocabulary"]
         with store.work() as work:
             keys = [retrieval.signature_key(vocabulary, photo.key) for photo in store.photos]
-            scores = retrieval.compare(work, [work[key].arrays["signature"] for key in keys], keys)
+            scores = retrieval.compare(work, keys, keys)
             kept = work[digest("ranking", vocabulary, 3)].arrays["partners"]
         assert np.array_equal(scores, scores.T)
         np.fill_diagonal(scores, -1)
@@ -80,6 +80,13 @@ def test_signatures_against_plain_numpy(metric, width, dtype):
     agreement = 1 - np.bitwise_count((a[i, 1:] ^ b[j, 1:]).view(np.uint32)).sum(1) / 64
     expected = (agreement[agreement > 0.25] ** 3).sum() / np.sqrt(len(a) * len(b))
     assert expected > 0.05 and np.allclose(signatures.similarities([a], [a, b, b[:0]]), [[1, expected, 0]])
+
+
+@pytest.mark.kernels
+def test_signatures_with_every_word_in_more_than_one_vector_of_queries():
+    signs = np.random.default_rng(0).integers(-(2**31), 2**31, (19, signatures.MOST_WORDS, 4))
+    full = [np.c_[np.arange(signatures.MOST_WORDS), each].astype(np.int32) for each in signs]
+    assert np.allclose(signatures.similarities(full, full[16:]), np.eye(19)[:, 16:], atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +124,9 @@ def test_bursts_of_like_shots_still_find_each_other(album, tmp_path, rerun):
         for shot in range(4):
             shutil.copy(album.folder / view, tmp_path / f"{burst}{shot}.png")
     assert len(rerun(tmp_path, tmp_path / "p.db", pairs="retrieval", neighbours=2)[0].groups) == 2
-    assert rerun(tmp_path, tmp_path / "p.db", neighbours=2)[0].groups == ((0, 1, 2, 3, 8, 9, 10, 11),)
+    store, done = rerun(tmp_path, tmp_path / "p.db", neighbours=2)
+    assert store.groups == ((0, 1, 2, 3, 8, 9, 10, 11),) and done["looking outward"]
+    assert not +rerun(tmp_path, tmp_path / "p.db", neighbours=2)[1]
 
 
 @pytest.mark.parametrize(("count", "kept"), [(10, [0, 1, 2, 3, 4]), (1000, [0, 1, 2, 3])])

@@ -1,6 +1,6 @@
 """From photographs to verified links, spending matching time where it is likely to pay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -11,13 +11,11 @@ from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link, match_all_pairs
 from tiepoint.tasks.collection.saturation import likeness, saturate
-from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs
+from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs, tidy
 from tiepoint.tasks.collection.stages import Run
 from tiepoint.tasks.collection.twins import without_twins
 
 _FIRST_SHARE = 3  # an image that fails with the best third of its partners is spared the rest
-_ENVOYS = 64  # the most images of a group that look for partners outside it
-_OUTWARD = 5  # pairs that a group then tries
 
 
 def link_all(
@@ -49,24 +47,9 @@ def link_all(
         asked: set[tuple[int, ...]] = set()
         while groups := set(map(tuple, Groups(len(members), links.values()).listed())) - asked:
             asked |= groups
-            crowds = (group for group in groups if neighbours < len(group) < len(members))
-            pairs = {pair for group in crowds for pair in _outward(run, members, vocabulary, group)}
-            match(np.array(sorted(pairs), int).reshape(-1, 2))
+            crowds = [group for group in groups if neighbours < len(group) < len(members)]
+            match(tidy(retrieval.outward(run, members, vocabulary, crowds)))
     found = sorted(links.values())
     if isinstance(choice, str):  # pairs that the caller lists are taken to overlap
         found = without_twins(run, members, found)
     return bridge(run, members, found, ranking, effort)
-
-
-def _outward(
-    run: Run, members: Sequence[Member], vocabulary: str, group: Sequence[int]
-) -> Iterator[tuple[int, int]]:
-    """A large group's best pairs with the rest. In a burst of like shots, all retrieve only one another."""
-    keys = [retrieval.signature_key(vocabulary, member.key) for member in members]
-    envoys = group[:: -(-len(group) // _ENVOYS)]
-    others = np.setdiff1d(np.arange(len(members)), group).tolist()
-    queries = retrieval.stored(run.work, [keys[i] for i in envoys])
-    scores = retrieval.compare(run.work, queries, [keys[i] for i in others])
-    for column in np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]:
-        a, b = envoys[int(scores[:, column].argmax())], others[column]
-        yield min(a, b), max(a, b)

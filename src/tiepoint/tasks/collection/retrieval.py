@@ -1,6 +1,6 @@
 """Which photographs look alike: a store's vocabulary, its signatures, and each image's best partners."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,10 @@ from tiepoint.tasks.collection.stages import Results, Run
 _TEACHERS = 256  # images from which a vocabulary is learned; it is final once it had that many
 _OUTGROWN = 4  # until then it is learned again when the collection has grown by this factor
 _SIGNED_AT_ONCE = 8
-_COMPARED_AT_ONCE = 128
+_COMPARED_AT_ONCE = 256  # queries, for one reading of the other signatures
+_ENVOYS = 64  # the most images of a group that look for partners outside it
+_GROUPS_AT_ONCE = _COMPARED_AT_ONCE // _ENVOYS
+_OUTWARD = 5  # pairs that a group then tries
 
 
 class Ranking(NamedTuple):
@@ -31,7 +34,7 @@ def index(run: Run, members: Sequence[Member]) -> str:
     words = run.work[vocabulary].arrays["words"]
     keys = {signature_key(vocabulary, member.key): member.key for member in members}
     new = [key for key in keys if key not in run.work]
-    spans = threads.spans(len(new), _SIGNED_AT_ONCE)
+    spans = threads.shares(len(new), _SIGNED_AT_ONCE)
     jobs = ((words, [(key, run.features(keys[key])) for key in new[slice(*span)]]) for span in spans)
     run.do("indexing", len(new), _sign, jobs)
     return vocabulary
@@ -42,11 +45,14 @@ def signature_key(vocabulary: str, features: str) -> str:
     return digest("signature", vocabulary, features)
 
 
-def compare(work: Work, queries: Sequence[np.ndarray], keys: Sequence[str]) -> np.ndarray:
-    """(queries, keys) similarities to stored signatures, which are read a few at a time."""
-    spans = threads.spans(len(keys), _COMPARED_AT_ONCE)
-    parts = (signatures.similarities(queries, stored(work, keys[slice(*span)])) for span in spans)
-    return np.hstack([np.empty((len(queries), 0)), *parts])
+def compare(work: Work, queries: Sequence[str], others: Sequence[str]) -> np.ndarray:
+    """(queries, others) similarities of the signatures under some keys."""
+    return signatures.similarities(list(stored(work, queries)), stored(work, others))
+
+
+def stored(work: Work, keys: Sequence[str]) -> Iterator[np.ndarray]:
+    """The signatures under some keys."""
+    return (work[key].arrays["signature"] for key in keys)
 
 
 def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ranking:
@@ -61,7 +67,7 @@ def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ra
         run.progress("ranking", start, len(new))
         block, earlier = new[start:stop], np.flatnonzero(known)
         others = np.r_[earlier, block]
-        scores = compare(run.work, stored(run.work, [keys[i] for i in block]), [keys[i] for i in others])
+        scores = compare(run.work, [keys[i] for i in block], [keys[i] for i in others])
         scores[block[:, None] == others] = -1
         _merge(ranking, block, others, scores)
         _merge(ranking, earlier, block, scores[:, : len(earlier)].T)
@@ -69,6 +75,28 @@ def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ra
         run.work.keep([(slot, Record({"images": identities}, ranking._asdict() | {"known": known}))])
         run.progress("ranking", stop, len(new))
     return ranking
+
+
+def outward(
+    run: Run, members: Sequence[Member], vocabulary: str, groups: Sequence[Sequence[int]]
+) -> list[list[int]]:
+    """Each group's best pairs with the rest. In a burst of like shots, all retrieve only one another."""
+    keys = [signature_key(vocabulary, member.key) for member in members]
+    everyone = digest(keys)
+    slots = {digest("outward", everyone, group): group for group in groups}
+    new = [slot for slot in slots if slot not in run.work]
+    for start, stop in threads.spans(len(new), _GROUPS_AT_ONCE):
+        run.progress("looking outward", start, len(new))
+        envoys = {slot: slots[slot][:: -(-len(slots[slot]) // _ENVOYS)] for slot in new[start:stop]}
+        rows = iter(compare(run.work, [keys[i] for some in envoys.values() for i in some], keys))
+        for slot, some in envoys.items():
+            others = np.setdiff1d(np.arange(len(keys)), slots[slot])
+            scores = np.array([next(rows)[others] for _ in some])
+            best = np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]
+            pairs = np.column_stack([np.take(some, scores[:, best].argmax(axis=0)), others[best]])
+            run.work.keep([(slot, Record({"pairs": np.sort(pairs).tolist()}, {}))])
+        run.progress("looking outward", stop, len(new))
+    return [pair for slot in slots for pair in run.work.summary(slot)["pairs"]]
 
 
 def _recall(saved: Record, identities: list[str], ranking: Ranking) -> np.ndarray:
@@ -114,11 +142,6 @@ def _vocabulary(run: Run, members: Sequence[Member]) -> str:
     run.work.keep([(key, Record({}, {"words": words})), (slot, Record(current, {}))])
     run.progress("learning words", 1, 1)
     return key
-
-
-def stored(work: Work, keys: Sequence[str]) -> list[np.ndarray]:
-    """The signatures under some keys."""
-    return [work[key].arrays["signature"] for key in keys]
 
 
 def _sign(job: tuple[np.ndarray, list[tuple[str, Features]]]) -> Results:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tiepoint.compute import threads
+from tiepoint.formats.store_file import Record, digest
 from tiepoint.matchers.nearest import Nearest
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
@@ -26,6 +27,13 @@ _FEW = 1000
 
 def likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
     """(N, N): how well the best few features of two images match."""
+    slot = digest("likeness", [member.key for member in members])
+    if slot not in run.work:
+        run.work.keep([(slot, Record({}, {"scores": _likeness(run, members)}))])
+    return run.work[slot].arrays["scores"]
+
+
+def _likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
     few = [run.features(member.key)[:_FEW] for member in members]
     pairs, scores = np.triu_indices(len(few), 1), np.zeros((len(few), len(few)))
 

@@ -19,7 +19,7 @@ from tiepoint.tasks.collection import signatures
 from tiepoint.tasks.collection.matching import is_convincing
 from tiepoint.tasks.collection.outline import corners, outline
 from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.retrieval import compare, signature_key
+from tiepoint.tasks.collection.retrieval import signature_key, stored
 
 _LEAST_VERIFIED = 10
 _MOST_MATCHED = 4000  # of the query's features; plenty to prove a hit, in half the time
@@ -70,9 +70,8 @@ def search(
     features = extract(query, recipe.parts, max_features=recipe.max_features, mask=mask)
     with store.work() as work:
         signature = signatures.sign(features, work[vocabulary].arrays["words"])
-        (scores,) = compare(
-            work, [signature], [signature_key(vocabulary, photo.key) for photo in store.photos]
-        )
+        keys = [signature_key(vocabulary, photo.key) for photo in store.photos]
+        (scores,) = signatures.similarities([signature], stored(work, keys))
     pairing, best = recipe.pairing(), features[:_MOST_MATCHED]
 
     def verify(image: int) -> Hit | None:

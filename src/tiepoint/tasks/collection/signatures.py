@@ -7,12 +7,15 @@ each with a steep function of how many signs agree, so a small object can stand 
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
-from tiepoint.compute.vector import count_bits
+from tiepoint.compute.memory import item, load, store
+from tiepoint.compute.vector import LANES, count_ones, select, splat
 from tiepoint.core.features import Features
 from tiepoint.matchers.search.neighbours import Search
 
@@ -20,10 +23,9 @@ BITS = 128
 MOST_WORDS = 8192
 SAMPLES_PER_WORD = 24
 _ROUNDS = 4
-_AGREEMENT = 1 - np.arange(BITS + 1) / (BITS / 2)  # for each number of differing signs
-_ONE = 1 << 20  # whole numbers add up alike in any order
-# The second half serves words that the query lacks.
-_WEIGHTS = np.r_[np.where(_AGREEMENT > 0.25, _ONE * _AGREEMENT**3, 0), np.zeros(BITS + 1)].astype(np.int64)
+_HALF = BITS // 2  # the signs that agree by chance. A word scores the cube of its lead over that
+_LEAST_LEAD = _HALF // 4
+_READ_AT_ONCE = 64
 
 
 def vectors_of(features: Features) -> np.ndarray:
@@ -56,24 +58,34 @@ def sign(features: Features, words: np.ndarray) -> np.ndarray:
 
 
 def similarities(queries: Sequence[np.ndarray], others: Iterable[np.ndarray]) -> np.ndarray:
-    """(queries, others) scores of signatures, from 0 to 1 for equal ones. They are symmetric."""
-    others = list(others)
-    starts = np.cumsum([0, *map(len, others)])
-    words, signs = _parts(np.concatenate(others))
+    """(queries, others) scores of signatures, from 0 to 1 for equal ones. They are symmetric.
 
-    def score(query: np.ndarray) -> np.ndarray:
-        own_words, own_signs = _parts(query)
-        table = np.tile([0, 0, BITS + 1, 0], (MOST_WORDS, 1))
-        table[own_words, :2], table[own_words, 2] = own_signs, 0
-        totals = np.empty(len(others), np.int64)
-        _score(table, words, signs, starts, _WEIGHTS, totals)
-        return totals / (_ONE * np.sqrt(np.maximum(len(query) * np.diff(starts), 1)))
-
-    return np.array(threads.run(score, queries))
+    Only a few of the others are held at a time.
+    """
+    tables = [_table(queries[slice(*span)]) for span in threads.spans(len(queries), LANES)]
+    lengths, remaining, scores = list(map(len, queries)), iter(others), [np.empty((len(queries), 0))]
+    while some := list(islice(remaining, _READ_AT_ONCE)):
+        starts = np.cumsum([0, *map(len, some)])
+        totals = np.vstack(threads.run(partial(_totals, np.concatenate(some), starts), tables))
+        norms = np.sqrt(np.maximum(np.outer(lengths, np.diff(starts)), 1))
+        scores.append(totals[: len(queries)] / (_HALF**3 * norms))
+    return np.hstack(scores)
 
 
-def _parts(signature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return signature[:, 0].clip(0, MOST_WORDS - 1), signature[:, 1:].copy().view(np.int64)
+def _table(queries: Sequence[np.ndarray]) -> np.ndarray:
+    """(words, 5, LANES), with a query in each lane: `_HALF` if it has the word, and then its signs."""
+    table = np.zeros((MOST_WORDS, 5, LANES), np.int32)
+    for lane, query in enumerate(queries):
+        words = query[:, 0] % MOST_WORDS
+        table[words, 0, lane], table[words, 1:, lane] = _HALF, query[:, 1:]
+    return table
+
+
+def _totals(rows: np.ndarray, starts: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """(LANES, signatures), for the rows of signatures that begin at `starts`."""
+    totals = np.empty((len(starts) - 1, LANES), np.int32)
+    _score(table, rows.astype(np.int32, copy=False).reshape(starts[-1], 5), starts, totals)
+    return totals.view(np.uint32).T  # equal signatures with every word reach 2³¹
 
 
 def _gathered(vectors: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -95,17 +107,13 @@ def _add(vectors: np.ndarray, nearest: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _score(
-    table: np.ndarray,
-    words: np.ndarray,
-    signs: np.ndarray,
-    starts: np.ndarray,
-    weights: np.ndarray,
-    totals: np.ndarray,
-) -> None:
+def _score(table: np.ndarray, rows: np.ndarray, starts: np.ndarray, totals: np.ndarray) -> None:
     for image in range(len(totals)):
-        total = 0
-        for i in range(starts[image], starts[image + 1]):
-            own = table[words[i]]
-            total += weights[count_bits(own[0] ^ signs[i, 0]) + count_bits(own[1] ^ signs[i, 1]) + own[2]]
-        totals[image] = total
+        total = splat(0)
+        for row in range(starts[image], starts[image + 1]):
+            entry = item(rows, 5 * row) % MOST_WORDS * 5 * LANES
+            lead = load(table, entry)
+            for k in range(1, 5):
+                lead -= count_ones(load(table, entry + k * LANES) ^ item(rows, 5 * row + k))
+            total += select(lead > _LEAST_LEAD, lead * lead * lead, 0)
+        store(totals, image * LANES, total)
