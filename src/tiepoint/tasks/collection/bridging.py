@@ -43,17 +43,13 @@ def bridge(
     if effort != "fast" and hopeful:
         hopeful, failed = _likeliest_first(hopeful, ranking()), list[Link]()
         ration = int(_RATION[effort][0] + _RATION[effort][1] * len(members))
-        while batch := _next_round(
-            hopeful, groups, failed, _CHANCES[effort], min(_ROUND, ration - len(failed))
-        ):
+        while batch := _next_round(hopeful, groups, failed, _CHANCES[effort], ration):
             outcomes = _try_harder(run, members, batch)
             for link in outcomes:
                 if link.inliers:
                     pair = link.a, link.b
-                    verified[pair], support[pair] = (
-                        link,
-                        max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE)),
-                    )
+                    verified[pair] = link
+                    support[pair] = max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE))
             groups.join_supported(support, least)
             failed += [link for link in outcomes if groups.of(link.a) != groups.of(link.b)]
     return sorted(link for link in verified.values() if groups.of(link.a) == groups.of(link.b))
@@ -87,7 +83,7 @@ def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
 
 
 def _next_round(
-    hopeful: list[Link], groups: Groups, failed: list[Link], chances: int, size: int
+    hopeful: list[Link], groups: Groups, failed: list[Link], chances: int, ration: int
 ) -> list[Link]:
     """At most one untried pair for any two groups."""
 
@@ -97,7 +93,7 @@ def _next_round(
     spent, tried = Counter(map(gap, failed)), {(link.a, link.b) for link in failed}
     chosen: dict[frozenset[int], Link] = {}
     for link in hopeful:
-        if len(chosen) >= size:
+        if len(chosen) >= min(_ROUND, ration - len(failed)):
             break
         if len(ends := gap(link)) == 2 and spent[ends] < chances and (link.a, link.b) not in tried:
             chosen.setdefault(ends, link)

@@ -1,7 +1,8 @@
 """Matching and verifying the chosen pairs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from tiepoint.tasks.collection.stages import Results, Run
 # `match` does. The bar is fixed, so that a pair's verdict never depends on the others.
 LEAST_SIGNIFICANCE = 8.0
 LEAST_INLIERS = 15
-_PAIRS_AT_ONCE = {"cpu": 16, "cuda": 64}
+PAIRS_AT_ONCE = {"cpu": 16, "cuda": 64}
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
 
 
@@ -42,6 +43,20 @@ class Link(NamedTuple):
         return cls(a, b, key, summary["inliers"], summary["significance"])
 
 
+class PairJob(NamedTuple):
+    """Some pairs: where each one's result goes, and its two sides."""
+
+    recipe: Recipe
+    keys: list[str]
+    sides: list[tuple[Features, Features]]
+
+    @classmethod
+    def of(cls, run: Run, pairs: Sequence[tuple[str, str, str]]) -> "PairJob":
+        """From the keys of each result and of its sides. An image is read once, however many pairs it has."""
+        read = cache(run.features)
+        return cls(run.recipe, [key for key, _, _ in pairs], [(read(a), read(b)) for _, a, b in pairs])
+
+
 def is_convincing(found: Geometry) -> bool:
     """Whether a geometry stands out among those of thousands of pairs."""
     return bool(found) and found.significance >= LEAST_SIGNIFICANCE and len(found.points_a) >= LEAST_INLIERS
@@ -55,13 +70,8 @@ def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> l
     sides = {key: (members[a].key, members[b].key) for key, (a, b) in zip(keys, pairs, strict=True)}
     new = [(key, *both) for key, both in sides.items() if key not in run.work]
 
-    def jobs() -> Iterator[_Job]:
-        for span in threads.spans(len(new), _PAIRS_AT_ONCE[run.recipe.device.partition(":")[0]]):
-            batch = new[slice(*span)]
-            needed = {side for _, *both in batch for side in both}
-            yield _Job(run.recipe, batch, {side: run.features(side) for side in needed})
-
-    run.do("matching", len(new), _match, jobs())
+    spans = threads.shares(len(new), PAIRS_AT_ONCE[run.recipe.device.partition(":")[0]])
+    run.do("matching", len(new), _match, (PairJob.of(run, new[slice(*span)]) for span in spans))
     return sorted(Link.of(run, a, b, key) for key, (a, b) in zip(keys, pairs, strict=True))
 
 
@@ -108,13 +118,6 @@ def _settled(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray
     return rows, np.arctan2(a * r - c * p, d * p - b * r), keypoint_rows(every[new])
 
 
-@dataclass(frozen=True)
-class _Job:
-    recipe: Recipe
-    pairs: list[tuple[str, str, str]]  # the keys of the result and of its two sides
-    features: dict[str, Features]
-
-
 class _Batched:
     """A matcher that searches all the pairs that it expects at the first call, and any others when asked."""
 
@@ -139,12 +142,10 @@ class _Batched:
         return self._matcher.match(a, b, **options)
 
 
-def _match(job: _Job) -> Results:
+def _match(job: PairJob) -> Results:
     job.recipe.check_here()
-    pairing, sides = job.recipe.pairing(), [(job.features[a], job.features[b]) for _, a, b in job.pairs]
+    pairing = job.recipe.pairing()
     if gpu := open_gpu(job.recipe.device):
-        pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), sides))
-    return [
-        (key, pair_record(pairing.match(a, b), a, b))
-        for (key, *_), (a, b) in zip(job.pairs, sides, strict=True)
-    ]
+        pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), job.sides))
+    pairs = zip(job.keys, job.sides, strict=True)
+    return [(key, pair_record(pairing.match(a, b), a, b)) for key, (a, b) in pairs]

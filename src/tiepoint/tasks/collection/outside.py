@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tiepoint import __version__
+from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
@@ -22,7 +23,7 @@ from tiepoint.formats.outside import StoredFeatures
 from tiepoint.formats.store_file import Record, digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.matching import Link, pair_record
+from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, Link, PairJob, pair_record
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
 from tiepoint.tasks.collection.stages import Results, Run
@@ -114,10 +115,12 @@ class Outside:
         keys = {pair: key_of(*pair) for pair in sorted(given)}
         new = [pair for pair, key in keys.items() if key not in run.work]
 
-        def jobs() -> Iterator[tuple]:
-            for pair in new:
-                sides = [run.features(members[number].key) for number in pair]
-                yield keys[pair], *sides, matches_of(*pair), run.recipe.seed
+        def jobs() -> Iterator[tuple[PairJob, list[Matches]]]:
+            for start, stop in threads.shares(len(new), PAIRS_AT_ONCE["cpu"]):
+                job = PairJob.of(
+                    run, [(keys[a, b], members[a].key, members[b].key) for a, b in new[start:stop]]
+                )
+                yield job, [matches_of(*pair) for pair in new[start:stop]]
 
         run.do("verifying", len(new), _verify, jobs())
         return [link for pair, key in keys.items() if (link := Link.of(run, *pair, key)).inliers]
@@ -173,9 +176,13 @@ def _adopt(job: tuple[Source, Features, bool]) -> list[tuple[Source, Record | st
     return [(source, features_record(features, focal=image.focal, **read_capture(path)._asdict()))]
 
 
-def _verify(job: tuple[str, Features, Features, Matches, int]) -> Results:
-    key, a, b, matches, seed = job
-    points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
-    found = estimate(*points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=seed)
-    found = replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
-    return [(key, pair_record(found, a, b))]
+def _verify(given: tuple[PairJob, list[Matches]]) -> Results:
+    job, results = given[0], []
+    for key, (a, b), matches in zip(job.keys, job.sides, given[1], strict=True):
+        points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
+        found = estimate(
+            *points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=job.recipe.seed
+        )
+        found = replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
+        results.append((key, pair_record(found, a, b)))
+    return results

@@ -11,9 +11,8 @@ from tiepoint.formats.store_file import Record, Work, features_from
 from tiepoint.tasks.collection.executors import Executor
 from tiepoint.tasks.collection.recipe import Recipe
 
-Progress: TypeAlias = Callable[
-    [str, int, int], None
-]  # the stage, how many of its items are done, of how many
+# Called with the stage, how many of its items are done, and how many it has.
+Progress: TypeAlias = Callable[[str, int, int], None]
 Results: TypeAlias = list[tuple[str, Record]]  # what a job gives, by key
 
 _MOST_PIXELS = 110_000_000
