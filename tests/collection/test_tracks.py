@@ -10,9 +10,10 @@ from tiepoint.tasks.collection.tracks import chain
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("seed", range(3))
-def test_chaining_against_plain_sets(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "lead"), [(0, 64), (1, 64), (2, 64), (0, 0), (3, 1)])
+def test_chaining_against_plain_sets(tmp_path, seed, lead, monkeypatch):
     """Random matches are full of contradictions."""
+    monkeypatch.setattr("tiepoint.tasks.collection.tracks._LEAD", lead)
     rng, images, count = np.random.default_rng(seed), 6, 40
     facing = rng.uniform(-1, 1, (images, count)).astype(np.float32)
     sets = {(image, row): {(image, row)} for image in range(images) for row in range(count)}

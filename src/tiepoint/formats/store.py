@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.compute.threads import spans
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
+from tiepoint.formats import scratch
 from tiepoint.formats.access import PathLike, quoted
 from tiepoint.formats.store_file import DAMAGED, Record, Work, features_from, keypoints_from, opened, unsealed
+
+_POINT = np.dtype([("track", "i4"), ("image", "i4"), ("row", "i4"), ("x", "f4"), ("y", "f4")])
+_POINTS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,27 +171,46 @@ class Store:
 
     def tracks(self) -> Iterator[Track]:
         """The tracks, in the order of their numbers."""
-        for _, group in itertools.groupby(self.observations(), lambda seen: seen[0]):
-            _, images, rows, x, y = zip(*group, strict=True)
-            yield Track(np.array(images), np.array(rows), np.array([x, y], np.float32).T)
+        points, starts = self._by_track()
+        for start, stop in itertools.pairwise(starts):
+            own = points[start:stop]
+            yield Track(own["image"].astype(int), own["row"].astype(int), np.array([own["x"], own["y"]]).T)
 
     def observations(self) -> Iterator[tuple[int, int, int, float, float]]:
         """The track, image, keypoint row, x and y of every point of every track, in that order."""
-        with self._reading() as database:  # which sorts them on the disk if they are many
-            database.execute("CREATE TEMP TABLE seen (track, image, keypoint, x, y)")
-            for image, *columns in database.execute("SELECT * FROM images"):
-                arrays = Record.decoded(image, *columns).arrays
-                rows = np.flatnonzero(arrays["tracks"] >= 0)
-                values = arrays["tracks"][rows], rows, *arrays["keypoints"][rows, :2].T
-                seen = zip(*(column.tolist() for column in values), strict=True)
-                database.executemany(f"INSERT INTO seen VALUES (?, {image}, ?, ?, ?)", seen)
-            yield from database.execute("SELECT * FROM seen ORDER BY track, image")
+        points, _ = self._by_track()
+        for start, stop in spans(len(points), _POINTS_AT_ONCE):
+            yield from points[start:stop].tolist()
 
     @contextlib.contextmanager
     def work(self) -> Iterator[Work]:
         """The finished jobs behind the collection."""
         with self._reading() as database:
             yield Work(database)
+
+    def _by_track(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points of all tracks, and where each track starts. A counting sort, on the disk if need be."""
+        folder = self.path.parent if os.access(self.path.parent, os.W_OK) else Path(tempfile.gettempdir())
+        places = scratch.zeros(folder, (self.track_count + 2,), np.int32)
+        for own in self._by_image():
+            places[2:][own["track"]] += 1
+        points = scratch.zeros(folder, (int(places.cumsum(out=places)[-1]),), _POINT)
+        for own in self._by_image():  # each track's place moves on to the next one's start
+            points[places[1:][own["track"]]] = own
+            places[1:][own["track"]] += 1
+        return points, places[:-1]
+
+    def _by_image(self) -> Iterator[np.ndarray]:
+        with self._reading() as database:
+            for image, *columns in database.execute("SELECT * FROM images ORDER BY number"):
+                arrays = Record.decoded(image, *columns).arrays
+                if arrays["tracks"].max(initial=-1) >= self.track_count:
+                    raise sqlite3.DatabaseError(DAMAGED)
+                rows = np.flatnonzero(arrays["tracks"] >= 0)
+                own = np.empty(len(rows), _POINT)
+                own["track"], own["image"], own["row"] = arrays["tracks"][rows], image, rows
+                own["x"], own["y"] = arrays["keypoints"][rows, :2].T
+                yield own
 
     def _points(self, image: int) -> dict[str, np.ndarray]:
         query = "SELECT * FROM images WHERE number = ?"

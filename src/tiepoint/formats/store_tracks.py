@@ -3,19 +3,27 @@
 import csv
 import io
 
+from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, check_output, writing
 from tiepoint.formats.store import Store
 
 
 def write_tracks(store: Store, path: PathLike) -> None:
     """Writes a header, then a row for each point of each track: track, image, keypoint, x, y."""
+    if not isinstance(store, Store):
+        raise TiepointError(f"the store must be a Store, not {type(store).__name__}")
     check_output(path, [".csv"], [store.path])
-    # A spreadsheet would run "=1+1.jpg". After "./" it is text, and still names the same file.
-    names = [photo.name if photo.name[0].isalnum() else f"./{photo.name}" for photo in store.photos]
+    names = [_cell(photo.name) for photo in store.photos]
     with writing(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape", "") as text:
-        table = csv.writer(text)
-        table.writerow(["track", "image", "keypoint", "x", "y"])
-        table.writerows(
-            (track, names[image], row, f"{x:.3f}", f"{y:.3f}")
+        text.write("track,image,keypoint,x,y\r\n")
+        text.writelines(
+            f"{track},{names[image]},{row},{x:.3f},{y:.3f}\r\n"
             for track, image, row, x, y in store.observations()
         )
+
+
+def _cell(name: str) -> str:
+    """Quoted once, since the csv module would take most of the time if it wrote every row."""
+    # A spreadsheet would run "=1+1.jpg". After "./" it is text, and still names the same file.
+    csv.writer(line := io.StringIO()).writerow([name if name[0].isalnum() else f"./{name}"])
+    return line.getvalue().removesuffix("\r\n")

@@ -12,13 +12,13 @@ import numpy as np
 
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats import scratch
 from tiepoint.formats.images import read_image
 from tiepoint.formats.store_file import Record, digest
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matchers.refinement import refine_matches
-from tiepoint.tasks.collection import scratch
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.sources import Source
 from tiepoint.tasks.collection.stages import Results, Run

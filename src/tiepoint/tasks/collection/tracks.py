@@ -2,6 +2,9 @@
 
 Pairs are taken strongest first, and a match is passed over if it would put two points of one image into a
 track. So one wrong match costs a link, not the two tracks that it touches.
+
+A fixed camera gives tracks as long as the collection, so no step may walk the longer of two tracks. Each
+image has a hash table from a track's label to its own node of that track, with a slot for each of its nodes.
 """
 
 from collections.abc import Sequence
@@ -11,13 +14,16 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError
+from tiepoint.formats import scratch
 from tiepoint.formats.store_file import Record, Work
-from tiepoint.tasks.collection import scratch
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.matching import Link
 from tiepoint.tasks.collection.stages import Run
 
-_IMAGE, _LABEL, _NEXT, _VOTES = range(4)  # of a node. `_NEXT` leads round its track
+# Of a node. A track's label is one of its nodes, which holds its `_LENGTH`, and `_NEXT` leads round it.
+# `_HEAD` is the first node in this slot of the image's table, and `_REST` follows this node in its slot.
+_LABEL, _NEXT, _HEAD, _IMAGE, _REST, _LENGTH, _VOTES = range(7)
+_LEAD = 64  # b's track joins a's, and turns to face as it does, unless it is longer by more than this
 
 
 @dataclass(frozen=True)
@@ -67,18 +73,17 @@ def chain(run: Run, members: Sequence[Member], links: Sequence[Link]) -> Tracks:
         raise TiepointError(f"{total:,} keypoints are too many to chain; lower max_features")
     keypoints = scratch.zeros(run.folder, (total, 7), np.float32)
     turns = scratch.zeros(run.folder, (total,), np.float32)
-    nodes = scratch.zeros(run.folder, (total, 4), np.int32)
+    nodes = scratch.zeros(run.folder, (total, 7), np.int32)
     for image, more in extras.items():
         own = slice(starts[image], starts[image + 1])
         keypoints[own] = np.concatenate([run.work[members[image].key].arrays["keypoints"], *more])
-        nodes[own, _IMAGE], nodes[own, _LABEL:_VOTES] = image, np.arange(own.start, own.stop)[:, None]
+        nodes[own, :_IMAGE], nodes[own, _IMAGE:] = np.arange(own.start, own.stop)[:, None], (image, -1, 1, 0)
 
-    marks = np.zeros(len(members), bool)
     for done, link in enumerate(sorted(links, key=lambda link: -link.inliers)):
         run.progress("chaining", done, len(links))
         record = run.work[link.key]
         matches = rows_of(link, record, members, shifts) + starts[[link.a, link.b]]
-        _link(matches, record.arrays["turns"].astype(np.float32), nodes, turns, marks)
+        _link(matches, record.arrays["turns"].astype(np.float32), nodes, turns, starts, _LEAD)
     if links:
         run.progress("chaining", len(links), len(links))
 
@@ -104,33 +109,58 @@ def _extras(work: Work, links: Sequence[Link]) -> tuple[dict[int, list], dict[Li
 
 
 @kernel(inner=True)
-def _mark(nodes: np.ndarray, first: int, marks: np.ndarray, value: bool) -> bool:
-    """Sets the marks of a track's images, and says whether any was set before."""
-    node, before = first, False
-    while True:
-        before |= marks[nodes[node, _IMAGE]]
-        marks[nodes[node, _IMAGE]], node = value, nodes[node, _NEXT]
-        if node == first:
-            return before
+def _slot(starts: np.ndarray, image: int, label: int) -> int:
+    return starts[image] + (label - starts[image]) % (starts[image + 1] - starts[image])
+
+
+@kernel(inner=True)
+def _clashes(nodes: np.ndarray, starts: np.ndarray, first: int, label: int) -> bool:
+    """Whether the track of a node and that with a label share an image."""
+    node = first
+    for _ in range(nodes[nodes[first, _LABEL], _LENGTH]):
+        other = nodes[_slot(starts, nodes[node, _IMAGE], label), _HEAD]
+        while other >= 0:
+            if nodes[other, _LABEL] == label:
+                return True
+            other = nodes[other, _REST]
+        node = nodes[node, _NEXT]
+    return False
+
+
+@kernel(inner=True)
+def _relabel(nodes: np.ndarray, starts: np.ndarray, node: int, label: int) -> None:
+    before, field = _slot(starts, nodes[node, _IMAGE], np.int64(nodes[node, _LABEL])), _HEAD
+    while nodes[before, field] != node:
+        before, field = nodes[before, field], _REST
+    nodes[before, field] = nodes[node, _REST]
+    slot = _slot(starts, nodes[node, _IMAGE], label)
+    nodes[node, _LABEL], nodes[node, _REST], nodes[slot, _HEAD] = label, nodes[slot, _HEAD], node
 
 
 @kernel
 def _link(
-    matches: np.ndarray, between: np.ndarray, nodes: np.ndarray, turns: np.ndarray, marks: np.ndarray
+    matches: np.ndarray,
+    between: np.ndarray,
+    nodes: np.ndarray,
+    turns: np.ndarray,
+    starts: np.ndarray,
+    lead: int,
 ) -> None:
     for k in range(len(matches)):
         a, b = matches[k, 0], matches[k, 1]
-        if nodes[a, _LABEL] != nodes[b, _LABEL]:
-            _mark(nodes, a, marks, True)
-            clash = _mark(nodes, b, marks, False)
-            _mark(nodes, a, marks, False)
-            if clash:
+        label, other = np.int64(nodes[a, _LABEL]), np.int64(nodes[b, _LABEL])
+        if label != other:
+            turn = turns[a] + between[k] - turns[b]
+            if nodes[other, _LENGTH] > nodes[label, _LENGTH] + lead:
+                a, b, label, other, turn = b, a, other, label, -turn
+            if _clashes(nodes, starts, b, label):
                 continue
-            node, turn = b, turns[a] + between[k] - turns[b]
-            while nodes[node, _LABEL] != nodes[a, _LABEL]:
-                nodes[node, _LABEL] = nodes[a, _LABEL]
+            node = b
+            for _ in range(nodes[other, _LENGTH]):
+                _relabel(nodes, starts, node, label)
                 turns[node] += turn
                 node = nodes[node, _NEXT]
+            nodes[label, _LENGTH] += nodes[other, _LENGTH]
             nodes[a, _NEXT], nodes[b, _NEXT] = nodes[b, _NEXT], nodes[a, _NEXT]
         nodes[a, _VOTES] += 1
         nodes[b, _VOTES] += 1

@@ -1,4 +1,4 @@
-"""Arrays that grow with the collection, and so live on the disk."""
+"""Arrays that grow with a collection, and so live on the disk."""
 
 import math
 import tempfile
