@@ -10,7 +10,8 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.cli import main, progress
-from tiepoint.tasks.collection import scratch, stages
+from tiepoint.formats import scratch
+from tiepoint.tasks.collection import stages
 
 
 def errors(store, truth):
@@ -63,10 +64,12 @@ def test_a_track_is_one_point_seen_once_in_each_image(album):
 
 
 def test_threads_and_scratch_files_change_nothing(album, tmp_path, rerun, contents, set_threads, monkeypatch):
+    expected = list(album.store.observations())
     monkeypatch.setattr(scratch, "_SMALL", 1000)
     for count in (1, 8):
         set_threads(count)
         assert contents(rerun(album.folder, tmp_path / f"{count}.db")[0]) == contents(album.store)
+        assert list(tp.Store(tmp_path / f"{count}.db").observations()) == expected
     assert sorted(file.name for file in tmp_path.iterdir()) == ["1.db", "8.db"]
 
 
@@ -172,6 +175,21 @@ def test_the_tracks_do_not_replace_another_output(copy, tmp_path, capsys):
     both = str(tmp_path / "x.csv")
     assert main(["match-all", str(copy[0]), "--store", str(copy[1]), "--colmap", both, "-o", both]) == 2
     assert "is named for two outputs" in capsys.readouterr().err
+
+
+def test_an_export_onto_the_store_is_not_told_to_overwrite_it(copy):
+    with pytest.raises(tp.TiepointError, match="it is an input"):
+        tp.match_all(copy[0], store=copy[1], colmap=copy[1])
+
+
+def test_tracks_keep_a_name_that_needs_quotes(album, tmp_path, rerun):
+    for name, view in {"1.png": "a/1.png", "2, b.png": "a/2.png"}.items():
+        (tmp_path / name).write_bytes((album.folder / view).read_bytes())
+    tp.write_tracks(rerun(tmp_path, tmp_path / "p.db", refine=False)[0], tmp_path / "t.csv")
+    rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
+    assert [row[:2] for row in rows[:3]] == [["track", "image"], ["0", "1.png"], ["0", "2, b.png"]]
+    with pytest.raises(tp.TiepointError, match="must be a Store, not str"):
+        tp.write_tracks("p.db", tmp_path / "t.csv")
 
 
 def test_a_link_that_leads_to_itself_stops_no_export(copy, rerun, tmp_path):

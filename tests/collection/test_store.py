@@ -18,7 +18,7 @@ import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.networks import model
-from tiepoint.tasks.collection import recipe
+from tiepoint.tasks.collection import recipe, saturation
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
 KILLED = """
@@ -64,6 +64,11 @@ def test_only_what_changed_is_done_again(album, copy, rerun, contents, tmp_path)
 
     done = rerun(folder, path, seed=1)[1]
     assert (done["extracting"], done["matching"]) == (0, 45)
+
+
+def test_a_rerun_does_not_compare_the_images_again(copy, rerun, monkeypatch):
+    monkeypatch.delattr(saturation, "Nearest")
+    assert rerun(*copy)[0].pair_count == 9
 
 
 def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
@@ -182,6 +187,7 @@ def test_stores_of_version_1_open_and_resume(album, copy, contents, rerun):
 
 def test_other_files_are_refused_untouched(copy, tmp_path, rerun):
     (tmp_path / "text.db").write_text("notes " * 100)
+    (tmp_path / "byte.db").write_text("x")
     (tmp_path / "cut.db").write_bytes(copy[1].read_bytes()[:50_000])
     for path, statement in (
         (tmp_path / "colmap.db", "CREATE TABLE images (x)"),
@@ -191,6 +197,7 @@ def test_other_files_are_refused_untouched(copy, tmp_path, rerun):
             database.execute(statement)
     for name, message in {
         "text.db": "not a tiepoint store",
+        "byte.db": "not a tiepoint store",
         "colmap.db": "not a tiepoint store",
         "cut.db": "it is damaged",
         "p.db": "version 99, newer than 2",

@@ -130,6 +130,8 @@ def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connectio
     failure = f"cannot {'write' if write else 'read'} store {quoted(path)}"
     if not (write or Path(path).is_file()):
         raise TiepointError(f"{failure}: there is no such file")
+    if Path(path).is_file() and Path(path).stat().st_size == 1:  # SQLite would take it for an empty database
+        raise TiepointError(f"{failure}: {_FOREIGN}")
     # Even a reader asks for write access, which SQLite needs to undo what a killed writer had begun.
     address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
     try:

@@ -1,5 +1,6 @@
 """What a run hands on to other tools. It is checked before the work, and written after it."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,17 +24,18 @@ class Exports:
 
     def check(self, root: Path, names: list[str], inputs: Iterable[object]) -> None:
         """Refuses what could not be written for these photographs, or would replace an input."""
-        outputs = []
+        # Whatever is no path is refused below. These come first, since no `overwrite` would lift them.
+        colmap, hloc = (x if isinstance(x, (str, os.PathLike)) else None for x in (self.colmap, self.hloc))
+        outputs = [Path(colmap)] if colmap else []
+        outputs += [Path(hloc, name) for name in FILES] if hloc else []
+        check_distinct(hloc, *outputs)
+        check_apart(outputs, [*inputs, self.camera, *map(root.joinpath, names)])
         if self.colmap is not None:
             check_colmap(self.colmap, names, self.camera, self.overwrite)
-            outputs.append(Path(self.colmap))
         elif not (isinstance(self.camera, str) and self.camera == "auto"):
             raise TiepointError("a camera goes only into a COLMAP database, so name one too")
         if self.hloc is not None:
             check_hloc(self.hloc, names, self.overwrite)
-            outputs += [Path(self.hloc, name) for name in FILES]
-        check_distinct(self.hloc, *outputs)
-        check_apart(outputs, [*inputs, self.camera, *map(root.joinpath, names)])
 
     def write(self, store: Store) -> None:
         """Each export appears whole or not at all."""
