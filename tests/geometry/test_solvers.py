@@ -65,7 +65,7 @@ def test_the_score_is_that_of_magsac_plus_plus():
     shares, cutoff = np.linspace(0, 1, 2001), 3.64**2 / 2
     weights = gammaincc(1.5, shares * cutoff) - gammaincc(1.5, cutoff)
     exact = weights[::-1].cumsum()[::-1] / weights.sum()
-    assert worth(1 - shares) == pytest.approx(exact, abs=0.006)
+    assert worth.py_func(1 - shares) == pytest.approx(exact, abs=0.006)
 
 
 def errors_in_numpy(matrix, table, planar):
@@ -86,7 +86,9 @@ def test_scoring_agrees_with_numpy_and_drops_bad_models(measure, planar):
     expected, out = errors_in_numpy(matrix, table, planar), np.empty((2, 2))
     assert squared_errors(measure, matrix, table) == pytest.approx(expected)
     measure.score(np.array([matrix.ravel(), matrix.ravel() + 0.2]), as_blocks(table), cutoff, 0.3, 2.0, out)
-    assert out[0] == pytest.approx([worth(np.maximum(1 - expected / cutoff**2, 0)).sum(), 0], rel=1e-3)
+    assert out[0] == pytest.approx(
+        [worth.py_func(np.maximum(1 - expected / cutoff**2, 0)).sum(), 0], rel=1e-3
+    )
     assert list(out[1]) == [(expected < cutoff**2).sum(), 0]
 
 

@@ -17,7 +17,7 @@ def checked_array(
     """A fresh, contiguous, finite copy of `value`, of at `most` rows. `None` in `shape` allows any length."""
     try:
         array = np.asarray(value)
-        if array.size and not np.can_cast(array.dtype, dtype, "same_kind"):
+        if array.size and array.dtype != dtype and not np.can_cast(array.dtype, dtype, "same_kind"):
             raise TypeError(array.dtype)
     except (TypeError, ValueError) as error:
         raise TiepointError(f"{name} must be an array of {np.dtype(dtype).name} numbers") from error
@@ -29,7 +29,7 @@ def checked_array(
     check_limit(len(array), most, f"rows of {name}")
     with np.errstate(over="ignore"):
         array = array.astype(dtype, order="C")
-    if not np.isfinite(array).all():
+    if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise TiepointError(f"{name} has a NaN or infinite value in row {row}")
     return array
@@ -40,7 +40,7 @@ class Value:
     """Base of the result types. Their arrays are read-only views, also after pickling."""
 
     def __post_init__(self) -> None:
-        self._set(**{field.name: getattr(self, field.name) for field in dataclasses.fields(self)})
+        self._set(**{name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
@@ -55,5 +55,5 @@ class Value:
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 value = value.view()
-                value.flags.writeable = False
+                value.setflags(write=False)
             object.__setattr__(self, name, value)

@@ -12,9 +12,10 @@ import math
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import item
 from tiepoint.geometry.correspondences import Correspondences, squared_errors
 from tiepoint.geometry.refinement import Fit
-from tiepoint.geometry.scoring import U, V, X, Y
+from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
 # Beyond this significance, shortlists are not worth their time.
 _PLENTY = 50.0
@@ -51,13 +52,13 @@ def significance(
     squared, size = fit.squared, fit.model.size
     if among is not None:
         squared, size = np.where(among, squared, np.nan), free
-    inliers = np.flatnonzero(squared <= fit.threshold**2)
-    outliers = (len(matches) if among is None else int(among.sum())) - len(inliers)
-    inliers = _independent(matches, inliers[np.argsort(squared[inliers])])
+    inliers = (squared <= fit.threshold**2).nonzero()[0]
+    outliers = (len(matches) if among is None else np.count_nonzero(among)) - len(inliers)
+    inliers = _independent(matches, inliers.take(squared.take(inliers).argsort()))
     if len(inliers) <= size:
         return -math.inf
     total, counts = len(inliers) + outliers, np.arange(1.0, len(inliers) - size + 1)
-    shares = np.maximum(squared[inliers[size:]], (_FINEST * matches.pixel) ** 2) / fit.threshold**2
+    shares = np.maximum(squared.take(inliers[size:]), (_FINEST * matches.pixel) ** 2) / fit.threshold**2
     log_shares = np.log(shares) * (fit.model.measure.components / 2)
     log_chance = np.minimum(math.log(max(_chance(fit, matches), ease)) + log_shares, 0)
     # C(n, k) × C(k, m) = C(n, m) × C(n - m, k - m)
@@ -108,16 +109,14 @@ def _independent(matches: Correspondences, rows: np.ndarray) -> np.ndarray:
 def _off_line(fit: Fit, matches: Correspondences) -> np.ndarray | None:
     """If most inliers lie on one line in either image, a mask of the matches that lie off it."""
     width = min(fit.threshold, max(2 * matches.pixel, 4 * fit.noise))
-    sample = matches.table.take(np.flatnonzero(fit.inliers)[:24], axis=1)
-    # As complex numbers, a point's offset from a line is an imaginary part.
-    points, half = sample[[X, U]] + 1j * sample[[Y, V]], sample.shape[1] // 2
-    starts, spans = points[:, :half, None], points[:, half : 2 * half, None] - points[:, :half, None]
-    close = abs(((points[:, None] - starts) * spans.conj()).imag) < width * abs(spans)
-    counts = close.sum(2)
-    side, line = divmod(int(counts.argmax()), half)
-    if counts[side, line] <= max(half, 3):
+    sample = matches.table.take(fit.inliers.nonzero()[0][:24], axis=1)
+    close = np.empty((2, sample.shape[1] // 2, sample.shape[1]), bool)
+    side, line, count = _fullest_line(sample, width, close)
+    if count <= max(close.shape[1], 3):
         return None
-    members, x = points[side, close[side, line]], (X, U)[side]
+    # As complex numbers, a point's offset from a line is an imaginary part.
+    x = (X, U)[side]
+    members = (sample[x] + 1j * sample[x + 1])[close[side, line]]
     direction = np.exp(0.5j * np.angle(np.square(members - members.mean()).sum()))
     return abs(((matches.table[x] + 1j * matches.table[x + 1] - members.mean()) / direction).imag) > 2 * width
 
@@ -130,11 +129,8 @@ def _chance(fit: Fit, matches: Correspondences) -> float:
     else:
         uniform = 2 * math.pi * (fit.threshold / matches.extents[1]) ** 2
     kept = min(count, _PAIRINGS)
-    shifts = np.arange(1, min(_PAIRINGS // kept + 1, kept))
-    wrong = np.tile(matches.table[:, :kept], len(shifts))
-    wrong[U : V + 1] = matches.table[U : V + 1].take(
-        (shifts[:, None] + np.arange(kept)).ravel() % kept, axis=1
-    )
+    wrong = np.empty((VOTE, kept * min(_PAIRINGS // kept, kept - 1)))
+    _mismatch(matches.table, kept, wrong)
     squared = squared_errors(fit.model.measure, fit.matrix, wrong)
     # Few pairings fall within the threshold itself, so a wider one is counted too, and scaled down.
     measured = (
@@ -158,3 +154,35 @@ def _thin(table: np.ndarray, rows: np.ndarray, density_a: float, density_b: floa
             rows[count] = row
             count += 1
     return count
+
+
+@kernel
+def _fullest_line(table: np.ndarray, width: float, close: np.ndarray) -> tuple[int, int, int]:
+    """Marks, in each image, the points close to the line through points k and k + half.
+
+    Returns the image and the k of the line with the most, and their number.
+    """
+    best, half = (0, 0, 0), close.shape[1]
+    for side in range(2):
+        x = U if side else X
+        for k in range(half):
+            dx, dy = table[x, k + half] - table[x, k], table[x + 1, k + half] - table[x + 1, k]
+            reach, count = width * math.sqrt(dx * dx + dy * dy), 0
+            for i in range(table.shape[1]):
+                offset = (table[x + 1, i] - table[x + 1, k]) * dx - (table[x, i] - table[x, k]) * dy
+                close[side, k, i] = abs(offset) < reach
+                count += close[side, k, i]
+            best = (side, k, count) if count > best[2] else best
+    return best
+
+
+@kernel
+def _mismatch(table: np.ndarray, kept: int, wrong: np.ndarray) -> None:
+    """Pairs each of the first `kept` points of a with the next one's partner, then with the next but one's."""
+    for row in range(VOTE):
+        for turn in range(wrong.shape[1] // kept):
+            shift = turn + 1 if row >= U else 0
+            for i in range(kept):
+                wrong[row, turn * kept + i] = item(
+                    table, row * table.shape[1] + i + shift - kept * (i + shift >= kept)
+                )

@@ -17,6 +17,7 @@ from tiepoint.geometry.scoring import BLOCK, VOTE
 
 _MISS_CHANCE = 1e-3
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2048
+_LONG_SEARCH = 384  # samples; a shorter one costs less than finding out which matches to favour
 # Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
@@ -49,6 +50,10 @@ def search(
     cutoff, votes = threshold if plain else REACH * threshold, matches.table[VOTE].sum()
     best, record, good_share, bad_share = None, 0.0, least_share, 0.01
     while sampler.drawn < limit:
+        if sampler.drawn and limit - sampler.drawn > _LONG_SEARCH and not plain and sampler.favour_company():
+            limit = min(
+                limit, sampler.drawn + samples_needed(model, sampler.share(best.inliers) if best else 0)
+            )
         count = min(
             max(sampler.drawn, _FIRST_BATCH), _LARGEST_BATCH, max(limit - sampler.drawn, _FIRST_BATCH)
         )
@@ -70,7 +75,7 @@ def search(
             best = optimise(model, matrices[rivals], matches, threshold, best)
         record = max(record, merits[top])
         good_share = max(good_share, _RIVAL * scores[top] / votes)
-        limit = min(budget, samples_needed(model, matches.table[VOTE] @ best.inliers / votes))
+        limit = min(budget, samples_needed(model, sampler.share(best.inliers)))
     return best
 
 

@@ -114,7 +114,7 @@ def refit(
         else:
             scene = settle(fit, matches, problem.threshold, problem.rig, problem.rng)
             fit = scene.epipolar or fit
-        if np.count_nonzero(fit.inliers) <= model.size:
+        if fit.support <= model.size:
             return Geometry.none(f"too few of the new matches fit the {name} model", len(matches))
         return problem.result(fit, scene, found.significance)
 

@@ -7,6 +7,7 @@ and gives the last word to a loss that suits it.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from tiepoint.geometry.correspondences import Correspondences, as_blocks, squared_errors
 from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, worth
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, total_worth
 
 # MAGSAC++'s cutoff in thresholds. At this width it weighs matches about as a truncated square does.
 REACH = 2.0
@@ -63,9 +64,14 @@ class Fit:
     score: float
     noise: float = math.nan
 
-    @property
+    @cached_property
     def inliers(self) -> np.ndarray:
         return self.squared <= self.threshold**2
+
+    @property
+    def support(self) -> int:
+        """The number of inliers."""
+        return int(np.count_nonzero(self.inliers))
 
 
 def search_threshold(model: Model, matches: Correspondences, threshold: float | None) -> float:
@@ -78,12 +84,9 @@ def assess(
 ) -> Fit:
     """Holds a matrix against the matches."""
     squared, cutoff = squared_errors(model.measure, matrix, matches.table), REACH * threshold
-    near = np.flatnonzero(squared < cutoff**2)
-    if model.admits and len(near):
-        behind = ~model.admits(matrix, matches.table.take(near, axis=1), cutoff)
-        squared[near[behind]], near = np.inf, near[~behind]
-    score = worth(1 - squared[near] / cutoff**2) @ matches.table[VOTE][near]
-    return Fit(model, matrix, squared, threshold, score, noise)
+    if model.rule_out:
+        model.rule_out(matrix, matches.table, cutoff, squared)
+    return Fit(model, matrix, squared, threshold, total_worth(squared, matches.table, cutoff), noise)
 
 
 def tally(model: Model, matrices: np.ndarray, matches: Correspondences, threshold: float) -> np.ndarray:
@@ -98,19 +101,19 @@ def optimise(
 ) -> Fit:
     """Local optimisation from each of several matrices. Returns the best of the results and of `best`."""
     starts, cutoff = np.array(matrices).reshape(-1, model.generators.shape[1]), REACH * threshold
-    scores, supports = tally(model, starts, matches, threshold)
+    rough, supports = tally(model, starts, matches, threshold).tolist()
     # A prefix of the matches is enough to find the optimum's neighbourhood, but may miss a decisive few.
-    count, matrices = int(len(matches) * min(_ENOUGH_INLIERS / max(supports.max(), 1), 1)), starts.copy()
-    model.measure.descend(
-        matrices, model.generators, matches.blocks, count, cutoff, math.inf, 0.03 * cutoff**2
-    )
-    improved = tally(model, matrices, matches, threshold)[0]
-    matrices, scores = np.where((improved >= scores)[:, None], matrices, starts), np.maximum(improved, scores)
+    count, ends = int(len(matches) * min(_ENOUGH_INLIERS / max(*supports, 1), 1)), starts.copy()
+    model.measure.descend(ends, model.generators, matches.blocks, count, cutoff, math.inf, 0.03 * cutoff**2)
+    improved = tally(model, ends, matches, threshold)[0].tolist()
+    results = [
+        (improved[k], ends[k]) if improved[k] >= rough[k] else (rough[k], starts[k]) for k in range(len(ends))
+    ]
     # Matches behind a camera can only lower a score, so the first score to fall short ends the look.
-    for index in np.argsort(-scores, kind="stable"):
-        if best and scores[index] <= best.score + 0.1:
+    for score, matrix in sorted(results, key=lambda result: -result[0]):
+        if best and score <= best.score + 0.1:
             break
-        fit = assess(model, model.project(matrices[index].reshape(3, -1)), matches, threshold)
+        fit = assess(model, model.project(matrix.reshape(3, -1)), matches, threshold)
         best = best if best and best.score >= fit.score else fit
     assert best
     return best

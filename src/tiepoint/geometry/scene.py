@@ -63,7 +63,7 @@ def find_scene(
         # Four inliers are drawn, and proved, far more easily than five or seven.
         other = search(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
         plane = _best(plane, other)
-    if plane and (epipolar is None or plane.inliers.sum() >= _DOMINANT * epipolar.inliers.sum()):
+    if plane and (epipolar is None or plane.support >= _DOMINANT * epipolar.support):
         epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
@@ -81,11 +81,11 @@ def settle(
     """Takes an epipolar fit that is about right to its best optimum, and classifies the scene."""
     plane = plane or _plane_within(epipolar, matches, rng)
     # Without cameras, a plane leaves the epipole free to fit noise, which can outweigh a few matches off it.
-    on_plane = plane and plane.inliers.sum() >= _NEARLY_ALL * epipolar.inliers.sum()
+    on_plane = plane and plane.support >= _NEARLY_ALL * epipolar.support
     if not (on_plane and epipolar.model is FUNDAMENTAL):
         sharper = explore(epipolar, matches, rng)
         # A caller's threshold says which matches are right, so their number must not be traded for precision.
-        if threshold is None or sharper.inliers.sum() >= _KEPT * epipolar.inliers.sum():
+        if threshold is None or sharper.support >= _KEPT * epipolar.support:
             epipolar = sharper
     return classify(polish(epipolar, matches, threshold), matches, rig, rng, plane)
 
@@ -98,12 +98,12 @@ def classify(
     plane: Fit | None = None,
 ) -> Scene:
     """The scene behind a polished epipolar fit, with the pose if there are cameras."""
-    if not epipolar.inliers.any():
+    if not epipolar.support:
         return Scene("general", epipolar, plane)
     plane = plane or _plane_within(epipolar, matches, rng)
     noise = _NOISE_IN_SIGMAS * _transfer_noise(epipolar, matches)
     flat = False
-    if plane and plane.inliers.sum() >= _DOMINANT / 2 * epipolar.inliers.sum():
+    if plane and plane.support >= _DOMINANT / 2 * epipolar.support:
         tolerance = max(noise, _PLANE_TOLERANCE * matches.pixel)
         plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance)
         flat = _nearly_flat(plane, epipolar, matches) or _explains(plane, epipolar, matches)
@@ -114,15 +114,16 @@ def classify(
         tolerance, spin = max(noise, _ROTATION_TOLERANCE * matches.pixel), rig.rotation
         turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold)
         turn = polish(turn, matches, tolerance)
-        if turn.inliers.sum() > _DOMINANT * plane.inliers.sum() and _explains(turn, epipolar, matches):
+        if turn.support > _DOMINANT * plane.support and _explains(turn, epipolar, matches):
             return replace(scene, kind="rotation", rotation=rig.rotation_of(turn.matrix))
     if epipolar.model is not rig.essential:
         guesses = [rig.essential.project(epipolar.matrix)] + (
             rig.essentials_of(plane.matrix) if plane else []
         )
         epipolar = _essential_from(guesses, matches, epipolar.threshold, rig)
-    inliers = matches.subset(epipolar.inliers)
-    rotation, translation, _ = rig.pose(epipolar.matrix, inliers.table, epipolar.threshold)
+    rotation, translation = rig.pose(
+        epipolar.matrix, matches.table, epipolar.threshold, epipolar.squared.copy()
+    )
     return replace(scene, rotation=rotation, translation=translation)
 
 
@@ -156,7 +157,7 @@ def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Genera
 
 def _is_doubtful(fit: Fit, matches: Correspondences) -> bool:
     """Whether the search ran out of samples, or ended with few more inliers than any sample has."""
-    count = int(fit.inliers.sum())
+    count = fit.support
     return count < 4 * fit.model.size or samples_needed(fit.model, count / len(matches)) == fit.model.budget
 
 
@@ -192,7 +193,7 @@ def _nearly_flat(plane: Fit, epipolar: Fit, matches: Correspondences) -> bool:
 def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
     """Whether the epipolar inliers that a planar model misses are few, or such as chance would give."""
     missed = ~planar.inliers
-    strays, total = int((missed & epipolar.inliers).sum()), int(epipolar.inliers.sum())
+    strays, total = np.count_nonzero(missed & epipolar.inliers), epipolar.support
     if strays <= _STRAYS * total:
         return True
     if strays > _DOMINANT * total:

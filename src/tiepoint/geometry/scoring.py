@@ -25,19 +25,27 @@ BLOCK = 64
 _MOST_STEPS = 20
 
 
+@kernel(inline=True)
 def worth(slack: Any) -> Any:
     """MAGSAC++'s score of one match, from 0 to 1, given 1 - (error / cutoff)² or 0 if that is less."""
     square = slack * slack
     return square * (0.078 + 0.922 * square * slack)
 
 
-_worth = kernel(inline=True)(worth)
-
-
 @kernel(inline=True)
 def _influence(slack: Vector) -> Vector:
     """The derivative of `worth`, scaled to reach 1: a match's weight in least squares."""
     return slack * (0.0327 + 0.9673 * slack * slack * slack)
+
+
+@kernel
+def total_worth(squared: np.ndarray, matches: np.ndarray, cutoff: float) -> float:
+    """The score of a model with these squared errors."""
+    total, shrink = 0.0, 1 / (cutoff * cutoff)
+    for i in range(len(squared)):
+        slack = 1 - squared[i] * shrink
+        total += worth(slack if slack > 0 else 0.0) * matches[VOTE, i]
+    return total
 
 
 class Measure(NamedTuple):
@@ -76,7 +84,7 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
                     x, y, z = load(matches, X * n + i), load(matches, Y * n + i), load(matches, Z * n + i)
                     squared = error(model, x, y, z, load(matches, U * n + i), load(matches, V * n + i))
                     slack = vmax(1 - squared * shrink, 0.0)
-                    total += _worth(slack) * load(matches, VOTE * n + i)
+                    total += worth(slack) * load(matches, VOTE * n + i)
                     inliers += count_bits(bits(slack > 0))
                 if inliers < pace * start - grace:
                     dropped_inliers += inliers
@@ -108,7 +116,7 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
             u, v, vote = load(matches, U * n + k), load(matches, V * n + k), load(matches, VOTE * n + k)
             squared, precision = error(model, x, y, z, u, v), load(matches, PRECISION * n + k)
             slack = vmax(1 - squared * shrink, 0.0)
-            total += vote * _worth(slack)
+            total += vote * worth(slack)
             weight = vote * precision * _influence(slack) / (1 + squared * precision * sharpen)
             weight = select(slack > 0, weight * derivatives(model, x, y, z, u, v, rows), 0.0)
             for i in range(components * width):  # an outlier's derivatives may be NaN

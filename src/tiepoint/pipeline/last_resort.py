@@ -3,7 +3,6 @@
 It chooses matches that agree with each other, so they are judged alone and more strictly, never pooled.
 """
 
-import math
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -22,5 +21,5 @@ def last_resort(failure: Geometry, pairing: Pairing, a: View, b: View) -> Geomet
     if not (suits and len(a.features) and len(b.features) and find_spec("torch")):
         return failure
     learned = replace(pairing, matcher=resolve("matcher", _MATCHER), effort="fast").for_descriptor("tienet")
-    upright = (replace(view, features=view.upright()[: math.ceil(_SHARE * view.budget)]) for view in (a, b))
+    upright = (replace(view, features=view.upright(_SHARE)) for view in (a, b))
     return replace(learned.match(*upright) or failure, tried=(*failure.tried, _MATCHER))

@@ -48,7 +48,9 @@ def match_descriptors(
 def check_comparable(a: Features, b: Features) -> None:
     """Refuses features of two different descriptors, whose distances would mean nothing."""
     if a.descriptor and b.descriptor and a.descriptor != b.descriptor:
-        raise TiepointError(f"{a.descriptor} features cannot be matched with {b.descriptor} features")
+        raise TiepointError(
+            f"{a.descriptor} features cannot be matched with {b.descriptor} features; use one method for both"
+        )
 
 
 def _as_features(side: Features | ArrayLike, metric: str, gpu: Gpu | None) -> Features:

@@ -45,7 +45,7 @@ class Method:
     @property
     def name(self) -> str:
         """As a caller would write it."""
-        own = getattr(self.detector, "steps", ())
+        own = roles.steps_of(self.detector)
         implied = None if any(step.orients for step in own) else "orientation"
         refiners = [step.name for step in self.refiners if step.name != implied and step not in own]
         return "+".join([self.detector.name, *refiners, self.descriptor.name])
@@ -97,11 +97,11 @@ def _chain(first: Any, between: list[Any], last: Any) -> Method:
     detector = None if first is None else resolve("detector", first)
     refiners, descriptor = [resolve("refiner", part) for part in between], resolve("descriptor", last)
     if detector is None:
-        usual = getattr(descriptor, "default_detector", None) or _other_half(descriptor, "dog")
+        usual = roles.default_detector_of(descriptor) or _other_half(descriptor, "dog")
         detector = resolve("detector", usual)
-    elif hasattr(descriptor, "paired_with"):
-        descriptor = descriptor.paired_with(detector)
-    own, replaced = getattr(detector, "steps", ()), {type(refiner) for refiner in refiners}
+    else:
+        descriptor = roles.paired(descriptor, detector)
+    own, replaced = roles.steps_of(detector), {type(refiner) for refiner in refiners}
     refiners = [step for step in own if not step.orients and type(step) not in replaced] + refiners
     if Method(detector, (), descriptor).oriented and not any(refiner.orients for refiner in refiners):
         refiners += [step for step in own if step.orients] or [resolve("refiner", "orientation")]

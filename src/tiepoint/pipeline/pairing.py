@@ -19,7 +19,7 @@ from tiepoint.pipeline.verification import Verifier
 from tiepoint.pipeline.views import View
 
 EFFORTS = ("fast", "auto", "max")
-_SEPARATION = 10.0  # pixels between the nearest neighbour and its rival in the ratio test
+_NEAREST = Nearest(separation=10.0)  # pixels between the nearest neighbour and its rival in the ratio test
 _STRICTNESS = 0.3  # the share of the ratio test's margin that is left when a filter follows it
 
 
@@ -56,7 +56,7 @@ class Pairing:
         elif isinstance(filters, str) or not isinstance(filters, Iterable):
             filters = [filters]
         return cls(
-            matcher=Nearest(separation=_SEPARATION) if matcher == "nearest" else resolve("matcher", matcher),
+            matcher=_NEAREST if matcher == "nearest" else resolve("matcher", matcher),
             filters=tuple(resolve("filter", part) for part in filters),
             model=model,
             cameras=cameras,
@@ -67,9 +67,7 @@ class Pairing:
 
     def for_descriptor(self, name: str) -> "Pairing":
         """With a learned matcher's weights for these features. It refuses features that it does not know."""
-        if hasattr(self.matcher, "trained_for"):
-            return replace(self, matcher=self.matcher.trained_for(name))
-        return self
+        return replace(self, matcher=roles.trained_for(self.matcher, name))
 
     def match(self, a: View | Features, b: View | Features) -> Geometry:
         """The verdict on two sides. Refinement and further attempts need the images of both."""
@@ -77,7 +75,7 @@ class Pairing:
         check_comparable(first, second)
         views = (a, b) if isinstance(a, View) and isinstance(b, View) else None
         images = views and (views[0].space, views[1].space)
-        contextual = any(getattr(part, "contextual", False) for part in (self.matcher, *self.filters))
+        contextual = any(map(roles.is_contextual, (self.matcher, *self.filters)))
         verifier = Verifier(
             first,
             second,
@@ -117,6 +115,4 @@ class Pairing:
 
     def _for_any(self) -> "Pairing":
         """With a matcher that takes the other descriptors of further attempts."""
-        if hasattr(self.matcher, "trained_for"):
-            return replace(self, matcher=Nearest(separation=_SEPARATION))
-        return self
+        return self if roles.takes_any_descriptor(self.matcher) else replace(self, matcher=_NEAREST)

@@ -1,5 +1,6 @@
-"""What each kind of method must offer. A method is a frozen dataclass of its options."""
+"""What each kind of method must offer, and then what it may. A method is a frozen dataclass of its options."""
 
+from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -15,8 +16,6 @@ class Detector(Protocol):
     """Finds all candidates; masks, ranking and the budget come after it.
 
     Unless it is `upright` or a refiner orients them, its frames then turn to their dominant gradients.
-    It may have `steps`, refiners of its own: those that orient take the place of that default, and the
-    others come before the caller's. A caller's refiner of the same class replaces one.
     """
 
     @property
@@ -39,12 +38,7 @@ class Refiner(Protocol):
 
 @runtime_checkable
 class Descriptor(Protocol):
-    """Gives one row for each keypoint. `ratio` is its tuned limit for the ratio test.
-
-    It may have `paired_with(detector)`, which gives the descriptor to use after it or refuses the pairing.
-    One that needs more than frames may have a `default_detector`, for methods that name none, and
-    `negated()`, which gives a descriptor that reads an image and describes its negative.
-    """
+    """Gives one row for each keypoint. `ratio` is its tuned limit for the ratio test."""
 
     @property
     def name(self) -> str: ...
@@ -55,21 +49,9 @@ class Descriptor(Protocol):
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray: ...
 
 
-def is_upright_only(part: Detector | Descriptor) -> bool:
-    """Whether it has `upright_only` set: it bears turns of up to 45°, so `match` searches for larger ones.
-
-    Such a descriptor ignores frames, and they are not oriented for it.
-    """
-    return getattr(part, "upright_only", False)
-
-
 @runtime_checkable
 class Matcher(Protocol):
-    """Pairs two sets of features. `images` is `None` when the caller has only features.
-
-    One that suits only some descriptors has `trained_for(name)`, which gives the matcher to use or refuses.
-    A matcher or filter is `contextual` if it seeks out matches that agree; a verdict then needs more of them.
-    """
+    """Pairs two sets of features. `images` is `None` when the caller has only features."""
 
     @property
     def name(self) -> str: ...
@@ -91,3 +73,50 @@ class Filter(Protocol):
     @property
     def name(self) -> str: ...
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray: ...
+
+
+def steps_of(detector: Detector) -> Sequence[Refiner]:
+    """Its `steps`: refiners of its own.
+
+    Those that orient take the place of the default orientation, and the others come before the caller's.
+    A caller's refiner of the same class replaces one.
+    """
+    return getattr(detector, "steps", ())
+
+
+def is_upright_only(part: Detector | Descriptor) -> bool:
+    """Whether it has `upright_only` set: it bears turns of up to 45°, so `match` searches for larger ones.
+
+    Such a descriptor ignores frames, and they are not oriented for it.
+    """
+    return getattr(part, "upright_only", False)
+
+
+def default_detector_of(descriptor: Descriptor) -> Detector | str | None:
+    """Its `default_detector`, for a method that names none. One that needs more than frames has it."""
+    return getattr(descriptor, "default_detector", None)
+
+
+def paired(descriptor: Descriptor, detector: Detector) -> Descriptor:
+    """The descriptor to use after a detector. Its `paired_with` may choose another, or refuse."""
+    return descriptor.paired_with(detector) if hasattr(descriptor, "paired_with") else descriptor
+
+
+def negated(descriptor: Descriptor) -> Descriptor | None:
+    """What its `negated` gives: a descriptor that reads an image and describes the negative."""
+    return descriptor.negated() if hasattr(descriptor, "negated") else None
+
+
+def trained_for(matcher: Matcher, descriptor: str) -> Matcher:
+    """The matcher to use for a descriptor. A learned one's `trained_for` picks its weights, or refuses."""
+    return matcher.trained_for(descriptor) if hasattr(matcher, "trained_for") else matcher
+
+
+def takes_any_descriptor(matcher: Matcher) -> bool:
+    """Whether it has no `trained_for`."""
+    return not hasattr(matcher, "trained_for")
+
+
+def is_contextual(part: Matcher | Filter) -> bool:
+    """Whether it has `contextual` set: it seeks out matches that agree, so a verdict needs more of them."""
+    return getattr(part, "contextual", False)

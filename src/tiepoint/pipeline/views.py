@@ -60,16 +60,16 @@ class View:
 
     def strongest(self, share: float) -> Features:
         """The best features, up to a share of the budget."""
-        return self.features[: math.ceil(share * self.budget)]
+        return self.features[: self._count(share)]
 
     def redescribed(self, descriptor: roles.Descriptor, share: float) -> Features:
         """The best keypoints under another descriptor."""
         return describe_keypoints(self.space, self.strongest(share).keypoints, descriptor)
 
-    def upright(self) -> Features:
-        """The keypoints, unturned. A change of light upsets orientations sooner than positions."""
+    def upright(self, share: float = 1.0) -> Features:
+        """The best keypoints, unturned. A change of light upsets orientations sooner than positions."""
         found = self.features.keypoints
-        found = found[np.sort(np.unique(places(found.xy), return_index=True)[1])]
+        found = found[np.sort(np.unique(places(found.xy), return_index=True)[1])[: self._count(share)]]
         keypoints = Keypoints.from_points(found.xy, scales=found.scales, scores=found.scores)
         return describe_keypoints(self.space, keypoints, self.method.descriptor)
 
@@ -78,8 +78,8 @@ class View:
         keypoints = self.strongest(share).keypoints
         if self.method.oriented:  # every gradient points the other way
             keypoints = replace(keypoints, frames=-keypoints.frames)
-        if hasattr(self.method.descriptor, "negated"):
-            return describe_keypoints(self.space, keypoints, self.method.descriptor.negated())
+        if negated := roles.negated(self.method.descriptor):
+            return describe_keypoints(self.space, keypoints, negated)
         return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
 
     def tilted(self, squeezes: Sequence[np.ndarray], share: float) -> Features:
@@ -94,6 +94,9 @@ class View:
     def reduced(self, forward: np.ndarray, count: int) -> Features:
         """`mapped`, after a large image is reduced. All views of one image are reduced alike."""
         return self.mapped(forward * min(math.sqrt(NETWORK_PIXELS / self.space.grey.size), 1), count)
+
+    def _count(self, share: float) -> int:
+        return math.ceil(share * self.budget)
 
     def _tilted(self, squeeze: np.ndarray, count: int) -> Features:
         if self.method.upright_only:

@@ -5,18 +5,23 @@ Hartley and Zisserman, "Multiple View Geometry", 2004, section 9.6; Ma, Soatto, 
 "An Invitation to 3-D Vision", 2004, section 5.3.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import local
 from tiepoint.core.camera import Camera
-from tiepoint.geometry.algebra import TURNS, nearest_rotation, skew, unit
+from tiepoint.geometry.algebra import TURNS, dot, nearest_rotation, skew, triple, unit
 from tiepoint.geometry.correspondences import Correspondences, homogeneous
 from tiepoint.geometry.models.five_point import five_point
 from tiepoint.geometry.models.fundamental import eight_point
 from tiepoint.geometry.models.model import Model, solve_with
 from tiepoint.geometry.orbits import from_left, from_right
-from tiepoint.geometry.scoring import SAMPSON, TRANSFER, U, X
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, U, V, X, Y
 
-_QUARTER_TURN = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+_QUARTER_TURNS = np.diag([0, 0, 1]) + np.array([TURNS[2], -TURNS[2]])
 
 
 class Rig:
@@ -36,7 +41,7 @@ class Rig:
             fit=lambda table: self._nearest_essential(eight_point(table)),
             generators=np.concatenate([turn_a, from_left(self._rays_b.T @ TURNS @ self._lens_b.T)]),
             project=self._nearest_essential,
-            admits=lambda matrix, table, tolerance: self.pose(matrix, table, tolerance)[2],
+            rule_out=self.pose,
         )
         self.rotation = Model(
             name="rotation",
@@ -48,30 +53,19 @@ class Rig:
             project=lambda matrix: self._lens_b @ self.rotation_of(matrix) @ self._rays_a,
         )
 
-    def pose(self, matrix: np.ndarray, table: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
-        """The R and t of an essential model that put the most matches in front, and a mask of those.
+    def pose(
+        self, matrix: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The R and t of an essential model that put the most matches in front. Serves as `rule_out` too.
 
         Noise carries distant points beyond infinity, so they get a tolerance, but no say in the choice.
         """
         left, right = self._singular_vectors(matrix)
-        rotations = left @ np.array([_QUARTER_TURN, _QUARTER_TURN.T]) @ right
+        rotations = left @ _QUARTER_TURNS @ right
         rotations *= np.sign(np.linalg.det(rotations[0]))
-        a, b = self._directions(table)
-        turned = rotations @ a
-        # In front of both cameras, b is a positive combination of the turned ray and the translation.
-        cosine, a_along, b_along = np.einsum("kin,in->kn", turned, b), left[:, 2] @ turned, left[:, 2] @ b
-        of_ray, of_shift = cosine - a_along * b_along, b_along - cosine * a_along
-        votes = np.array(
-            [
-                np.count_nonzero(ahead)
-                for side in (of_shift > 0, of_shift < 0)
-                for ahead in side & (of_ray > 0)
-            ]
-        )
-        flip, which = divmod(int(votes.argmax()), 2)
-        sign = 1 - 2 * flip
-        slack = -tolerance * self._rays_b[0, 0] * np.sqrt(abs(1 - a_along[which] ** 2))
-        return rotations[which], sign * left[:, 2], np.minimum(of_ray[which], sign * of_shift[which]) >= slack
+        rays, shift = np.concatenate([*(rotations @ self._rays_a), self._rays_b]), left[:, 2].copy()
+        choice = _rule_out_behind(rays, shift, table, cutoff, squared)
+        return rotations[choice % 2], -shift if choice // 2 else shift
 
     def essential_matrix(
         self, matrix: np.ndarray, rotation: np.ndarray | None, translation: np.ndarray | None
@@ -127,3 +121,54 @@ class Rig:
         a, b = (rays.reshape(3, len(samples), -1) for rays in self._directions(table))
         rotations = nearest_rotation(np.einsum("isk,jsk->sij", b, a))
         return (self._lens_b @ rotations @ self._rays_a).reshape(-1, 9)
+
+
+@kernel(inline=True)
+def _ray(rays: np.ndarray, first: int, x: float, y: float) -> Any:
+    """A point's unit direction under the matrix in three rows of `rays`."""
+    point = x, y, 1.0
+    ray = (
+        dot(triple(rays, first, 0), point),
+        dot(triple(rays, first + 1, 0), point),
+        dot(triple(rays, first + 2, 0), point),
+    )
+    scale = 1 / math.sqrt(dot(ray, ray))
+    return ray[0] * scale, ray[1] * scale, ray[2] * scale
+
+
+@kernel(inline=True)
+def _combination(rays: np.ndarray, turn: int, t: Any, table: np.ndarray, i: int) -> Any:
+    """The shares of a's turned ray and of t in b's ray, and the squared sine between the first two.
+
+    In front of both cameras, both shares are positive.
+    """
+    a, b = _ray(rays, 3 * turn, table[X, i], table[Y, i]), _ray(rays, 6, table[U, i], table[V, i])
+    cosine, a_along, b_along = dot(a, b), dot(a, t), dot(b, t)
+    return cosine - a_along * b_along, b_along - cosine * a_along, abs(1 - a_along * a_along)
+
+
+@kernel
+def _rule_out_behind(
+    rays: np.ndarray, shift: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray
+) -> int:
+    """`rays` stacks the matrices from a to its two turned rays, and from b to its own.
+
+    Returns the turn that puts the most matches in front, plus 2 if they need the opposite shift.
+    """
+    t, limit, votes = (shift[0], shift[1], shift[2]), cutoff * cutoff, local(4, np.int64)
+    for turn in range(2):
+        forward = backward = 0
+        for i in range(len(squared)):
+            of_ray, of_shift, _ = _combination(rays, turn, t, table, i)
+            ahead = (squared[i] <= limit) & (of_ray > 0)
+            forward, backward = forward + (ahead & (of_shift > 0)), backward + (ahead & (of_shift < 0))
+        votes[turn], votes[turn + 2] = forward, backward
+    choice = 0
+    for other in range(1, 4):
+        choice = other if votes[other] > votes[choice] else choice
+    sign, slack = 1 - choice // 2 * 2, -cutoff * rays[6, 0]
+    for i in range(len(squared)):
+        of_ray, of_shift, sine = _combination(rays, choice % 2, t, table, i)
+        behind = (squared[i] <= limit) & (min(of_ray, sign * of_shift) < slack * math.sqrt(sine))
+        squared[i] = math.inf if behind else squared[i]
+    return choice

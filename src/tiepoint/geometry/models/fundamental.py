@@ -4,6 +4,7 @@ Hartley and Zisserman, "Multiple View Geometry", 2004, chapter 11.
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -18,14 +19,14 @@ from tiepoint.geometry.algebra import (
     is_oriented,
     null_space_of,
     null_vector,
-    skew,
     triple,
+    unit,
 )
 from tiepoint.geometry.correspondences import homogeneous
 from tiepoint.geometry.models.model import Model, solve_with
 from tiepoint.geometry.orbits import from_left, from_right
 from tiepoint.geometry.polynomials import cubic_roots
-from tiepoint.geometry.scoring import SAMPSON
+from tiepoint.geometry.scoring import SAMPSON, U, V, X, Y
 
 
 @kernel
@@ -57,14 +58,46 @@ def _rank_two(matrix: np.ndarray) -> np.ndarray:
     return (left[:, :2] * (values[:2] / values[0])) @ right[:2]
 
 
-def _on_the_right_half(matrix: np.ndarray, table: np.ndarray, tolerance: float) -> np.ndarray:
+@kernel(inline=True)
+def _epipole(m: np.ndarray) -> tuple[float, float, float]:
+    """In image b, as a unit vector: where the two most distinct columns meet."""
+    p, q, r = (m[0], m[3], m[6]), (m[1], m[4], m[7]), (m[2], m[5], m[8])
+    best = cross(p, q)
+    for other in (cross(q, r), cross(r, p)):
+        best = other if dot(other, other) > dot(best, best) else best
+    scale = 1 / math.sqrt(max(dot(best, best), 1e-300))
+    return best[0] * scale, best[1] * scale, best[2] * scale
+
+
+@kernel
+def _meet_at_epipole(m: np.ndarray) -> None:
+    e = _epipole(m)
+    for j in range(3):
+        miss = dot(e, (m[j], m[3 + j], m[6 + j]))
+        for i in range(3):
+            m[3 * i + j] -= miss * e[i]
+
+
+def _project(matrix: np.ndarray) -> np.ndarray:
+    """Exactly of rank two, from nearly so. The search does this too often to afford an SVD."""
+    matrix = np.ascontiguousarray(unit(matrix))
+    _meet_at_epipole(matrix.ravel())
+    return matrix
+
+
+@kernel
+def _rule_out_wrong_half(m: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray) -> None:
     """The oriented epipolar constraint, with the sign that most matches have."""
-    a, b = homogeneous(table)
-    epipole = np.linalg.svd(matrix)[0][:, 2]
-    through_b = skew(epipole) @ b
-    side = np.einsum("in,in->n", through_b, matrix @ a) > 0
-    at_epipole = through_b[0] ** 2 + through_b[1] ** 2 < (4 * tolerance * epipole[2]) ** 2
-    return (side == (2 * np.count_nonzero(side) > len(side))) | at_epipole
+    e, rows = _epipole(m), ((m[0], m[1], m[2]), (m[3], m[4], m[5]), (m[6], m[7], m[8]))
+    lead, limit, at_epipole = 0, cutoff * cutoff, (4 * cutoff * e[2]) ** 2
+    for counted in range(2):
+        usual = lead > 0
+        for i in range(len(squared)):
+            a, line = (table[X, i], table[Y, i], 1.0), cross(e, (table[U, i], table[V, i], 1.0))
+            side = dot(line, (dot(rows[0], a), dot(rows[1], a), dot(rows[2], a))) > 0
+            near, clear = squared[i] < limit, line[0] * line[0] + line[1] * line[1] >= at_epipole
+            lead += near * (2 * side - 1)
+            squared[i] = math.inf if counted & near & clear & (side != usual) else squared[i]
 
 
 FUNDAMENTAL = Model(
@@ -76,6 +109,6 @@ FUNDAMENTAL = Model(
     solve=functools.partial(solve_with, _seven_point, 3),
     fit=lambda table: _rank_two(eight_point(table)),
     generators=np.concatenate([from_right(TURNS), from_left(TRACELESS)]),
-    project=_rank_two,
-    admits=_on_the_right_half,
+    project=_project,
+    rule_out=lambda matrix, *rest: _rule_out_wrong_half(matrix.ravel(), *rest),
 )

@@ -22,8 +22,8 @@ class Model:
         fit: the linear least-squares matrix for a table of matches, if there is one.
         generators: how a matrix can move within the family, as `orbits` describes.
         project: the member of the family nearest to a matrix.
-        admits: which matches of a table lie in front of the cameras, within a tolerance, where the
-            error alone does not tell.
+        rule_out: given a matrix, a table, a cutoff and the squared errors, makes those infinite whose
+            matches are within the cutoff but behind a camera, where the error alone does not tell.
     """
 
     name: str
@@ -35,7 +35,7 @@ class Model:
     fit: Callable[[np.ndarray], np.ndarray] | None = None
     generators: np.ndarray
     project: Callable[[np.ndarray], np.ndarray] = np.asarray
-    admits: Callable[[np.ndarray, np.ndarray, float], np.ndarray] | None = None
+    rule_out: Callable[[np.ndarray, np.ndarray, float, np.ndarray], object] | None = None
 
 
 def solve_with(solver: Callable[..., int], solutions: int, samples: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ each match off the plane lies on a line through the epipole e, and F = [e]ₓ H.
 
 import numpy as np
 
-from tiepoint.geometry.algebra import TURNS, unit
+from tiepoint.compute.kernel import kernel
+from tiepoint.geometry.algebra import TURNS, cross, unit
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.scoring import SAMPSON, U, V, X, Y
 
@@ -16,10 +17,9 @@ def plane_and_parallax(homography: np.ndarray) -> Model:
     basis = (TURNS @ homography).reshape(3, 9)
 
     def solve(samples: np.ndarray) -> np.ndarray:
-        x, y, w = (row[0] * samples[..., X] + row[1] * samples[..., Y] + row[2] for row in homography)
-        u, v = samples[..., U], samples[..., V]
-        lines = np.stack([y - w * v, w * u - x, x * v - y * u], axis=2)
-        return np.cross(lines[:, 0], lines[:, 1]) @ basis
+        epipoles = np.empty((len(samples), 3))
+        _epipoles(homography.ravel(), samples, epipoles)
+        return epipoles @ basis
 
     return Model(
         name="fundamental",
@@ -30,3 +30,17 @@ def plane_and_parallax(homography: np.ndarray) -> Model:
         generators=np.empty((0, 9, 9)),  # refined later, as a whole, with the plane's matches
         project=unit,
     )
+
+
+@kernel(inline=True)
+def _line(h: np.ndarray, match: np.ndarray) -> tuple[float, float, float]:
+    """Through a match's point in b, and the place where the plane would put it."""
+    x, y = match[X], match[Y]
+    on_plane = h[0] * x + h[1] * y + h[2], h[3] * x + h[4] * y + h[5], h[6] * x + h[7] * y + h[8]
+    return cross(on_plane, (match[U], match[V], 1.0))
+
+
+@kernel
+def _epipoles(h: np.ndarray, samples: np.ndarray, epipoles: np.ndarray) -> None:
+    for k, sample in enumerate(samples):
+        epipoles[k, 0], epipoles[k, 1], epipoles[k, 2] = cross(_line(h, sample[0]), _line(h, sample[1]))

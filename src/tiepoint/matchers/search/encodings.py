@@ -22,7 +22,7 @@ from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import METRICS
 from tiepoint.matchers.search import steps, tables
-from tiepoint.matchers.search.kernels import BLOCK, FAR, Kernels, Step, kernels_for
+from tiepoint.matchers.search.kernels import BLOCK, FAR, Kernels, kernels_for
 
 # Flipping these bits of a word negates the numbers in it: q becomes 127 - q, or -1 - q.
 _LOW_SEVEN, _ALL = 0x7F7F7F7F, -1
@@ -58,16 +58,16 @@ def encode(a: np.ndarray, b: np.ndarray, metric: str) -> Encoding:
     _check(a, b, metric)
     if metric == "hamming":
         first, second = (_plain(np.packbits(x, axis=1) if x.dtype == bool else x, np.uint8) for x in (a, b))
-        kernels = kernels_for(steps.bits, 1)
+        kernels = kernels_for(steps.BITS)
         if steps.COUNTS_BY_TABLE and 4 * first.queries.shape[1] <= tables.MOST_BYTES:
             kernels = kernels._replace(scan=tables.scan)
         return Encoding(first, second, kernels, lambda totals: totals)
     if a.dtype == np.uint8 and a.shape[1] * 255**2 < FAR:
         if max(a.max(initial=0), b.max(initial=0)) < 128:
-            return _integers(a, b, np.uint8, steps.small_bytes, (_LOW_SEVEN, _ALL))
+            return _integers(a, b, np.uint8, steps.SMALL_BYTES, (_LOW_SEVEN, _ALL))
         if steps.MULTIPLIES_WHOLE_BYTES:
-            return _integers(a, b, np.uint8, steps.whole_bytes, (_LOW_SEVEN, _LOW_SEVEN))
-        return _integers(a, b, np.int16, steps.shorts, (_ALL, _ALL))
+            return _integers(a, b, np.uint8, steps.WHOLE_BYTES, (_LOW_SEVEN, _LOW_SEVEN))
+        return _integers(a, b, np.int16, steps.SHORTS, (_ALL, _ALL))
     return _floats(a, b)
 
 
@@ -108,10 +108,10 @@ def _check(a: np.ndarray, b: np.ndarray, metric: str) -> None:
         raise TiepointError(f"cannot match descriptors of different types: {a.dtype} and {b.dtype}")
 
 
-def _plain(values: np.ndarray, kind: type) -> Encoded:
-    """Whole blocks of whole pairs of words, with offsets that keep the padding far from everything."""
+def _plain(values: np.ndarray, kind: type, multiple: int = 2) -> Encoded:
+    """Whole blocks of rows of a `multiple` of words, with offsets that keep the padding far from everything."""
     count, width = values.shape
-    rows, columns = round_up(count or 1, BLOCK), round_up(width or 1, 8 // np.dtype(kind).itemsize)
+    rows, columns = round_up(count or 1, BLOCK), round_up(width or 1, 4 * multiple // np.dtype(kind).itemsize)
     padded: np.ndarray = np.zeros((rows, columns), kind)
     padded[:count, :width] = values
     words, offsets = padded.view(np.int32), np.zeros(rows, np.int32)
@@ -119,12 +119,14 @@ def _plain(values: np.ndarray, kind: type) -> Encoded:
     return Encoded(count, words, offsets, panels_of(words), offsets.copy())
 
 
-def _integers(a: np.ndarray, b: np.ndarray, kind: type, step: Step, masks: tuple[int, int]) -> Encoding:
+def _integers(
+    a: np.ndarray, b: np.ndarray, kind: type, recipe: steps.Recipe, masks: tuple[int, int]
+) -> Encoding:
     """`masks` are the bits to flip in the even and the odd words of a query."""
-    kernels, flips = kernels_for(step, 2), np.array(masks, np.int32)
+    kernels, flips = kernels_for(recipe), np.array(masks, np.int32)
 
     def prepare(values: np.ndarray) -> Encoded:
-        side = _plain(values, kind)
+        side = _plain(values, kind, recipe.words)
         kernels.complete_squares(side.panels, flips, side.query_offsets, side.target_offsets)
         side.queries.view(np.int64)[...] ^= flips.view(np.int64)
         return side
@@ -148,4 +150,4 @@ def _floats(a: np.ndarray, b: np.ndarray) -> Encoding:
     def decode(totals: np.ndarray) -> np.ndarray:
         return np.ldexp(np.sqrt(totals.view(np.float32), dtype=np.float64), power)
 
-    return Encoding(first, second, kernels_for(steps.floats, 1), decode)
+    return Encoding(first, second, kernels_for(steps.FLOATS), decode)

@@ -1,6 +1,6 @@
 """Brute-force search as a matrix product that keeps only minima.
 
-A distance is an int32: a query's offset, plus a target's offset, plus one `step` for every two words.
+A distance is an int32: a query's offset, plus a target's offset, plus the steps of a `Recipe`.
 Tracking two neighbours for every distance would cost a third as much as the products, and skipping most
 of it by a threshold mispredicts too often. So `scan` has no branch on the data. It takes the minimum over
 each *group* of `LANES` consecutive descriptors and ranks only groups. The two nearest neighbours lie in the
@@ -31,6 +31,7 @@ from tiepoint.compute.vector import (
     vmax,
     vmin,
 )
+from tiepoint.matchers.search.steps import Recipe
 
 BLOCK = LANES * LANES
 FAR = 2**30  # the offset of padding, and more than any true distance; as a float it is 2
@@ -40,8 +41,6 @@ RANKING = 4 * LANES
 _ROWS, _PANELS = 4, LANES // 4
 _CELLS = _ROWS * _PANELS
 _TILE, _STRIP = _CELLS * LANES, _PANELS * LANES
-
-Step = Callable[[Vector, Vector, Vector, Vector, Vector], Vector]
 
 
 class Kernels(NamedTuple):
@@ -91,24 +90,27 @@ def _keep_apart(
 
 
 @functools.cache
-def kernels_for(step: Step, weight: int) -> Kernels:
-    """The kernels for distances that hold `weight` times the sum of `step(total, q0, q1, t0, t1)`."""
+def kernels_for(recipe: Recipe) -> Kernels:
+    """The kernels for one kind of distance."""
+    (step, weight, starts), stride = recipe, recipe.words
+    stages, updates = len(starts), len(starts) * _CELLS
 
     @kernel(inline=True)
     def advance(
-        total: Vector, queries: np.ndarray, row: int, panels: np.ndarray, panel: int, word: int
+        total: Vector, queries: np.ndarray, row: int, panels: np.ndarray, panel: int, first: int, stage: int
     ) -> Vector:
-        words = queries.shape[1]
+        words, word = queries.shape[1], first + starts[stage]
         i, j = row * words + word, (panel * words + word) * LANES
         q0, q1 = splat(item(queries, i)), splat(item(queries, i + 1))
-        return step(total, q0, q1, load(panels, j), load(panels, j + LANES))
+        return step(total, q0, q1, load(panels, j), load(panels, j + LANES), stage)
 
     @kernel(inline=True)
     def advance_cell(
         n: int, tile: np.ndarray, queries: np.ndarray, row: int, panels: np.ndarray, panel: int, word: int
     ) -> None:
-        total = load(tile, n * LANES)
-        store(tile, n * LANES, advance(total, queries, row + n // _PANELS, panels, panel + n % _PANELS, word))
+        stage, cell = n // _CELLS, n % _CELLS
+        row, panel = row + cell // _PANELS, panel + cell % _PANELS
+        store(tile, cell * LANES, advance(load(tile, cell * LANES), queries, row, panels, panel, word, stage))
 
     @kernel(inline=True)
     def measure(
@@ -124,8 +126,8 @@ def kernels_for(step: Step, weight: int) -> Kernels:
         for n in range(_CELLS):
             both = load(offsets, (panel + n % _PANELS) * LANES) + item(query_offsets, row + n // _PANELS)
             store(tile, n * LANES, both if weight == 1 else splat(0))
-        for word in range(0, queries.shape[1], 2):
-            unrolled(_CELLS, advance_cell, (tile, queries, row, panels, panel, word))
+        for word in range(0, queries.shape[1], stride):
+            unrolled(updates, advance_cell, (tile, queries, row, panels, panel, word))
         for n in range(_CELLS if weight != 1 else 0):
             total = weight * load(tile, n * LANES) + load(offsets, (panel + n % _PANELS) * LANES)
             store(tile, n * LANES, total + item(query_offsets, row + n // _PANELS))
@@ -180,11 +182,10 @@ def kernels_for(step: Step, weight: int) -> Kernels:
                 first, second = min(first, key), min(second, max(first, key))
             low, high = min(first & UNSEEN, second & UNSEEN), max(first & UNSEEN, second & UNSEEN)
             x = y = splat(0)
-            for word in range(0, queries.shape[1], 2):
-                x, y = (
-                    advance(x, queries, row, panels, low, word),
-                    advance(y, queries, row, panels, high, word),
-                )
+            for word in range(0, queries.shape[1], stride):
+                for stage in range(stages):
+                    x = advance(x, queries, row, panels, low, word, stage)
+                    y = advance(y, queries, row, panels, high, word, stage)
             x = weight * x + load(offsets, low * LANES) + item(query_offsets, row)
             y = weight * y + load(offsets, high * LANES) + item(query_offsets, row)
             for place in range(2):
@@ -225,13 +226,14 @@ def kernels_for(step: Step, weight: int) -> Kernels:
         zero, q0, q1, words = splat(0), splat(flips[0]), splat(flips[1]), panels.shape[1]
         for panel in range(len(panels)):
             both = as_query = as_target = neither = zero
-            for at in range(panel * words * LANES, (panel + 1) * words * LANES, 2 * LANES):
-                x0, x1 = load(panels, at), load(panels, at + LANES)
-                both, as_query = (
-                    step(both, x0 ^ q0, x1 ^ q1, x0, x1),
-                    step(as_query, x0 ^ q0, x1 ^ q1, zero, zero),
-                )
-                as_target, neither = step(as_target, q0, q1, x0, x1), step(neither, q0, q1, zero, zero)
+            for word in range(panel * words, (panel + 1) * words, stride):
+                for stage in range(stages):
+                    at = (word + starts[stage]) * LANES
+                    x0, x1 = load(panels, at), load(panels, at + LANES)
+                    both = step(both, x0 ^ q0, x1 ^ q1, x0, x1, stage)
+                    as_query = step(as_query, x0 ^ q0, x1 ^ q1, zero, zero, stage)
+                    as_target = step(as_target, q0, q1, x0, x1, stage)
+                    neither = step(neither, q0, q1, zero, zero, stage)
             lean, at = as_target - as_query + neither, panel * LANES
             store(query_offsets, at, load(query_offsets, at) - both + lean)
             store(offsets, at, load(offsets, at) - both - lean)

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from geometry.scenes import K, pose_error, scatter, transfer, views
+
+import tiepoint as tp
+from tiepoint.geometry.correspondences import prepare
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.sampling import Sampler
+from tiepoint.geometry.scoring import X
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(3))
+def test_neighbours_reveal_a_scene_among_ten_times_as_many_outliers(seed):
+    """Blind sampling would need twenty million samples of seven."""
+    scene = views(seed, inliers=400, outliers=4000, baseline=0.4)
+    found = tp.estimate(scene.a, scene.b, model="fundamental", cameras=(K, K), seed=seed)
+    assert found.inliers[scene.true].mean() > 0.9
+    assert pose_error(found, scene) < 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("thin", "crowded"), [(40, 25), (150, 100), (400, 300)])
+def test_a_crowded_patch_does_not_hide_a_larger_model_that_is_spread_thinly(seed, thin, crowded):
+    rng = np.random.default_rng(seed)
+    wall = np.array([[0.9, 0.2, -20], [-0.2, 0.9, 60], [2e-4, 0, 1]])
+    spread, patch = scatter(rng, thin), rng.uniform(200, 290, (crowded, 2))
+    a = np.r_[spread, patch, scatter(rng, 4 * thin)]
+    b = np.r_[transfer(wall, spread), patch + np.array([150, -90]), scatter(rng, 4 * thin)]
+    found = tp.estimate(a, b + rng.normal(0, 0.3, b.shape), model="homography", seed=seed)
+    assert found.inliers[:thin].mean() > 0.95
+
+
+def test_favoured_samples_are_clean_as_often_as_the_sampler_counts_on():
+    scene, rng = views(inliers=400, outliers=1600), np.random.default_rng(0)
+    matches = prepare(scene.a, scene.b, rng, threshold=None)
+    sampler, true = Sampler(matches, 7, 0, rng), scene.true[matches.source]
+    assert sampler.favour_company() and not sampler.favour_company()
+    drawn = sampler.draw(20_000)[..., X]
+    clean = np.isin(drawn, matches.table[X, true]).all(1)
+    assert clean.mean() >= 0.8 * sampler.share(true) ** 7 > 100 * true.mean() ** 7
+    assert np.diff(np.sort(drawn)).all()
+
+
+@pytest.mark.kernels
+def test_a_nearly_singular_matrix_is_projected_as_an_svd_would():
+    rng = np.random.default_rng(0)
+    for left, _, right in zip(*np.linalg.svd(rng.normal(size=(50, 3, 3))), strict=True):
+        projected = FUNDAMENTAL.project(left * (0.8, 0.6, 1e-7) @ right)
+        assert projected == pytest.approx(left * (0.8, 0.6, 0) @ right, abs=1e-6)
+        assert abs(np.linalg.det(projected)) < 1e-15
