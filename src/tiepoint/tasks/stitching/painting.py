@@ -6,8 +6,8 @@ import numpy as np
 
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
-from tiepoint.imaging.channels import value_range
 from tiepoint.imaging.remap import Resampled
+from tiepoint.imaging.working_floats import interleave
 from tiepoint.tasks.stitching.exposure import exposed
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.sheets import Sheet
@@ -83,21 +83,12 @@ def draw(
     _add(values, covered, lines, steps[0][rows], tone, (int(rows.start), int(columns.start)), weights, sums)
 
 
-def finish(sums: np.ndarray, canvas: np.ndarray) -> None:
-    whole = canvas.dtype.kind != "f"
-    _normalise(sums.reshape(len(sums), -1), np.array(value_range(canvas.dtype), np.float32), whole)
-    for channel, plane in enumerate(sums[:-1]):
-        canvas[..., channel] = plane
-
-
-@kernel
-def _normalise(sums: np.ndarray, limits: np.ndarray, whole: bool) -> None:
-    weights, low, high = sums[-1], limits[0], limits[1]
-    for channel in range(len(sums) - 1):
-        values = sums[channel]
-        for i in range(len(values)):
-            value = min(max(values[i] / max(weights[i], np.float32(1e-30)), low), high)
-            values[i] = np.rint(value) if whole else value
+def finish(sums: np.ndarray, canvas: np.ndarray, mask: np.ndarray) -> None:
+    """Writes a tile's weighted means to its part of the canvas, and marks the pixels that have one."""
+    mask[:] = covered = sums[-1] > 0
+    with np.errstate(all="ignore"):
+        sums[:-1] /= sums[-1]
+    interleave(sums[:-1], covered.view(np.uint8), canvas)
 
 
 @kernel

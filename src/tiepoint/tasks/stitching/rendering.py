@@ -18,7 +18,7 @@ from tiepoint.tasks.stitching.seams import cut_seams
 from tiepoint.tasks.stitching.sheets import Sheet
 from tiepoint.tasks.stitching.sources import Source
 
-_TILE = (128, 256)
+_TILE = (256, 512)  # smaller ones spend so long in Python that threads wait for each other
 _FIELDS = 6  # about as many copies of each layer are held at once
 _SOFTNESS = 5.0  # pixels over which the finest band crosses a seam
 
@@ -54,6 +54,8 @@ def render(
             & (gaps[1] > 0)
             & (gaps[1] < boxes[:, 2] + cells[2])
         )
+        if not near.any():
+            return
         sums = scratch("stitch sums", (like.shape[2] + 1, rows, columns), np.float32)
         sums[:] = 0
         fields = {paints[i]: _wrapped(paints[i].fields, cells, grid) for i in np.flatnonzero(near)}
@@ -67,8 +69,7 @@ def render(
             if not (missing := sums[-1] == 0).any():
                 break
             fill(layout, paint, values, corner, missing, steps, sums)
-        np.greater(sums[-1], 0, out=mask[window])
-        finish(sums, canvas[window])
+        finish(sums, canvas[window], mask[window])
 
     threads.run(tile, [(y, x) for y in range(0, height, _TILE[0]) for x in range(0, width, _TILE[1])])
     if (nodata := sources[0].nodata) is not None:
