@@ -19,8 +19,8 @@ _PATCHES = 160
 _SPACING = 0.008  # of samples, in diagonals: coarse enough to forgive some parallax
 
 
-def mapped(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(N, 2) points under a homography; NaN beyond its horizon."""
+def transfer_ahead(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`transfer`, with NaN for the points beyond the horizon."""
     ahead = points @ matrix[2, :2] + matrix[2, 2] > 0
     return transfer(matrix, np.where(ahead[:, None], points, np.nan))
 
@@ -35,7 +35,7 @@ def agreement(
     step = max(_SPACING * math.hypot(*sizes[0]), 2.0)
     x, y = (np.linspace(2 * step, length - 1 - 2 * step, _PLACES) for length in sizes[0])
     a = np.stack(np.meshgrid(x, y), 2).reshape(-1, 2)
-    b = mapped(b_from_a, a)
+    b = transfer_ahead(b_from_a, a)
     rows = np.flatnonzero(((b >= 1.5 * step) & (b <= np.array(sizes[1]) - 1 - 1.5 * step)).all(1))
     for points, mask in zip((a, b), masks, strict=True):
         if mask is not None:
@@ -44,7 +44,7 @@ def agreement(
             rows = rows[mask[v, u].all(0)]
     rows = np.random.default_rng(0).permutation(rows)[:_PATCHES]
     a, b = a[rows], b[rows]
-    frames = np.nan_to_num(np.stack([mapped(b_from_a, a + axis) - b for axis in step * np.eye(2)], 2))
+    frames = np.nan_to_num(np.stack([transfer_ahead(b_from_a, a + axis) - b for axis in step * np.eye(2)], 2))
     places = Keypoints.from_points(a, scales=step), Keypoints(b, frames, np.ones(len(b)))
     first, second = (sample(image, at, [_PATCH]) for image, at in zip(images, places, strict=True))
     first, second = (patches - patches.mean(1, keepdims=True) for patches in (first, second))

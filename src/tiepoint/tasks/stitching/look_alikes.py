@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.tasks.stitching.adjustment import Estimate, Ties, Transfer
-from tiepoint.tasks.stitching.agreement import mapped
+from tiepoint.tasks.stitching.agreement import transfer_ahead
 from tiepoint.tasks.stitching.overlaps import DOUBTFUL, Overlap, relative_doubts
 
 _RIVALLED = 1.4  # times another doubt; a smaller difference tells nothing
@@ -36,7 +36,7 @@ def look_alikes(
 
     def share(image: int, other: int) -> float:
         """How much of an image another covers."""
-        there = mapped(np.linalg.solve(rays[other], rays[image]), _PLACES * extents[image])
+        there = transfer_ahead(np.linalg.solve(rays[other], rays[image]), _PLACES * extents[image])
         return float((np.abs(there) < extents[other] / 2).all(1).mean())
 
     def intrudes(image: int, others: np.ndarray, tied: np.ndarray) -> bool:

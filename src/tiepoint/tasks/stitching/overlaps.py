@@ -13,6 +13,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
+from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.pyramid import Pyramid
@@ -21,7 +22,7 @@ from tiepoint.matchers.nearest import Nearest
 from tiepoint.matchers.refinement import refine_matches
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.tasks.stitching.agreement import agreement, mapped
+from tiepoint.tasks.stitching.agreement import agreement
 from tiepoint.tasks.stitching.graph import label_groups
 from tiepoint.tasks.stitching.shortlist import shortlist
 
@@ -190,8 +191,8 @@ def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
         held[:] = True
     return Overlap(
         *pair,
-        mapped(first.enlarge, a.xy[rows[held]]),
-        mapped(second.enlarge, refined.keypoints.xy[held]),
+        transfer(first.enlarge, a.xy[rows[held]]),
+        transfer(second.enlarge, refined.keypoints.xy[held]),
         len(a),
         alike,
         second.enlarge @ matrix @ np.linalg.inv(first.enlarge),

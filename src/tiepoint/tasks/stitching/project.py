@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.hugin import Canvas, Shot, write_project
-from tiepoint.tasks.stitching.agreement import mapped
+from tiepoint.geometry.algebra import transfer
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.overlaps import Overlap
 
@@ -38,7 +38,7 @@ def export(
                 matrix = np.linalg.solve(_intrinsics(layout.scale, layout.origin), matrix)
             rotation = matrix @ _intrinsics(focal, centre)
         else:
-            middle, right, down = mapped(matrix, centre + np.array([[0, 0], [1, 0], [0, 1]])) @ [1, 1j]
+            middle, right, down = transfer(matrix, centre + np.array([[0, 0], [1, 0], [0, 1]])) @ [1, 1j]
             turn, offset = (
                 (right - middle + (down - middle) / 1j) / 2,
                 (middle - complex(*canvas.origin)) / canvas.scale,

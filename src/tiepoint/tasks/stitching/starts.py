@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiepoint.geometry.algebra import nearest_rotation
 from tiepoint.tasks.stitching.adjustment import Estimate, Ties
 
 Tree = Sequence[tuple[int, bool]]
@@ -75,9 +76,7 @@ def _pair_rotations(ties: Ties, focals: np.ndarray) -> tuple[np.ndarray, np.ndar
     """For each row of (F, N) focal lengths, every pair's best rotation (Kabsch 1976) and its mean error."""
     lengths = focals[:, ties.ends][..., None, None]
     a, b = (_unit_rays(side / lengths[:, :, end]) for end, side in enumerate((ties.a, ties.b)))
-    u, _, vt = np.linalg.svd(b @ a.swapaxes(2, 3))
-    u[..., 2] *= np.linalg.det(u @ vt)[..., None]
-    rotations = u @ vt
+    rotations = nearest_rotation(b @ a.swapaxes(2, 3))
     # An angle is worth more pixels away from the axis.
     errors = np.linalg.norm(rotations @ a - b, axis=2) * lengths[:, :, 1, 0] / b[:, :, 2] ** 2
     return rotations, errors.mean(2)
