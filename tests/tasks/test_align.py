@@ -229,14 +229,14 @@ def test_an_interrupted_write_leaves_the_old_output(scene, folder, monkeypatch):
     (folder / "out.tif").write_bytes(b"old")
     monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 1000)
     monkeypatch.setattr("tiepoint.formats.raster_writing._TILE", 128)
-    read = Resampled.read
+    read = Resampled.__getitem__
 
-    def interrupted(self, rows, columns):
-        if rows.start:
+    def interrupted(self, window):
+        if window[0].start:
             raise KeyboardInterrupt
-        return read(self, rows, columns)
+        return read(self, window)
 
-    monkeypatch.setattr(Resampled, "read", interrupted)
+    monkeypatch.setattr(Resampled, "__getitem__", interrupted)
     same = tp.Transform(matrices=[np.eye(3)], moving_size=(340, 300), size=(340, 300))
     with pytest.raises(KeyboardInterrupt):
         tp.align(scene, same, output="out.tif")
@@ -250,6 +250,7 @@ def test_an_interrupted_write_leaves_the_old_output(scene, folder, monkeypatch):
         (lambda: tp.align("a.tif", tp.read_image("s.tif"), output="s.tif"), "it is an input"),
         (lambda: tp.align_all(["a.tif", "s.tif"], 0, outputs=["s.tif", "o.tif"]), "it is an input"),
         (lambda: tp.align_all(["a.tif", "s.tif"], 0, outputs=["o.tif", "./o.tif"]), "several images"),
+        (lambda: tp.align_all(["a.tif", "gone.tif"], "a.tif"), "'gone.tif': no such file"),
         (lambda: tp.align("a.tif", "a.tif", output="o.jpg"), "JPEG cannot hold"),
         (lambda: tp.align("s.tif", output="o.png"), "a stack needs a .tif"),
         (lambda: tp.align("a.tif"), "needs a reference"),

@@ -1,6 +1,7 @@
 """`align`: an image, many images or a stack, on the pixel grid of a reference."""
 
 import numbers
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
-from tiepoint.formats.access import PathLike
+from tiepoint.formats.access import PathLike, reading
 from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
@@ -111,6 +112,10 @@ def align_all(
     if len(targets) != len(sources):
         raise TiepointError(f"there are {len(sources)} images but {len(targets)} outputs")
     check_outputs(targets, [*sources, reference])
+    for source in sources:  # a slip in the last name must not wait for all the others' work
+        if isinstance(source, (str, os.PathLike)):
+            with reading(source, "image"):
+                pass
     given: Any = reference
     fixed = (
         None

@@ -1,11 +1,11 @@
 """Finding the transform from one image to another, or the reason why none can be trusted."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
+from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
@@ -21,15 +21,18 @@ _METHOD, _FEATURES = "dog+tienet", 8000
 _LOOSEST = (3.0, 2.0, 1e-3)
 
 
-@dataclass(frozen=True, eq=False)
 class Side:
     """An image that keeps its features, since a reference is matched many times."""
 
-    greys: Greys
+    def __init__(self, greys: Greys) -> None:
+        self.greys = greys
+        self._view: View | None = None
 
-    @cached_property
     def view(self) -> View:
-        return View.of(self.greys.image(), None, resolve_method(_METHOD), _FEATURES)
+        # No `cached_property`: before Python 3.12, all its instances wait for one lock.
+        if self._view is None:
+            self._view = View.of(self.greys.image(), None, resolve_method(_METHOD), _FEATURES)
+        return self._view
 
 
 def register(moving: Side, reference: Side, model: str) -> Geometry:
@@ -39,7 +42,7 @@ def register(moving: Side, reference: Side, model: str) -> Geometry:
     if moving.greys.huge or reference.greys.huge:
         found = match_huge(moving.greys, reference.greys, resolve_method(_METHOD), pairing, _FEATURES)
     else:
-        found = pairing.match(moving.view, reference.view)
+        found = pairing.match(*threads.run(Side.view, [moving, reference]))
     if model == "auto":
         found = found or _from_few(found, sizes)
     if not found and model in ("auto", "translation") and (shift := correlate(moving.greys, reference.greys)):
@@ -47,9 +50,8 @@ def register(moving: Side, reference: Side, model: str) -> Geometry:
     if not found:
         return found
     found = snapped(simplest(found, sizes) if model == "auto" else found)
-    if (error := uncertainty(found, sizes)) > np.multiply(
-        _LOOSEST, (1, found.rms or 0, math.hypot(*sizes[1]))
-    ).max():
+    accepted = np.multiply(_LOOSEST, (1, found.rms or 0, math.hypot(*sizes[1]))).max()
+    if (error := uncertainty(found, sizes)) > accepted:
         reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
         return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
     return found

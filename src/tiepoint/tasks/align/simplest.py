@@ -15,7 +15,7 @@ from tiepoint.geometry.estimate import estimate
 
 _ENTRIES = np.eye(9).reshape(9, 3, 3)
 # The directions in which each model's matrix can change.
-FREEDOMS = {
+_FREEDOMS = {
     "translation": _ENTRIES[[2, 5]],
     "similarity": np.array([_ENTRIES[2], _ENTRIES[5], _ENTRIES[0] + _ENTRIES[4], _ENTRIES[3] - _ENTRIES[1]]),
     "affine": _ENTRIES[:6],
@@ -30,15 +30,20 @@ def simplest(found: Geometry, sizes: np.ndarray) -> Geometry:
     """The simplest model that explains a geometry's tie points, which may be its own."""
     assert found.matrix is not None and found.rms is not None
     a, b, count = found.points_a, found.points_b, len(found.points_a)
-    freedom = len(FREEDOMS[str(found.model)])
+    freedom = len(_FREEDOMS[str(found.model)])
     variance = _CORRELATION * found.rms**2 * count / max(2 * count - freedom, 1)
-    for model, directions in FREEDOMS.items():
+    moved, rays = transfer(found.matrix, a), np.vstack([a.T, np.ones(count)])
+    moves = (moved - a).T.ravel()
+    for model, directions in _FREEDOMS.items():
         if len(directions) >= freedom:
             break
-        if not (fit := estimate(a, b, model=model, sizes=sizes)) or fit.matrix is None:
+        allowed = max((freedom - len(directions)) * math.log(2 * count) * variance, count * _NEGLIGIBLE**2)
+        # No fit comes nearer than least squares do, and they cost far less than a robust one.
+        design = (directions[:, :2] @ rays).reshape(len(directions), -1).T
+        if ((design @ np.linalg.lstsq(design, moves)[0] - moves) ** 2).sum() > allowed:
             continue
-        gain = ((transfer(fit.matrix, a) - transfer(found.matrix, a)) ** 2).sum()
-        if gain <= max((freedom - len(directions)) * math.log(2 * count) * variance, count * _NEGLIGIBLE**2):
+        fit = estimate(a, b, model=model, sizes=sizes)
+        if fit.matrix is not None and ((transfer(fit.matrix, a) - moved) ** 2).sum() <= allowed:
             return with_matrix(replace(found, model=model), fit.matrix)
     return found
 
@@ -57,12 +62,11 @@ def with_matrix(found: Geometry, matrix: np.ndarray) -> Geometry:
 
 
 def slopes(model: str, matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(N, 2, K): how each point's image moves along each of the model's `FREEDOMS`."""
+    """(N, 2, K): how each point's image moves along each of the model's `_FREEDOMS`."""
     rays = np.c_[points, np.ones(len(points))]
-    change = np.einsum("kij,nj->nik", FREEDOMS[model], rays)
-    return (change[:, :2] - transfer(matrix, points)[..., None] * change[:, 2:]) / (rays @ matrix[2])[
-        :, None, None
-    ]
+    change = (_FREEDOMS[model] @ rays.T).T
+    depths = (rays @ matrix[2])[:, None, None]
+    return (change[:, :2] - transfer(matrix, points)[..., None] * change[:, 2:]) / depths
 
 
 def uncertainty(found: Geometry, sizes: np.ndarray) -> float:
