@@ -41,13 +41,13 @@ class Keypoints(Value):
         count = len(xy)
 
         def column(name: str, value: ArrayLike) -> np.ndarray:
-            return checked_array(
-                name, value if np.ndim(value) else np.full(count, value), (count,), np.float32
-            )
+            return checked_array(name, np.atleast_1d(value), (count if np.ndim(value) else 1,), np.float32)
 
         scales, angles = column("scales", scales), column("angles", angles)
         cos, sin = scales * np.cos(angles), scales * np.sin(angles)
-        return cls(xy, np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2), column("scores", scores))
+        frames = np.empty((count, 2, 2), np.float32)
+        frames[:, 0, 0], frames[:, 0, 1], frames[:, 1, 0], frames[:, 1, 1] = cos, -sin, sin, cos
+        return cls._of_checked(xy, frames, np.full(count, column("scores", scores)))
 
     @classmethod
     def join(cls, parts: Sequence["Keypoints"]) -> "Keypoints":
@@ -56,7 +56,7 @@ class Keypoints(Value):
 
     @classmethod
     def _of_checked(cls, xy: np.ndarray, frames: np.ndarray, scores: np.ndarray) -> "Keypoints":
-        """From fresh copies of other keypoints' rows, which need no second check."""
+        """From fresh arrays of finite values, which need no second check."""
         made = object.__new__(cls)
         made._set(xy=xy, frames=frames, scores=scores)
         return made

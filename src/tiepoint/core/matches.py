@@ -30,7 +30,7 @@ class Matches(Value):
 
     def __getitem__(self, index: int | slice | ArrayLike) -> "Matches":
         rows = rows_of(index, len(self))
-        return Matches(self.indices[rows], self.scores[rows])
+        return Matches(self.indices.take(rows, axis=0), self.scores.take(rows))
 
     def __repr__(self) -> str:
         return f"Matches({len(self)})"

@@ -52,11 +52,10 @@ class Orientation:
         peaks = map_patches(space.pyramid, keypoints, [GRID], _peaks_of, 4, np.float32)
         wanted = np.ones((len(peaks), 2), bool)
         wanted[:, 1] = peaks[:, 3] > self.second * peaks[:, 2]
-        rows, which = np.nonzero(wanted)
-        turned, angles = keypoints[rows], peaks[rows, which]
-        u, v = turned.frames[:, :, 0], turned.frames[:, :, 1]
-        cos, sin = np.cos(angles)[:, None], np.sin(angles)[:, None]
-        return replace(turned, frames=np.stack([u * cos + v * sin, v * cos - u * sin], 2))
+        picks = np.flatnonzero(wanted)
+        turned, angles = keypoints[picks >> 1], peaks.take(2 * picks - (picks & 1))
+        (u, v), cos, sin = np.ascontiguousarray(turned.frames.T), np.cos(angles), np.sin(angles)
+        return replace(turned, frames=np.array([u * cos + v * sin, v * cos - u * sin]).T)
 
 
 def _peaks_of(patches: np.ndarray) -> np.ndarray:

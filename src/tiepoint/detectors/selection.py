@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.sorting import descending
 from tiepoint.core.keypoints import Keypoints
 
 _CELL_SHARE = 16  # keypoints that a cell of the spreading grid gets when all cells have enough
 _MOST_CELLS = 4096
-_DIGIT = 11  # bits
 CLEARANCE = 3.0  # in σ: nearer than this to missing data, its outline makes keypoints
 _COMPASS = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
 
@@ -29,7 +29,7 @@ def ranking(keypoints: Keypoints, size: tuple[int, int], count: int, spread: flo
     A grid covers the image, and each score is divided by its rank in its cell to the power
     spread / (1 - spread). So 0 ranks by score alone, and 1 lets the cells take turns.
     """
-    order = _descending(keypoints.scores)
+    order = descending(keypoints.scores)
     if spread == 0 or not len(order):
         return order
     columns, rows = spreading_grid(size, count)
@@ -37,7 +37,7 @@ def ranking(keypoints: Keypoints, size: tuple[int, int], count: int, spread: flo
     seen = np.zeros((rows, columns), np.float32)
     _rank_in_cells(keypoints.xy.take(order, axis=0), columns / size[0], rows / size[1], seen, ranks)
     strength = np.log(np.maximum(keypoints.scores.take(order), 1e-30))
-    return order.take(_descending((1 - spread) * strength - spread * np.log(ranks)))
+    return order.take(descending((1 - spread) * strength - spread * np.log(ranks)))
 
 
 def spreading_grid(size: tuple[int, int], count: int) -> tuple[int, int]:
@@ -55,32 +55,6 @@ def _rank_in_cells(xy: np.ndarray, per_x: float, per_y: float, seen: np.ndarray,
         row = min(max(int((xy[i, 1] + 0.5) * per_y), 0), seen.shape[0] - 1)
         seen[row, column] += 1
         ranks[i] = seen[row, column]
-
-
-def _descending(values: np.ndarray) -> np.ndarray:
-    """A stable order of float32 values. A radix sort is several times faster here than NumPy's."""
-    pattern = values.astype(np.float32, copy=False).view(np.int32)
-    keys = np.empty((2, len(values)), np.int64)
-    _radix_sort(pattern.copy(), keys, np.zeros((3, 1 << _DIGIT), np.int64))
-    return keys[1] & 0xFFFFFFFF
-
-
-@kernel
-def _radix_sort(pattern: np.ndarray, keys: np.ndarray, starts: np.ndarray) -> None:
-    """Leaves in the low halves of `keys[1]` the rows of floats' bit patterns, highest first."""
-    for i in range(len(pattern)):
-        key = (pattern[i] ^ (~pattern[i] >> 31 & 0x7FFFFFFF)) & 0xFFFFFFFF
-        keys[0, i] = key << 32 | i
-        for digit in range(3):
-            starts[digit, key >> digit * _DIGIT & (1 << _DIGIT) - 1] += 1
-    for digit in range(3):
-        source, target, start, total = keys[digit % 2], keys[1 - digit % 2], starts[digit], 0
-        for value in range(len(start)):
-            start[value], total = total, total + start[value]
-        for key in source:
-            value = (key >> 32 & 0xFFFFFFFF) >> digit * _DIGIT & (1 << _DIGIT) - 1
-            target[start[value]] = key
-            start[value] += 1
 
 
 def _look_up(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:

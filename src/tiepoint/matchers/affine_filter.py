@@ -19,6 +19,7 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import round_up
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
+from tiepoint.compute.sorting import ascending
 from tiepoint.compute.vector import LANES, Vector, max_lanes, select, splat, sum_lanes, vmax
 from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
@@ -62,17 +63,20 @@ class AffineFilter:
             return np.zeros(0, bool)
         reaches = self._reach(a), self._reach(b)
         a, b = a[matches.indices[:, 0]], b[matches.indices[:, 1]]
-        witnesses, support = _poll(a, b, matches.scores, reaches, self.tolerance)
+        from_a, from_b = _Neighbourhoods(a, b), _Neighbourhoods(b, a)
+        witnesses, support = from_a.poll(matches.scores, reaches, self.tolerance)
         kept = (witnesses >= self.witnesses) | (matches.scores >= self.trusted)
-        ways = (a, b, support, reaches), (b, a, support, reaches[::-1])
-        rivals = np.maximum(*threads.run(lambda way: _strongest_rival(*way), ways))
+        ways = (from_a, reaches), (from_b, reaches[::-1])
+        rivals = np.maximum(*threads.run(lambda way: way[0].strongest_rival(support, way[1]), ways))
         return kept & ((support >= _OUTVOTED * rivals) | (matches.scores >= 2 * self.trusted))
 
     def count_witnesses(self, a: Keypoints, b: Keypoints) -> np.ndarray:
         """How many other matches agree with each, where row i of `a` is matched to row i of `b`."""
         if not len(a):
             return np.zeros(0, np.float32)
-        return _poll(a, b, np.zeros(len(a)), (self._reach(a), self._reach(b)), self.tolerance)[0]
+        return _Neighbourhoods(a, b).poll(np.zeros(len(a)), (self._reach(a), self._reach(b)), self.tolerance)[
+            0
+        ]
 
     def _reach(self, keypoints: Keypoints) -> float:
         return self.radius * math.sqrt(np.ptp(keypoints.xy[:, 0]) * np.ptp(keypoints.xy[:, 1]))
@@ -93,34 +97,37 @@ def columns(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def _neighbourhoods(
-    a: Keypoints, b: Keypoints, values: np.ndarray, reach: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The matches as columns sorted by x in a, the span of those within reach of each, and their rows."""
-    order = np.argsort(a.xy[:, 0])
-    table = columns(
-        np.column_stack([a.xy, b.xy, local_maps(a, b).reshape(-1, 4), values]).take(order, axis=0)
-    )
-    x = table[0, : len(order)]
-    return table, np.searchsorted(x, x - reach), np.searchsorted(x, x + reach), order
+class _Neighbourhoods:
+    """Matches as columns sorted by x in a: both positions, the local map, and one value that a pass sets."""
 
+    def __init__(self, a: Keypoints, b: Keypoints) -> None:
+        self._order = ascending(a.xy[:, 0])
+        rows = np.column_stack([a.xy, b.xy, local_maps(a, b).reshape(-1, 4), a.scores])
+        self._table = columns(rows.take(self._order, axis=0))
 
-def _poll(
-    a: Keypoints, b: Keypoints, weights: np.ndarray, reaches: tuple[float, float], tolerance: float
-) -> np.ndarray:
-    tallies = np.empty((2, len(a)), np.float32)
-    table = _neighbourhoods(a, b, weights, reaches[0])
-    spans = threads.shares(len(a), len(a))
-    threads.run(lambda span: _tally(*table, span, *reaches, float(tolerance), tallies), spans)
-    return tallies
+    def poll(self, weights: np.ndarray, reaches: tuple[float, float], tolerance: float) -> np.ndarray:
+        """(2, N): the number of each match's witnesses, and their weight together with its own."""
+        count, table = len(self._order), self._within(weights, reaches[0])
+        tallies = np.empty((2, count), np.float32)
+        threads.run(
+            lambda span: _tally(*table, span, *reaches, float(tolerance), tallies),
+            threads.shares(count, count),
+        )
+        return tallies
 
+    def strongest_rival(self, support: np.ndarray, reaches: tuple[float, float]) -> np.ndarray:
+        """(N,): the most support of any match that is close in a, yet far from the prediction in b."""
+        rivals, reach = np.empty(len(support), np.float32), _RIVAL_REACH * reaches[0]
+        _find_rivals(*self._within(support, reach), reach, _RIVAL_GAP * reaches[1], rivals)
+        return rivals
 
-def _strongest_rival(
-    a: Keypoints, b: Keypoints, support: np.ndarray, reaches: tuple[float, float]
-) -> np.ndarray:
-    rivals, reach = np.empty(len(a), np.float32), _RIVAL_REACH * reaches[0]
-    _find_rivals(*_neighbourhoods(a, b, support, reach), reach, _RIVAL_GAP * reaches[1], rivals)
-    return rivals
+    def _within(
+        self, values: np.ndarray, reach: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The table with these values, the span of columns within reach of each, and their rows."""
+        x = self._table[0, : len(values)]
+        self._table[8, : len(values)] = values.take(self._order)
+        return self._table, x.searchsorted(x - reach), x.searchsorted(x + reach), self._order
 
 
 @kernel(inline=True)
@@ -145,7 +152,6 @@ def _tally(
     tolerance: float,
     tallies: np.ndarray,
 ) -> None:
-    """For each match, the number of its witnesses, and their weight together with its own."""
     n = table.shape[1]
     for i in range(*span):
         xx, xy, yx, yy = table[4, i], table[5, i], table[6, i], table[7, i]
@@ -177,7 +183,6 @@ def _find_rivals(
     gap: float,
     rivals: np.ndarray,
 ) -> None:
-    """For each match, the most support of any that is close to it in a, yet far from its prediction in b."""
     for i in range(len(order)):
         size = table[4, i] ** 2 + table[5, i] ** 2 + table[6, i] ** 2 + table[7, i] ** 2
         best = splat(0.0)

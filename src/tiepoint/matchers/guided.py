@@ -11,6 +11,7 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
+from tiepoint.compute.sorting import ascending
 from tiepoint.compute.vector import LANES, bits, lowest_bit, min_lanes, select, splat
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
@@ -38,15 +39,20 @@ def guided_matches(
         anchors: the verified matches, as their keypoints in a and in b.
         obeys: which of the pairs of (K, 2) positions the model allows.
     """
-    rows_a, rows_b = free[0], free[1][np.argsort(b.keypoints.xy[free[1], 0], kind="stable")]
+    rows_a, rows_b = free[0], free[1][ascending(b.keypoints.xy[:, 0].take(free[1]))]
     if not (len(rows_a) and len(rows_b) and len(anchors[0])):
         return Matches(np.empty((0, 2), int), np.empty(0))
     sources, targets = a.keypoints[rows_a], b.keypoints[rows_b]
     nearest = nearest_points(anchors[0].xy, sources.xy)
-    maps = local_maps(*anchors)[nearest]
-    way = np.einsum("nij,nj->ni", maps, sources.xy - anchors[0].xy[nearest])
-    radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way.T), _WIDEST)
-    wanted = np.column_stack([anchors[1].xy[nearest] + way, (maps @ sources.frames).reshape(-1, 4), radii])
+    # One line for each coordinate: NumPy is slow on thousands of 2×2 products.
+    by_x, by_y = local_maps(*anchors).transpose(2, 1, 0).take(nearest, axis=2)
+    (dx, dy), (upper, lower) = (
+        (sources.xy - anchors[0].xy.take(nearest, axis=0)).T,
+        sources.frames.transpose(1, 2, 0),
+    )
+    way, frames = by_x * dx + by_y * dy, by_x[:, None] * upper + by_y[:, None] * lower
+    radii = np.minimum(_SLACK + _DRIFT * np.hypot(*way), _WIDEST)
+    wanted = np.vstack([anchors[1].xy.take(nearest, axis=0).T + way, *frames, radii]).T
     windows = _windows(targets.xy[:, 0], wanted[:, 0] - radii, wanted[:, 0] + radii)
     pairs = np.empty((_CANDIDATES * len(sources), 2), np.int64)
     table = columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
@@ -63,7 +69,7 @@ def guided_matches(
 
 def nearest_points(among: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """For each of the positions `xy`, the row of the closest one in `among`."""
-    order = np.argsort(among[:, 0], kind="stable")
+    order = ascending(among[:, 0])
     table, rows = columns(np.column_stack([among.take(order, axis=0), order])), np.empty(len(xy), np.int64)
     starts = _windows(table[0, : len(among)], xy[:, 0], xy[:, 0])[:, 0].clip(max=len(among) - 1)
     _nearest_points(table, xy.astype(np.float32), starts, rows)

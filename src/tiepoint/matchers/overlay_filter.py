@@ -27,7 +27,7 @@ class OverlayFilter:
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
         """(M,) bool."""
         i, j = matches.indices.T
-        moved = np.hypot(*(a.xy[i] - b.xy[j]).T) > _STILL
+        moved = np.hypot(*(a.xy.take(i, axis=0) - b.xy.take(j, axis=0)).T) > _STILL
         if moved.all():
             return moved
         places = a.xy.clip(-1e30, 1e30)  # so that their span fits float32

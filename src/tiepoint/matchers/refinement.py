@@ -87,7 +87,8 @@ def refine_matches(image_a: Pyramid, image_b: Pyramid, a: Keypoints, b: Keypoint
 
     spacing = b.scales * step[:, 0]
     with np.errstate(all="ignore"):  # a failed fit may hold anything
-        growth = (frames[:, 0] * frames[:, 3] - frames[:, 1] * frames[:, 2]) / np.linalg.det(b.frames)
+        after, before = (f[:, 0] * f[:, 3] - f[:, 1] * f[:, 2] for f in (frames, b.frames.reshape(-1, 4)))
+        growth = after / before
         held = (np.hypot(*(xy - b.xy).T) < _FARTHEST * spacing) & (growth > 0.4) & (growth < 2.5)
         held &= (correlation > _LEAST_CORRELATION) & np.isfinite(fitted).all(1)
         variance = np.where(held, variance, 1) * spacing**2

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tiepoint.compute.sorting import descending
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.pipeline import roles
@@ -44,9 +45,9 @@ class Evidence:
 
     def distinct(self) -> "Evidence":
         """Of matches that join the same two places, as second orientations and tilts give, the best one."""
-        rows = np.argsort(-self.matches.scores, kind="stable")
-        i, j = self.matches.indices[rows].T
-        cells = np.hstack([self.a.xy[i], self.b.xy[j]]) / _SAME_PLACE
+        rows = descending(self.matches.scores)
+        i, j = self.matches.indices.take(rows, axis=0).T
+        cells = np.hstack([self.a.xy.take(i, axis=0), self.b.xy.take(j, axis=0)]) / _SAME_PLACE
         keys = cells.astype(np.int64).astype(np.uint16).view(np.uint64)[:, 0]
         return self.only(np.sort(rows[np.unique(keys, return_index=True)[1]]))
 

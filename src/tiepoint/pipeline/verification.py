@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
@@ -115,7 +114,7 @@ class Verifier:
         return guided_matches(
             self.a,
             self.b,
-            threads.run(lambda side: _unmatched(*side), [(self.a.keypoints, a), (self.b.keypoints, b)]),
+            (_unmatched(self.a.keypoints, a), _unmatched(self.b.keypoints, b)),
             (a[found.inliers], verdict.refined.keypoints[found.inliers]),
             lambda p, q: pixel_errors(found, p, q, cameras=self.cameras) < band,
         )
@@ -142,4 +141,6 @@ class Verifier:
 
 def _unmatched(keypoints: Keypoints, taken: Keypoints) -> np.ndarray:
     own, used = places(keypoints.xy), np.sort(places(taken.xy))
-    return np.flatnonzero(used.take(used.searchsorted(own), mode="clip") != own)
+    order = own.argsort()  # a search for rising values is several times quicker
+    own = own.take(order)
+    return np.sort(order[used.take(used.searchsorted(own), mode="clip") != own])
