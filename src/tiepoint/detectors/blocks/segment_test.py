@@ -30,6 +30,7 @@ RADIUS = 3
 # A corner's row: its pixel, its contrast, and how far from the pixel's centre the contrast peaks.
 X, Y, CONTRAST, DX, DY = range(5)
 _STRIP_PIXELS = 1 << 19
+_Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # of keypoints: xy, frames and scores
 
 
 def check_threshold(threshold: int) -> None:
@@ -58,22 +59,34 @@ def find_corners(
     for level in (level for level in levels if level < len(table)):
         _, stride, width, height = table[level, :ZOOM].tolist()
         if min(width, height) > 2 * border:
-            spans = threads.spans(height - 2 * border, max(_STRIP_PIXELS // stride, 2))
+            rows = height - 2 * border
+            pieces = max(round(rows * stride / _STRIP_PIXELS), 1)  # equal ones, so that threads share them
+            spans = threads.spans(rows, max(-(-rows // pieces), 2))
             strips += [(level, top + border, bottom + border) for top, bottom in spans]
     pitch = int(table[0, STRIDE]) + 2 * PIXELS
-    most = max(_STRIP_PIXELS // 2, pitch)  # peaks never touch
+    most = _STRIP_PIXELS // 2 + pitch  # peaks never touch, and a strip is at most half over its size
 
-    def search(strip: tuple[int, int, int]) -> np.ndarray:
+    def search(strip: tuple[int, int, int]) -> _Arrays:
         corners = scratch("corners", (most, 5), np.float32)
         lines = scratch("contrasts", (4, pitch), np.uint8)
         lists = scratch("hopeful vectors", (4, pitch // PIXELS), np.int64)
         count = _search(pixels, table, *strip, border, threshold, between, lines, lists, corners)
-        return corners[: finish(pixels, table, strip[0], corners[:count])].copy()
+        return _unpacked(corners[: finish(pixels, table, strip[0], corners[:count])])
 
-    found = np.concatenate([np.empty((0, 5), np.float32), *threads.run(search, strips)])
-    xy, frames, scores = (np.empty((len(found), *shape), np.float32) for shape in ((2,), (2, 2), ()))
-    _unpack(found, xy, frames, scores)
-    return Keypoints._of_checked(xy, frames, scores)  # made of bytes, so finite
+    parts = threads.run(search, strips) or [_unpacked(np.empty((0, 5), np.float32))]
+    arrays = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    return Keypoints._of_checked(*arrays)  # made of bytes, so finite
+
+
+def _unpacked(found: np.ndarray) -> _Arrays:
+    count = len(found)
+    arrays = (
+        np.empty((count, 2), np.float32),
+        np.empty((count, 2, 2), np.float32),
+        np.empty(count, np.float32),
+    )
+    _unpack(found, *arrays)
+    return arrays
 
 
 @kernel
