@@ -86,6 +86,8 @@ def test_inliers_and_outliers_appear_in_both_images():
     assert picture[225, (100 + shift + 500) // 2, 1] > 150, "the line between them"
     assert picture[700, 300].tolist() == picture[800, shift + 600].tolist() == [255, 60, 50]
     assert picture[900:].min() < 50, "the caption"
+    with pytest.raises(tp.TiepointError, match="outside 'image b'"):
+        tp.draw_matches(black, black[:200], found)
 
 
 def test_a_frame_is_an_ellipse_with_a_spoke():

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
@@ -20,3 +21,9 @@ def backdrop(source: Backdrop) -> Raster:
     size, keypoints = (source.size, source.keypoints) if isinstance(source, Features) else (None, source)
     width, height = size or keypoints.xy.max(axis=0, initial=0) + 2
     return open_raster(Image(np.broadcast_to(np.uint8(PLAIN), (int(height), int(width)))))
+
+
+def check_inside(xy: np.ndarray, size: tuple[int, int], name: str) -> None:
+    """Refuses an image that is too small to be the one in which tie points were found."""
+    if (xy > np.multiply(size, 1.02)).any():
+        raise TiepointError(f"the tie points lie outside {name!r}; is it the image that was matched?")

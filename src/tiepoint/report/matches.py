@@ -4,8 +4,9 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
+from tiepoint.core.keypoints import Keypoints
 from tiepoint.report import marks
-from tiepoint.report.backdrop import Backdrop, backdrop
+from tiepoint.report.backdrop import Backdrop, backdrop, check_inside
 from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted, verdict
 
@@ -23,6 +24,13 @@ def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
     if not isinstance(geometry, Geometry):
         raise TiepointError(f"geometry must be a Geometry, not {type(geometry).__name__}")
     image_a, image_b = backdrop(a), backdrop(b)
+    if geometry.matches is not None:  # the points that were given to `estimate` may lie anywhere
+        for source, image, xy, name in (
+            (a, image_a, geometry.points_a, "a"),
+            (b, image_b, geometry.points_b, "b"),
+        ):
+            if not isinstance(source, Keypoints):
+                check_inside(xy, image.size, image.like.name or f"image {name}")
     left, right = _side_by_side(image_a.size, image_b.size)
     canvas = Canvas([left, right], _WIDTHS[0] // 2)
     canvas.show(left, image_a, 0.8)

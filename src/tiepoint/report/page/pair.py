@@ -13,7 +13,7 @@ from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.geometry.errors import pixel_errors, pixel_matrix, undistorted
 from tiepoint.geometry.estimate import estimate
 from tiepoint.report import marks
-from tiepoint.report.backdrop import backdrop
+from tiepoint.report.backdrop import backdrop, check_inside
 from tiepoint.report.matches import rejected
 from tiepoint.report.page import parts
 from tiepoint.report.page.document import LONGEST, Page, row, short_names, tag
@@ -51,10 +51,7 @@ def add_pair(
     """Adds all that there is to say about one geometry."""
     sides, points = (a, b), (found.points_a, found.points_b)
     for side, xy in zip(sides, points, strict=True):
-        if (xy > np.multiply(side.preview.size, 1.02)).any():
-            raise TiepointError(
-                f"the tie points lie outside {side.name!r}; is it the image that was matched?"
-            )
+        check_inside(xy, side.preview.size, side.name)
     layers = [page.layer(side.preview.picture, side.preview.size) for side in sides]
     vectors, lengths = _residuals(found, cameras) if found else (np.empty((0, 2)), np.empty(0))
     _add_tie_points(page, found, sides, layers, lengths)
