@@ -53,6 +53,11 @@ def test_planar_models_are_recovered_among_outliers(model):
     assert found.rms == pytest.approx(0.5 * np.sqrt(2), rel=0.15)
 
 
+def test_points_may_have_opencvs_shape():
+    a, b = planar_matches(TRANSFORMS["affine"])
+    assert np.array_equal(tp.estimate(a[:, None], b[:, None]).matrix, tp.estimate(a, b).matrix)
+
+
 def test_restricted_models_keep_their_form():
     a, b = planar_matches(np.array([[1.002, 0.001, 5], [0.002, 0.999, 3], [2e-6, 0, 1]]))
     translation, similarity, affine = (tp.estimate(a, b, model=name).matrix for name in MODELS[:3])

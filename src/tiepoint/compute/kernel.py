@@ -4,7 +4,9 @@ A kernel is serial, releases the GIL and cannot allocate: its caller passes cont
 scratch, and spreads the work with `threads.run`. Division by zero gives infinity or NaN, as in NumPy.
 """
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
 import numba
@@ -42,4 +44,17 @@ def kernel(function: Any = None, /, *, inner: bool = False, inline: bool = False
     )
     if not hidden:
         compiled._cache = KernelCache(function)
+        compiled.compile = _without_collections()(compiled.compile)
     return compiled
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them for cycles would add a tenth to its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

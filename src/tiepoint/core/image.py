@@ -43,7 +43,8 @@ class Image(Value):
         except ValueError as error:
             raise TiepointError("an image's rows must all have one length") from error
         if pixels.dtype.kind not in "buif":
-            raise TiepointError(f"an image must be a path or an array of real numbers, not {pixels.dtype}")
+            kind = pixels.dtype if isinstance(self.pixels, np.ndarray) else type(self.pixels).__name__
+            raise TiepointError(f"an image must be a path or an array of real numbers, not {kind}")
         if pixels.ndim not in (2, 3):
             raise TiepointError(f"an image must have shape (H, W) or (H, W, C), not {pixels.shape}")
         if pixels.size == 0:

@@ -54,6 +54,8 @@ def check_threshold(threshold: float | None) -> None:
 
 def checked_points(name: str, points: ArrayLike) -> np.ndarray:
     """One side of some matches, as (N, 2) float64, if there is room to estimate from so many."""
+    if isinstance(points, np.ndarray) and points.shape[1:] == (1, 2):  # as OpenCV holds them
+        points = points[:, 0]
     array = checked_array(name, points, (None, 2), np.float64, _MOST_MATCHES)
     check_room(_BYTES_A_MATCH * len(array), f"a fit to {len(array):,} matches")
     return array

@@ -43,7 +43,7 @@ def estimate(
     """The geometry that putative matches prove, or the reason why they prove none.
 
     Args:
-        points_a, points_b: (N, 2) pixels; row i of one matches row i of the other.
+        points_a, points_b: (N, 2) pixels, or OpenCV's (N, 1, 2); row i of one matches row i of the other.
         model: "translation", "similarity", "affine", "homography", "fundamental" or "essential". "auto" is a
             homography when one explains the matches, else essential with cameras and fundamental without.
         cameras: two 3×3 intrinsic matrices or `Camera` objects. They add the pose to the result. With

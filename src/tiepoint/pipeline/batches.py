@@ -56,8 +56,7 @@ def extract_many(
     def prepare(image: ImageLike, mask: ImageLike | None) -> Any:
         if gpu:
             return read_picture(gpu, image, mask)
-        parts = chain.detector, *chain.refiners, chain.descriptor
-        return extract(image, parts, max_features=max_features, mask=mask, spread=spread)
+        return extract(image, chain.parts, max_features=max_features, mask=mask, spread=spread)
 
     def results() -> Iterator[Any]:
         # What is already in memory reaches a GPU sooner than it would reach another thread.

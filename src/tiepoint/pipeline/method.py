@@ -131,6 +131,10 @@ def _homes(weights: Any) -> dict[str, str]:
 
 def _check_known(kind: str, name: Any, known: dict[str, catalogue.Entry]) -> None:
     """`check_name`, except that a name from another role is no misspelling."""
+    if isinstance(name, type):
+        raise TiepointError(
+            f"the {kind} is the class {name.__name__}; give its options, as in {name.__name__}()"
+        )
     if isinstance(name, str) and name not in known:
         for role, (entries, _) in _ROLES.items():
             if name in entries:

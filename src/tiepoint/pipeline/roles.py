@@ -84,6 +84,11 @@ def steps_of(detector: Detector) -> Sequence[Refiner]:
     return getattr(detector, "steps", ())
 
 
+def finds_regions(detector: Detector) -> bool:
+    """Whether it has `regions`, which a descriptor can look its keypoints up in."""
+    return hasattr(detector, "regions")
+
+
 def is_upright_only(part: Detector | Descriptor) -> bool:
     """Whether it has `upright_only` set: it bears turns of up to 45°, so `match` searches for larger ones.
 

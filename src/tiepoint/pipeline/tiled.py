@@ -20,6 +20,7 @@ from tiepoint.core.room import check_room
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline import roles
 from tiepoint.pipeline.method import Method
 
 TILE = 2560
@@ -104,7 +105,7 @@ def _candidates(
     """For each tile of each level: its scale space, corner and step, and its own usable keypoints."""
     step, finer = 1, None
     # A region is described only on the level that found it, and `describe_tiled` tells that by its size.
-    slack = 1.0 if hasattr(method.detector, "regions") else _SLACK
+    slack = 1.0 if roles.finds_regions(method.detector) else _SLACK
     while True:
         last, large, larger = max(greys.shape) <= TILE, [], False
         for space, corner, found in _tiles(greys, step, method):
