@@ -88,7 +88,7 @@ def decode(data: bytes, kind: str) -> Image:
     if kind in ("JPEG", "HEIC"):
         return (_decode_jpeg if kind == "JPEG" else _decode_heic)(data)
     picture, deep = _picture(io.BytesIO(data), kind), kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
-    _check_size(*picture.size, len(picture.getbands()) * (1 + deep))
+    _check_size(picture.size, len(picture.getbands()) * (1 + deep))
     if deep:
         picture.load()  # reports damage, and finds EXIF after the pixels
         pixels = import_module("imagecodecs").png_decode(data)
@@ -107,9 +107,9 @@ def pillow_pixels(picture: Any) -> np.ndarray:
     return np.asarray(picture.convert(mode) if mode else picture)
 
 
-def _check_size(width: int, height: int, bytes_a_pixel: int) -> None:
-    check_pixels(width, height)
-    check_room(width * height * bytes_a_pixel, "the image")
+def _check_size(size: tuple[int, int], bytes_a_pixel: int) -> None:
+    check_pixels(*size)
+    check_room(size[0] * size[1] * bytes_a_pixel, "the image")
 
 
 def _decode_jpeg(data: bytes) -> Image:
@@ -119,7 +119,7 @@ def _decode_jpeg(data: bytes) -> Image:
     if not frame or _JPEG_SCAN not in starts:
         raise TiepointError("the file is truncated or damaged")
     coding, bits, height, width, bands = struct.unpack_from(">xB2xBHHB", data, frame)
-    _check_size(width, height, bands * (1 + (bits > 8)))
+    _check_size((width, height), bands * (1 + (bits > 8)))
     if coding < _ARITHMETIC and width * height > _PIXELS_A_BYTE * len(data):
         raise TiepointError(f"the file is too short for its {width} × {height} pixels")
     # imagecodecs is a quarter faster, but would fill the rest of a truncated file with grey.
@@ -133,7 +133,7 @@ def _decode_jpeg(data: bytes) -> Image:
         data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data
     )  # Pillow knows only 8 bits
     picture = _picture(io.BytesIO(shallow), "JPEG")
-    _check_size(*picture.size, bands)  # a damaged header may tell Pillow another size
+    _check_size(picture.size, bands)  # a damaged header may tell Pillow another size
     return _upright_image(pillow_pixels(picture) if pixels is None else pixels, picture)
 
 
@@ -161,7 +161,7 @@ def _decode_heic(data: bytes) -> Image:
     import PIL.Image
 
     file = require("pillow_heif").open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    _check_size(*file.size, 3)
+    _check_size(file.size, 3)
     tags = PIL.Image.Image()
     tags.info = {"exif": file.info.get("exif") or b""}
     # The container has its own rotation, which the decoder applies; EXIF only repeats it.

@@ -63,7 +63,7 @@ class Canvas:
     def stroke(self, paths: np.ndarray, colours: ArrayLike, width: float, opacity: float = 1) -> None:
         """Draws (N, K, 2) polylines with round ends, in one colour or one each."""
         colours = np.array(np.broadcast_to(colours, (len(paths), 3)), np.float64, order="C")
-        paths = np.require(paths, np.float64, "CW")
+        paths = np.require(paths, np.float64, ["C", "W"])
         draw_strokes(self._sheet, *self.pixels.shape[1::-1], paths, colours, width / 2, float(opacity))
 
     def outlined(self, paths: np.ndarray, colours: ArrayLike, width: float, rim: float) -> None:
@@ -90,7 +90,7 @@ class Canvas:
             ImageDraw.Draw(strip).text(position, line, INK, font, anchor="lm")
         above = self.pixels
         self._allocate(top + strip.height, width)
-        self.pixels[:top], self.pixels[top:] = above, strip
+        self.pixels[:top], self.pixels[top:] = above, np.asarray(strip)
         return symbols
 
     def _allocate(self, height: int, width: int) -> None:
