@@ -1,4 +1,4 @@
-"""What peers.py and methods.py share: timing, and figures that are kept on disk until a method changes."""
+"""What the benchmarks share: timing, and figures that are kept on disk until a method changes."""
 
 import ctypes
 import hashlib

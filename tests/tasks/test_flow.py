@@ -64,11 +64,14 @@ def test_tiny_and_flat_images_give_a_field_of_their_size(shape):
     assert found.vectors.shape == (*shape, 2) and np.isfinite(found.vectors).all() and not found.valid.any()
 
 
-def test_huge_images_and_other_networks_are_refused(image):
+def test_huge_images_and_other_networks_are_refused(image, monkeypatch):
     with pytest.raises(tp.TiepointError, match="limit"):
         tp.flow(image, np.broadcast_to(np.uint8(0), (5001, 5000)))
     with pytest.raises(tp.TiepointError, match="not a dense descriptor"):
         tp.flow(image, image, weights="tienet")
+    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 2**30)
+    with pytest.raises(tp.TiepointError, match="this flow needs"):
+        tp.flow(image, np.broadcast_to(np.uint8(0), (5000, 5000)))
 
 
 def test_it_is_ahead_of_dis_on_a_stereo_pair(shared):

@@ -9,11 +9,15 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from tiepoint.compute.threads import spans
 from tiepoint.matchers.search.neighbours import Search
-from tiepoint.tasks.flow.fields import filled, grid, round_trip
+from tiepoint.tasks.flow.fields import filled, grid, lengths, round_trip
+from tiepoint.tasks.flow.filters import median
 
 _AGREEMENT = 1.5  # cells
 _OFFSETS = np.array(list(product(range(-2, 3), repeat=2)))
+_ADJACENT = (abs(_OFFSETS - _OFFSETS[:, None]) <= 1).all(2)
+_CACHED = 1024  # cells whose features stay in the processor's cache
 _SHARPNESS = 12.0  # of the softmax over similarities that places a match between cells
 
 
@@ -28,18 +32,18 @@ def search_everywhere(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
 
 def search_nearby(own: np.ndarray, other: np.ndarray, motion: np.ndarray) -> np.ndarray:
     """A better motion, from the cells around the one that `motion` points at."""
-    start, last = np.rint(grid(own) + motion).astype(np.intp), np.array(other.shape[1::-1]) - 1
-    similarity = np.empty((*own.shape[:2], len(_OFFSETS)), np.float32)
-    for k, offset in enumerate(_OFFSETS):
-        at = np.clip(start + offset, 0, last)
-        similarity[..., k] = np.einsum("yxd,yxd->yx", own, other[at[..., 1], at[..., 0]])
-    best = _OFFSETS[similarity.argmax(2)]
-    weights = np.exp(_SHARPNESS * similarity) * (abs(_OFFSETS - best[:, :, None]) <= 1).all(3)
+    start, (height, width, depth) = np.rint(grid(own) + motion).astype(np.intp), other.shape
+    similarity, others = np.empty((*own.shape[:2], len(_OFFSETS)), np.float32), other.reshape(-1, depth)
+    for top, bottom in spans(len(own), max(_CACHED // own.shape[1], 1)):
+        x, y = (start[top:bottom, :, axis] + _OFFSETS[:, axis, None, None] for axis in range(2))
+        for k, rows in enumerate(y.clip(0, height - 1) * width + x.clip(0, width - 1)):
+            similarity[top:bottom, :, k] = np.einsum("yxd,yxd->yx", own[top:bottom], others.take(rows, 0))
+    weights = np.exp(_SHARPNESS * similarity) * _ADJACENT[similarity.argmax(2)]
     return (start - grid(own) + weights @ _OFFSETS / weights.sum(2, keepdims=True)).astype(np.float32)
 
 
 def cleaned(motion: np.ndarray, back: np.ndarray) -> np.ndarray:
     """Cells that the way back or their neighbours contradict take the motion of the nearest sound one."""
     usual = ndimage.median_filter(motion, 5, axes=(0, 1))
-    sound = (round_trip(motion, back) < _AGREEMENT) & (np.linalg.norm(motion - usual, axis=2) < _AGREEMENT)
-    return ndimage.median_filter(filled(motion, sound), 3, axes=(0, 1))
+    sound = (round_trip(motion, back) < _AGREEMENT) & (lengths(motion - usual) < _AGREEMENT)
+    return median(filled(motion, sound))

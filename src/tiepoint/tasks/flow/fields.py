@@ -3,17 +3,17 @@
 import numpy as np
 from scipy import ndimage
 
+from tiepoint.tasks.flow.filters import read
+
 
 def grid(like: np.ndarray) -> np.ndarray:
     """(H, W, 2): the x and y of each of its elements."""
     return np.dstack([*np.indices(like.shape[:2], np.float32)[::-1]])
 
 
-def read(values: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    """(h, w) or (h, w, 2) values, interpolated at (H, W, 2) positions."""
-    if values.ndim == 3:
-        return np.dstack([read(values[..., axis], xy) for axis in range(2)])
-    return ndimage.map_coordinates(values, xy.transpose(2, 0, 1)[::-1], order=1, mode="nearest")
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    """(H, W). NumPy's own norm is slow along so short an axis."""
+    return np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
 
 
 def enlarged(values: np.ndarray, like: np.ndarray, factor: float) -> np.ndarray:
@@ -23,9 +23,10 @@ def enlarged(values: np.ndarray, like: np.ndarray, factor: float) -> np.ndarray:
 
 def round_trip(motion: np.ndarray, back: np.ndarray) -> np.ndarray:
     """(H, W): how far from its start each point ends, after going there and back; infinite if it leaves."""
-    there = grid(motion) + motion
-    inside = ((there >= -0.5) & (there <= np.array(back.shape[1::-1]) - 0.5)).all(2)
-    return np.where(inside, np.linalg.norm(motion + read(back, there), axis=2), np.inf)
+    there, (height, width) = grid(motion) + motion, back.shape[:2]
+    x, y = there[..., 0], there[..., 1]
+    inside = (x >= -0.5) & (y >= -0.5) & (x <= width - 0.5) & (y <= height - 0.5)
+    return np.where(inside, lengths(motion + read(back, there)), np.inf)
 
 
 def filled(motion: np.ndarray, sound: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
+from tiepoint.core.room import check_room
 from tiepoint.core.values import Value
 from tiepoint.descriptors.ucn import Ucn
 from tiepoint.detectors.score_maps import shrunk
@@ -19,10 +20,12 @@ from tiepoint.formats.images import as_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.dense import dense_maps
 from tiepoint.tasks.flow.cells import cleaned, search_everywhere, search_nearby
-from tiepoint.tasks.flow.fields import enlarged, filled, grid, read, round_trip
+from tiepoint.tasks.flow.fields import enlarged, filled, grid, round_trip
+from tiepoint.tasks.flow.filters import read
 from tiepoint.tasks.flow.pixels import correlation, polished, sharpened, standardised
 
 MOST_PIXELS, LONGEST_SIDE = 25_000_000, 16_384
+_BYTES_A_PIXEL = 60  # of each image, at the peak
 _SEARCHED_PIXELS = 200_000  # of the level at which every cell is compared with every other
 _AGREEMENT = 1.0  # pixels
 _LEAST_CORRELATION = 0.3
@@ -62,6 +65,7 @@ def flow(a: ImageLike, b: ImageLike, *, weights: PathLike = "ucn") -> Flow:
                 f"an image is {width} × {height}, over flow's limit of {MOST_PIXELS:,} pixels "
                 f"and {LONGEST_SIDE:,} on a side"
             )
+    check_room(_BYTES_A_PIXEL * sum(math.prod(image.size) for image in images), "this flow")
     greys, known = zip(*map(intensity, images), strict=True)
     details = [standardised(grey) for grey in greys]
 

@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from tiepoint.tasks.flow.fields import grid, read
+from tiepoint.tasks.flow.fields import grid
+from tiepoint.tasks.flow.filters import box_mean, median, read
 
 _STEPS = 12, 4  # pixels to the neighbours whose motion is tried
 _WINDOW = 7
@@ -16,7 +17,7 @@ _ROUNDS, _DAMPING = 2, 0.005
 
 def standardised(grey: np.ndarray) -> np.ndarray:
     """Detail at a contrast of about 1, whatever the light."""
-    detail = grey - ndimage.uniform_filter(grey, 5)
+    detail = grey - box_mean(grey, 5)
     return detail / np.sqrt(_mean(detail**2) + 1e-4)
 
 
@@ -28,14 +29,12 @@ def sharpened(own: np.ndarray, other: np.ndarray, motion: np.ndarray) -> np.ndar
         return _mean(np.minimum(abs(read(other, here + trial) - own), _WORST))
 
     motion, least = motion.copy(), _LOYALTY * cost(motion)
-    for step, (y, x) in product(_STEPS, [(0, 1), (0, -1), (1, 0), (-1, 0)]):
-        rows, columns = (
-            np.clip(np.arange(n) + step * k, 0, n - 1) for n, k in zip(own.shape, (y, x), strict=True)
-        )
-        trial = motion[rows][:, columns]
+    for step, axis, sign in product(_STEPS, (1, 0), (1, -1)):
+        trial = motion.take(np.arange(own.shape[axis]) + sign * step, axis, mode="clip")
         costs = cost(trial)
-        better = costs < least
-        motion[better], least[better] = trial[better], costs[better]
+        # As complex numbers, whole vectors are copied at once.
+        np.copyto(motion.view(np.complex64), trial.view(np.complex64), where=(costs < least)[..., None])
+        np.minimum(least, costs, out=least)
     return motion
 
 
@@ -45,7 +44,7 @@ def polished(own: np.ndarray, other: np.ndarray, motion: np.ndarray) -> np.ndarr
     x, y = (ndimage.correlate1d(own, [-0.5, 0, 0.5], axis) for axis in (1, 0))
     xx, xy, yy = _mean(x * x) + _DAMPING, _mean(x * y), _mean(y * y) + _DAMPING
     for _ in range(_ROUNDS):
-        motion = ndimage.median_filter(motion, 3, axes=(0, 1))
+        motion = median(motion)
         error = own - read(other, here + motion)
         along_x, along_y = _mean(x * error), _mean(y * error)
         step = np.dstack([yy * along_x - xy * along_y, xx * along_y - xy * along_x])
@@ -60,4 +59,4 @@ def correlation(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    return ndimage.uniform_filter(values, _WINDOW)
+    return box_mean(values, _WINDOW)
