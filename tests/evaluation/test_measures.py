@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import tiepoint as tp
 from tiepoint.evaluation import planar
 from tiepoint.evaluation.curves import accuracy, auc, maa
-from tiepoint.evaluation.overlap import overlap, overlap_errors
+from tiepoint.evaluation.overlap import _corresponding, overlap, overlap_errors
 from tiepoint.evaluation.pose import pose_error
 from tiepoint.evaluation.roc import RATES, roc
 from tiepoint.evaluation.truth import Plane
@@ -67,6 +67,19 @@ def test_regions_are_compared_at_a_radius_of_30_pixels(scale, shift, growth, kno
     """An error of 40% is 11.9 pixels between such discs, or a ratio of 1.291 between radii."""
     a, b = points(GRID, scales=scale), points(np.add(GRID, (0, shift)), scales=scale * growth)
     assert overlap(a, b, SAME).repeatability == known
+
+
+@pytest.mark.parametrize("error", [0.1, 0.4, 0.5])
+def test_the_search_for_regions_misses_no_pair_that_overlaps(error, monkeypatch):
+    monkeypatch.setattr("tiepoint.evaluation.overlap._AT_ONCE", 50)
+    random = np.random.default_rng(0)
+    frames = np.eye(2) + random.normal(0, error / 2, (2, 120, 2, 2))
+    a, b = (tp.Keypoints(random.random((120, 2)) * 150 * error, own, np.ones(120)) for own in frames)
+    i, j = np.indices((120, 120)).reshape(2, -1)
+    inverse = np.linalg.inv(a.frames)[i]
+    offsets = np.einsum("nij,nj->ni", inverse, b.xy[j] - a.xy[i]) * a.scales[i, None] / 30
+    wanted = np.c_[i, j][overlap_errors(offsets, inverse @ b.frames[j]) < error].tolist()
+    assert len(wanted) > 100 and sorted(_corresponding(a, b, error).tolist()) == wanted
 
 
 def test_shapes_follow_the_homography():

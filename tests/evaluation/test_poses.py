@@ -10,6 +10,7 @@ import pytest
 import rooms
 
 import tiepoint as tp
+from tiepoint.evaluation.layouts import read_scenes, recognise
 from tiepoint.evaluation.reconstructions import read_reconstruction
 from tiepoint.formats.colmap.posed import read_posed
 from tiepoint.formats.extras import require
@@ -143,6 +144,19 @@ def test_damaged_and_fisheye_models(tmp_path):
             read_posed(tmp_path)
 
 
+def test_a_large_model_gives_a_choice_of_its_pairs_or_those_listed(tmp_path):
+    (tmp_path / "cameras.txt").write_text("1 PINHOLE 10 10 9 9 5 5\n")
+    (tmp_path / "images.txt").write_text("".join(f"{k} 1 0 0 0 {k} 0 0 1 {k}.png\n\n" for k in range(40)))
+    for k in range(40):
+        (tmp_path / f"{k}.png").touch()
+    (listed := tmp_path / "pairs.txt").write_text(
+        "".join(f"{a}.png {b}.png\n" for a in range(40) for b in range(a))
+    )
+    for pairs, most, count in (None, None, 500), (None, 600, 600), (listed, None, 780), (listed, 7, 7):
+        (scene,) = read_scenes(*recognise(tmp_path), None, pairs, most, 0).values()
+        assert len(set(scene.pairs)) == count
+
+
 def test_pairs_are_those_that_share_points(tmp_path):
     (tmp_path / "cameras.txt").write_text("# comment\n1 PINHOLE 10 10 9 9 5 5\n")
     seen = {
@@ -158,4 +172,4 @@ def test_pairs_are_those_that_share_points(tmp_path):
     (tmp_path / "images.txt").write_text("".join(lines))
     for name in list(seen)[:3]:
         (tmp_path / name).touch()
-    assert read_reconstruction(tmp_path).pairs == [("a b.png", "c.png")]
+    assert read_reconstruction(tmp_path, None, 9, 0).pairs == [("a b.png", "c.png")]

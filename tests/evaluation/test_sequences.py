@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from scenes import about_centre, photograph, turn
 
 import tiepoint as tp
+from tiepoint.evaluation import photographs
 
 COUNT = 200
 
@@ -82,6 +84,19 @@ def test_a_function_is_called_once_an_image(graf, result):
     assert calls == [(192, 240)] * 3
     assert figures(found["mine"]) == figures(result.summary["sift"])
     assert figures(found["mine+affine"]) == figures(result.summary["sift+affine"])
+
+
+def test_the_time_of_matching_leaves_out_the_first_call(graf, monkeypatch):
+    clock, real = [], photographs._matches
+
+    def matches(*arguments):
+        clock.append(1 if clock else 60)  # seconds; the first call compiles
+        return real(*arguments)
+
+    monkeypatch.setattr(photographs, "_matches", matches)
+    monkeypatch.setattr(photographs, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    rows = tp.evaluate(graf, "sift", max_features=20).rows
+    assert [row["match_ms"] for row in rows] == [1000, 1000] and len(clock) == 3
 
 
 def test_bare_keypoints_bare_arrays_and_nothing_at_all(graf, result):

@@ -13,9 +13,9 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.entrants import Entrant
-from tiepoint.evaluation.layouts import some
 from tiepoint.evaluation.patch_pairs import likeness, pair_scores
 from tiepoint.evaluation.roc import fpr95, roc
+from tiepoint.evaluation.scenes import some
 from tiepoint.formats.access import PathLike, quoted
 from tiepoint.formats.brown import ACROSS, PATCH, STANDARD_PAIRS, read_patch_pairs, read_points, read_sheet
 from tiepoint.imaging.scale_space import ScaleSpace
@@ -73,10 +73,8 @@ def _pairs(folder: Path, path: PathLike | None, most: int | None, seed: int) -> 
 
 def _patches(folder: Path, numbers: np.ndarray) -> np.ndarray:
     """(N, 64, 64) uint8."""
-    patches, (sheets, places) = (
-        np.empty((len(numbers), PATCH, PATCH), np.uint8),
-        np.divmod(numbers, ACROSS**2),
-    )
+    patches = np.empty((len(numbers), PATCH, PATCH), np.uint8)
+    sheets, places = np.divmod(numbers, ACROSS**2)
     for sheet in np.unique(sheets):
         pixels = np.atleast_3d(read_sheet(folder, sheet).pixels)[..., 0].reshape(ACROSS, PATCH, ACROSS, PATCH)
         rows, columns = np.divmod(places[sheets == sheet], ACROSS)

@@ -52,7 +52,8 @@ def evaluate(
         check_range("ratio", ratio, 0, 1, above=True)
     if max_pairs is not None:
         check_count("max_pairs", max_pairs)
-    (protocol, folders), chosen, progress = recognise(data), entrants(methods), progress or (lambda *_: None)
+    protocol, folders = recognise(data)
+    chosen, progress = entrants(methods), progress or (lambda *_: None)
     settings: dict[str, Any] = {"data": os.fspath(data), "pairs": pairs and os.fspath(pairs)}
     settings |= {"max_pairs": max_pairs and int(max_pairs), "seed": int(seed), "tiepoint": __version__}
     inputs = [] if pairs is None else [Path(pairs).absolute()]
@@ -68,9 +69,8 @@ def evaluate(
         )
         return Evaluation(protocol, settings | {"patch_radius": float(patch_radius)}, rows, inputs)
     scenes = read_scenes(protocol, folders, images, pairs, max_pairs, seed)
-    rows, stored = Trial(scenes=scenes, max_features=max_features, ratio=ratio, seed=seed).run(
-        chosen, progress
-    )
+    trial = Trial(scenes=scenes, max_features=max_features, ratio=ratio, seed=seed)
+    rows, stored = trial.run(chosen, progress)
     settings |= {"max_features": int(max_features), "ratio": ratio and float(ratio)}
     inputs += [path.absolute() for path in (*files_of(folders, scenes), *stored)]
     return Evaluation(protocol, settings, rows, inputs)

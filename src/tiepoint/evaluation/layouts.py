@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from tiepoint.core.errors import TiepointError
 from tiepoint.evaluation.reconstructions import CAMERAS, is_reconstruction, read_reconstruction
-from tiepoint.evaluation.scenes import Pair, Scene
+from tiepoint.evaluation.scenes import Pair, Scene, some
 from tiepoint.evaluation.sequences import is_sequence, read_sequence
 from tiepoint.formats.access import PathLike, quoted
 from tiepoint.formats.brown import is_brown
@@ -52,15 +50,18 @@ def read_scenes(
     if images is not None and (protocol != "pose" or len(folders) > 1):
         raise TiepointError("a folder of images goes only with a single scene of poses")
     root = None if images is None else Path(images)
+    unlisted = 0 if pairs is not None else max_pairs or MAX_PAIRS
     scenes = {
-        name: read_sequence(folder) if protocol == "planar" else read_reconstruction(folder, root)
+        name: read_sequence(folder)
+        if protocol == "planar"
+        else read_reconstruction(folder, root, unlisted, seed)
         for name, folder in folders.items()
     }
     if pairs is not None:
         if protocol == "planar":
             raise TiepointError("a sequence's pairs are those of its homographies; it takes no list")
         scenes = _listed(scenes, pairs)
-    most = MAX_PAIRS if max_pairs is None and pairs is None else max_pairs
+    most = max_pairs or (MAX_PAIRS if pairs is None else None)
     scenes = {
         name: replace(scene, pairs=[scene.pairs[row] for row in some(len(scene.pairs), most, seed)])
         for name, scene in scenes.items()
@@ -74,11 +75,6 @@ def files_of(folders: Mapping[str, Path], scenes: Mapping[str, Scene]) -> list[P
     """The files of these scenes that an output could be named like."""
     images = [path for scene in scenes.values() for path in scene.images.values()]
     return images + [folder / CAMERAS for folder in folders.values()]
-
-
-def some(count: int, most: int | None, seed: int) -> np.ndarray:
-    """A random choice of rows, in order."""
-    return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
 def full_name(scene: str, image: str, scenes: Mapping[str, Scene]) -> str:

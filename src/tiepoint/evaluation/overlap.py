@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiepoint.compute.threads import spans
 from tiepoint.core.errors import check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
@@ -18,6 +19,7 @@ from tiepoint.matchers.transfer import transfer
 
 RADIUS, ERROR = 30.0, 0.4
 _CHORDS = 32  # areas come out right to a thousandth
+_AT_ONCE = 2048  # regions whose candidates are held, and ellipses whose chords are
 
 
 @dataclass(frozen=True)
@@ -92,22 +94,37 @@ def _distinct(keypoints: Keypoints) -> tuple[Keypoints, np.ndarray]:
 
 def _corresponding(a: Keypoints, b: Keypoints, error: float) -> np.ndarray:
     """(M, 2) rows of the regions that correspond, best first."""
-    rows = np.flatnonzero(a.scales > 0)
-    frames, scales = a.frames[rows].astype(np.float64), a.scales[rows].astype(np.float64)
-    # If two ellipses share half their union, each holds the other's centre, and their areas are alike.
-    i, j = pairs_within(a.xy[rows], b.xy, RADIUS * np.linalg.norm(frames, 2, axis=(1, 2)) / scales).T
+    rows, pairs, errors = np.flatnonzero(a.scales > 0), [np.empty((0, 2), np.int64)], [np.empty(0)]
+    for start, stop in spans(len(rows), _AT_ONCE):
+        i, j, offsets, shapes = _candidates(a[rows[start:stop]], b, error)
+        for part in (slice(*span) for span in spans(len(i), _AT_ONCE)):
+            found = overlap_errors(offsets[part], shapes[part])
+            pairs.append(np.c_[rows[start + i[part]], j[part]][found < error])
+            errors.append(found[found < error])
+    return np.concatenate(pairs)[np.argsort(np.concatenate(errors), kind="stable")]
+
+
+def _candidates(a: Keypoints, b: Keypoints, error: float) -> tuple[np.ndarray, ...]:
+    """The rows in a and in b of the pairs that may correspond, and the arguments of `overlap_errors`.
+
+    Half of an ellipse lies beyond its centre, where a unit disc d away has at most (1 - d) / 2 of its area.
+    With r as the ratio of their areas, they therefore overlap enough only if d < (1 + r) error / (2 - error).
+    """
+    frames, scales = a.frames.astype(np.float64), a.scales.astype(np.float64)
+    reach = RADIUS * error / (1 - error) * np.linalg.norm(frames, 2, axis=(1, 2)) / scales
+    i, j = pairs_within(a.xy, b.xy, reach).T
     ratios = (b.scales[j] / scales[i]) ** 2
-    i, j = (side[(ratios > 1 - error) & (ratios < 1 / (1 - error))] for side in (i, j))
+    i, j, ratios = (part[(ratios > 1 - error) & (ratios < 1 / (1 - error))] for part in (i, j, ratios))
     inverse = np.linalg.pinv(frames)[i]
-    offsets = np.einsum("nij,nj->ni", inverse, b.xy[j] - a.xy[rows[i]]) * scales[i, None] / RADIUS
-    errors = overlap_errors(offsets, inverse @ b.frames[j])
-    return np.c_[rows[i], j][np.argsort(errors, kind="stable")[: np.count_nonzero(errors < error)]]
+    offsets = np.einsum("nij,nj->ni", inverse, b.xy[j] - a.xy[i]) * scales[i, None] / RADIUS
+    near = np.hypot(*offsets.T) < (1 + ratios) * error / (2 - error)
+    return i[near], j[near], offsets[near], inverse[near] @ b.frames[j[near]]
 
 
 def _one_to_one(pairs: np.ndarray) -> int:
     """How many pairs remain when each in turn claims its two regions."""
     taken_a, taken_b = set(), set()
-    for i, j in pairs.tolist():
+    for i, j in zip(*pairs.T.tolist(), strict=True):
         if i not in taken_a and j not in taken_b:
             taken_a.add(i)
             taken_b.add(j)

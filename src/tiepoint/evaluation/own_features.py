@@ -60,9 +60,9 @@ class Files:
         if self._entries is not None:
             return _stored(self._entries[place], image, place)
         if suffix_of(place) == ".npz" or zipfile.is_zipfile(place):  # HPatches' custom is 1.ppm.METHOD
-            return fitted(_read_arrays(place), image, quoted(place))
+            return _sized(_read_arrays(place), image, quoted(place))
         read = loading.load if suffix_of(place) in loading.SUFFIXES else read_oxford
-        return _stored(as_features(read(place), quoted(place)), image, place)
+        return _stored(_as_features(read(place), quoted(place)), image, place)
 
     def _locate(self, name: str, image: Path) -> str:
         """The entry or file of an image. Its name may have more of its path in front."""
@@ -95,10 +95,10 @@ class Files:
 def called(function: Callable[[np.ndarray], Any], image: Image) -> Features:
     """What a function makes of an image's pixels."""
     source = f"the function's result for {quoted(image.name)}"
-    return fitted(as_features(function(image.pixels.copy()), source), image, source)
+    return _sized(_as_features(function(image.pixels.copy()), source), image, source)
 
 
-def as_features(given: Any, source: str) -> Features:
+def _as_features(given: Any, source: str) -> Features:
     """From `Features`, `Keypoints`, or (N, 2) positions or `Keypoints` together with (N, D) descriptors."""
     if isinstance(given, Features):
         return given
@@ -115,7 +115,7 @@ def as_features(given: Any, source: str) -> Features:
         raise TiepointError(f"in {source}, {error}") from error
 
 
-def fitted(features: Features, image: Image, source: str) -> Features:
+def _sized(features: Features, image: Image, source: str) -> Features:
     """With the image's size, unless they were made for another."""
     _check_fit(features, image.size, source)
     return replace(features, size=image.size, orientation=image.orientation)
@@ -151,6 +151,6 @@ def _read_arrays(path: str) -> Features:
     with reading(path, "features") as file, np.load(file, allow_pickle=False) as arrays:
         plain: Mapping[str, np.ndarray] = {k: arrays[k] for k in ("keypoints", "descriptors") if k in arrays}
     if "keypoints" not in plain:
-        return as_features(archive.load(path), quoted(path))
+        return _as_features(archive.load(path), quoted(path))
     xy = np.atleast_2d(plain["keypoints"])[..., :2] if plain["keypoints"].size else np.empty((0, 2))
-    return as_features((xy, plain.get("descriptors", np.empty((len(xy), 0), np.uint8))), quoted(path))
+    return _as_features((xy, plain.get("descriptors", np.empty((len(xy), 0), np.uint8))), quoted(path))

@@ -20,7 +20,7 @@ from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve, resolve_method
 
 _KEYPOINTS = 2000  # of an image
-_APART = 10.0  # pixels between the two ends of a non-match
+APART = 10.0  # pixels between the two ends of a non-match
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def cut_pairs(
     a, b = (select_keypoints(space, method, _KEYPOINTS, None) for space in spaces)
     random, a_from_b = np.random.default_rng(0), np.linalg.inv(homography)
     i, j = random.permutation(corresponding(a, transfer(b, a_from_b), oriented=oriented))[:count].T
-    apart = np.linalg.norm(a.xy[i, None] - a.xy[i], axis=2) > _APART
+    apart = np.linalg.norm(a.xy[i, None] - a.xy[i], axis=2) > APART
     if not (len(i) and apart.any(1).all()):
         return PatchPairs(spaces, a[:0], b[:0], i[:0], a_from_b)
     return PatchPairs(spaces, a[i], b[j], (random.random(apart.shape) * apart).argmax(1), a_from_b)

@@ -67,16 +67,17 @@ class Trial:
         total, rows = sum(len(scene.pairs) for scene in self.scenes.values()), []
         for extractor, pairings in plans:
             progress(stage := ", ".join(pairings), 0, total)
+            cold = set(pairings)
             pairs = (
-                part for scene in self.scenes.items() for part in self._rows(*scene, extractor, pairings)
+                part
+                for scene in self.scenes.items()
+                for part in self._rows(*scene, extractor, pairings, cold)
             )
             for done, part in enumerate(pairs, 1):
                 rows += part
                 progress(stage, done, total)
-        own = ([row for row in rows if row["method"] == entrant.label] for entrant in entrants)
-        return [row for part in own for row in _alike(part)], [
-            p for read in files.values() for p in read.paths
-        ]
+        own = (_alike([row for row in rows if row["method"] == entrant.label]) for entrant in entrants)
+        return [row for part in own for row in part], [path for read in files.values() for path in read.paths]
 
     def _names(self) -> dict[Path, str]:
         """What the user calls each image of the pairs."""
@@ -98,8 +99,9 @@ class Trial:
         return lambda path: _timed(make, read_image(path))
 
     def _rows(
-        self, name: str, scene: Scene, extractor: _Extractor, pairings: Mapping[str, Pairing]
+        self, name: str, scene: Scene, extractor: _Extractor, pairings: Mapping[str, Pairing], cold: set[str]
     ) -> Iterator[list[Row]]:
+        """The rows of each pair. `cold` holds the labels that have yet to match anything."""
         uses = Counter(image for pair in scene.pairs for image in pair)
         held: dict[str, tuple[Features, float | None]] = {}
         space = functools.lru_cache(2)(lambda image: ScaleSpace(read_image(scene.images[image])))
@@ -117,12 +119,12 @@ class Trial:
                 row = {"method": label} | shared
                 if a.descriptors.shape[1]:
                     images = None if isinstance(pairing.matcher, Nearest) else tuple(map(space, pair))
+                    if label in cold and len(a) and len(b):
+                        cold.remove(label)
+                        _matches(pairing, a, b, images)  # untimed, since it may compile
                     matches, spent = _timed(_matches, pairing, a, b, images)
-                    row |= (
-                        {"matches": len(matches)}
-                        | self._of_matches(a, b, matches, truth)
-                        | {"match_ms": spent}
-                    )
+                    row |= {"matches": len(matches), **self._of_matches(a, b, matches, truth)}
+                    row["match_ms"] = spent
                 elif not isinstance(truth, Plane):
                     raise TiepointError(f"{label!r} has no descriptors, which a pose needs")
                 rows.append(row if extracting is None else row | {"extract_ms": extracting})
@@ -131,11 +133,8 @@ class Trial:
     def _comparable(self, a: Features, b: Features, paths: Sequence[Path]) -> tuple[Features, Features]:
         """An image without features may not know what its descriptors would be, and counts as a failure."""
         if not (len(a) and len(b)):
-            none = (
-                max(a, b, key=len)[:0]
-                if len(a) or len(b)
-                else Features(a.keypoints, np.empty((0, 1), np.uint8))
-            )
+            fuller = max(a, b, key=len)
+            none = fuller[:0] if len(fuller) else Features(a.keypoints, np.empty((0, 1), np.uint8))
             a, b = (s if len(s) else replace(none, size=s.size, orientation=s.orientation) for s in (a, b))
         check_comparable(a, b)
         if (a.metric, a.descriptors.shape[1]) != (b.metric, b.descriptors.shape[1]):
@@ -164,11 +163,8 @@ def _alike(rows: list[Row]) -> list[Row]:
     if not (bare := next((row for row in rows if "matches" not in row), None)):
         return rows
     if any(row["features"] and "matches" in row for row in rows):
-        raise TiepointError(
-            "{method!r} has descriptors for some images, but not for {a!r} and {b!r} of {scene!r}".format(
-                **bare
-            )
-        )
+        fault = "{method!r} has descriptors for some images, but not for {a!r} and {b!r} of {scene!r}"
+        raise TiepointError(fault.format(**bare))
     return [{key: value for key, value in row.items() if key in _OF_DETECTOR} for row in rows]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.values import checked_array
-from tiepoint.evaluation.scenes import Pair, Scene
+from tiepoint.evaluation.scenes import Pair, Scene, some
 from tiepoint.formats.access import quoted, reading, text_of
 from tiepoint.formats.colmap.posed import model_suffix, read_posed
 from tiepoint.formats.models import Shot
@@ -27,15 +28,21 @@ def is_reconstruction(folder: Path) -> bool:
     return (folder / CAMERAS).is_file() or any(model_suffix(folder / place) for place in _MODELS)
 
 
-def read_reconstruction(folder: Path, images: Path | None = None) -> Scene:
-    """Every pair of images that see the same part of the scene. Images without a file are left out."""
+def read_reconstruction(folder: Path, images: Path | None, most: int, seed: int) -> Scene:
+    """Up to `most` of the pairs of images that see the same thing. Images without a file are left out."""
+
+    def scene(files: Mapping[str, Path], pairs: np.ndarray, shot: Callable[..., Shot]) -> Scene:
+        names = list(files)  # a large model has millions of pairs, so only the chosen ones get names
+        chosen = [(names[i], names[j]) for i, j in pairs[some(len(pairs), most, seed)].tolist()]
+        return Scene(files, chosen, partial(_truth, files, shot))
+
     if model := next((folder / place for place in _MODELS if model_suffix(folder / place)), None):
         posed = read_posed(model)
         files = _files(sorted(posed), model, images)
         pairs = _covisible([posed[name].points for name in files])
         if pairs is None:
             pairs = _aligned([posed[name].rotation for name in files])
-        return _scene(files, pairs, lambda name, size, orientation: posed[name].shot(size, orientation))
+        return scene(files, pairs, lambda name, size, orientation: posed[name].shot(size, orientation))
 
     shots = _read_shots(folder / CAMERAS)
 
@@ -45,21 +52,19 @@ def read_reconstruction(folder: Path, images: Path | None = None) -> Scene:
         return shots[name]
 
     files = _files(sorted(shots), folder, images)
-    return _scene(files, _aligned([shots[name].rotation for name in files]), shot)
+    return scene(files, _aligned([shots[name].rotation for name in files]), shot)
 
 
-def _scene(files: Mapping[str, Path], pairs: np.ndarray, shot: Callable[..., Shot]) -> Scene:
+def _truth(
+    files: Mapping[str, Path], shot: Callable[..., Shot], pair: Pair, a: Features, b: Features
+) -> tuple[Shot, Shot]:
     def checked(name: str, features: Features) -> Shot:
         try:
             return shot(name, features.size, features.orientation)
         except TiepointError as error:
             raise TiepointError(f"cannot use {quoted(files[name])}: {error}") from error
 
-    def truth(pair: Pair, a: Features, b: Features) -> tuple[Shot, Shot]:
-        return checked(pair[0], a), checked(pair[1], b)
-
-    names = list(files)
-    return Scene(files, [(names[i], names[j]) for i, j in pairs.tolist()], truth)
+    return checked(pair[0], a), checked(pair[1], b)
 
 
 def _files(names: Sequence[str], model: Path, images: Path | None) -> dict[str, Path]:
@@ -83,7 +88,8 @@ def _covisible(points: Sequence[np.ndarray]) -> np.ndarray | None:
     sees = csr_array((np.ones(len(columns), np.int32), columns, np.r_[0, counts.cumsum()]))
     both = triu(sees @ sees.T, 1)
     enough = both.data >= COVISIBLE * np.minimum(counts[both.row], counts[both.col])
-    return np.unique(np.c_[both.row, both.col][enough], axis=0)
+    first, second = both.row[enough], both.col[enough]
+    return np.c_[first, second][np.lexsort((second, first))]
 
 
 def _aligned(rotations: Sequence[np.ndarray]) -> np.ndarray:

@@ -118,6 +118,5 @@ def _pooled(rows: Sequence[Row]) -> Row:
                     scenes.setdefault(row["scene"], []).append(row[key])
                 pooled["maa@10"] = 100 * float(np.mean([maa(errors) for errors in scenes.values()]))
         elif key not in ("pairs", "roc") and not isinstance(values[0], str):
-            # The median time leaves out compiling.
             pooled[key] = float(np.median(values) if key.endswith("_ms") else np.mean(values))
     return pooled

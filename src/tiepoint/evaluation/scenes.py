@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from tiepoint.core.features import Features
 from tiepoint.evaluation.truth import Plane
 from tiepoint.formats.models import Shot
@@ -26,3 +28,8 @@ class Scene:
     images: Mapping[str, Path]
     pairs: Sequence[Pair]
     truth: Callable[[Pair, Features, Features], Truth]
+
+
+def some(count: int, most: int | None, seed: int) -> np.ndarray:
+    """A random choice of rows, in order."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:most])

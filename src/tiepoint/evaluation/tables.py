@@ -26,10 +26,8 @@ def as_text(rows: Sequence[Row], width: int = 110) -> str:
     labels = [padded.pop(key) for key in list(padded) if _is_text(rows, key)]
     blocks = [list(labels)]
     for column in padded.values():
-        if (
-            len(blocks[-1]) > len(labels)
-            and sum(len(cells[0]) + 2 for cells in [*blocks[-1], column]) > width
-        ):
+        needed = sum(len(cells[0]) + 2 for cells in [*blocks[-1], column])
+        if needed > width and len(blocks[-1]) > len(labels):
             blocks.append(list(labels))
         blocks[-1].append(column)
     return "\n\n".join("\n".join(map("  ".join, zip(*block, strict=True))) for block in blocks)
@@ -68,11 +66,8 @@ def _is_text(rows: Sequence[Row], key: str) -> bool:
 def _cell(row: Row, key: str) -> str:
     if isinstance(value := row.get(key, "-"), str):
         return value
-    digits = (
-        0
-        if key.lower() in _COUNTS or isinstance(value, int)
-        else 2
-        if key.endswith("_error") or key == "fpr95"
-        else 1
-    )
-    return "failed" if value == math.inf else f"{value:.{digits}f}"
+    if value == math.inf:
+        return "failed"
+    if key.lower() in _COUNTS or isinstance(value, int):
+        return f"{value:.0f}"
+    return f"{value:.2f}" if key.endswith("_error") or key == "fpr95" else f"{value:.1f}"

@@ -1,11 +1,13 @@
-"""What is known about a pair of images: a homography, or two cameras and their poses."""
+"""A true homography between two images, and the points that it brings together."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.values import Value, checked_array
+from tiepoint.geometry.algebra import transfer
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,8 @@ class Plane(Value):
 
     def in_b(self, xy: np.ndarray) -> np.ndarray:
         """Where (N, 2) points of a lie in b. A point on the horizon lies very far away."""
-        mapped = xy @ self.b_from_a[:, :2].T + self.b_from_a[:, 2]
         with np.errstate(all="ignore"):
-            return np.nan_to_num(mapped[:, :2] / mapped[:, 2:], nan=1e9).clip(-1e9, 1e9)
+            return np.nan_to_num(transfer(self.b_from_a, xy), nan=1e9).clip(-1e9, 1e9)
 
     def shared(self, xy_a: np.ndarray, xy_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of each image's points that the other image shows too."""
@@ -48,9 +49,9 @@ def pairs_within(a: np.ndarray, b: np.ndarray, radius: float | np.ndarray) -> np
 
     if not (len(a) and len(b)):
         return np.empty((0, 2), np.int64)
-    near = KDTree(b).query_ball_point(a, radius)
+    near = KDTree(b, balanced_tree=False).query_ball_point(a, radius)
     rows = np.repeat(np.arange(len(a)), [len(found) for found in near])
-    return np.c_[rows, np.fromiter((j for found in near for j in found), np.int64)]
+    return np.c_[rows, np.fromiter(chain.from_iterable(near), np.int64)]
 
 
 def _inside(xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:

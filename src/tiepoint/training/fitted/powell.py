@@ -7,6 +7,7 @@ smooth for a nearest-neighbour search; so here each keypoint's non-match is the 
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,12 +22,11 @@ from tiepoint.descriptors.winder_brown import (
     pipeline,
     used_parameters,
 )
-from tiepoint.evaluation.patch_pairs import PatchPairs
+from tiepoint.evaluation.patch_pairs import APART, PatchPairs
 from tiepoint.training.fitted.material import Material, Outcome
 
 START = Parameters(blur=0.6, width=1.2, clip=1.6, outer=0.65, inner=0.4, narrow=0.09, wide=0.18)
 _PAIRS, _MOST_PICTURES = 100, 200  # pairs of a picture; each picture's views take about 4 MB
-_APART = 10.0  # pixels between the two ends of a non-match
 _SWEEPS, _PRECISION = 3, 0.04  # through all directions; and of a parameter, as a share of its range
 
 
@@ -37,7 +37,7 @@ class _OutOfTime(Exception):
 def fit_winder_brown(material: Material) -> Outcome:
     """The parameters of every combination of blocks. Each gets an equal share of the time that is left."""
     end, tensors, steps = time.perf_counter() + material.seconds, {}, 0
-    pairs = [part for part, _ in zip(material.pairs(_PAIRS), range(_MOST_PICTURES), strict=False)]
+    pairs = list(islice(material.pairs(_PAIRS), _MOST_PICTURES))
     combinations = [(transform, pooling) for transform in TRANSFORMS for pooling in POOLINGS]
     for done, (transform, pooling) in enumerate(combinations):
 
@@ -85,6 +85,6 @@ def roc_area(blocks: Pipeline, pairs: Sequence[PatchPairs]) -> float:
         squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
         places = part.a.xy[:, 0] + 1j * part.a.xy[:, 1]
         matching.append(squares.diagonal())
-        other.append(np.where(abs(places[:, None] - places) > _APART, squares, np.inf).min(1))
+        other.append(np.where(abs(places[:, None] - places) > APART, squares, np.inf).min(1))
     near, far = np.sort(np.concatenate(matching)), np.concatenate(other)
     return float(near.searchsorted(far).mean() / len(near))
