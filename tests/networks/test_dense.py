@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tiepoint.detectors.score_maps import over_scales, peaks
 from tiepoint.networks.dense import dense_maps, read_out
-from tiepoint.training.images.image_pairs import sample
+from tiepoint.training.images.warps import sample
 from tiepoint.training.recipes import RECIPES
 
 

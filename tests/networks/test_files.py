@@ -130,7 +130,7 @@ def test_files_that_are_not_our_weights_are_refused(tmp_path):
         (b"", "empty"),
         (b"\x80\x04 a pickle", "damaged"),
         (safetensors.numpy.save(ones), "neither tiepoint's own nor a published"),
-        (safetensors.numpy.save(ones, {"tiepoint": '{"version": 2}'}), "newer tiepoint"),
+        (safetensors.numpy.save(ones, {"tiepoint": '{"version": 2}'}), "upgrade tiepoint"),
     ]:
         if contents is not None:
             path.write_bytes(contents)

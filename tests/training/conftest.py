@@ -5,7 +5,8 @@ import pytest
 import skimage.data
 import torch
 
-from tiepoint.training.photographs import photograph_data
+from tiepoint.training.data import Source
+from tiepoint.training.patches.photographs import photograph_data
 from tiepoint.training.recipes import RECIPES
 
 
@@ -21,6 +22,7 @@ def one_thread():
 @pytest.fixture
 def small_batches(monkeypatch):
     """For tests of what surrounds the steps."""
+    monkeypatch.setattr("tiepoint.training.patches.patch_recipe._BATCHES", 2)
     for name in "tienet", "yi":
         monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], batch=256))
 
@@ -35,4 +37,4 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def data(photos):
-    return photograph_data(photos, 4, torch.device("cpu"), 0, print)
+    return photograph_data(Source(photos, 4, torch.device("cpu"), 0, print))

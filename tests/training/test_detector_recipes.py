@@ -7,14 +7,15 @@ import torch
 import tiepoint as tp
 from tiepoint.networks.lift import SIGMA
 from tiepoint.networks.model import load_model
+from tiepoint.training.data import Source
 from tiepoint.training.images import daylight
-from tiepoint.training.images.image_pairs import Pairs, pixels
+from tiepoint.training.images.image_pairs import Pairs
 from tiepoint.training.images.keynet_recipe import index_proposal_loss
 from tiepoint.training.images.quadruplets import Quadruplets, located
 from tiepoint.training.images.repeatability import points_lost
 from tiepoint.training.images.tilde_recipe import recurring, tilde_loss
+from tiepoint.training.images.warps import pixels
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipe import Source
 from tiepoint.training.recipes import RECIPES
 
 CPU = torch.device("cpu")

@@ -8,10 +8,11 @@ from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
 from tiepoint.networks.superpoint import probabilities
+from tiepoint.training.data import Source
 from tiepoint.training.images import shapes, superpoint_recipe, ucn_recipe
-from tiepoint.training.images.image_pairs import Change, picture_data, project, pull, sample
+from tiepoint.training.images.image_pairs import Change, picture_data
+from tiepoint.training.images.warps import project, pull, sample
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipe import Source
 from tiepoint.training.recipes import RECIPES
 
 CPU = torch.device("cpu")
@@ -70,14 +71,9 @@ def test_adaptation_labels_the_point_that_all_views_agree_on(pictures):
     views = pictures.training.views(1, 3, 120, Change())
     places = project(views.view_from_scene, torch.tensor([[[50.3, 64.6]]]))
     logits = torch.zeros(3, 65, 15, 15, requires_grad=True)
-    optimiser = torch.optim.Adam([logits], 1.0, (0.5, 0.9))
-    for _ in range(40):
-        optimiser.zero_grad()
-        superpoint_recipe._detector_loss(
-            logits, places[:, 0], torch.ones(3, 1), torch.ones(3, 15, 15)
-        ).backward()
-        optimiser.step()
-    maps = probabilities(logits.detach())
+    superpoint_recipe._detector_loss(logits, places[:, 0], torch.ones(3, 1), torch.ones(3, 15, 15)).backward()
+    wanted = 1 / 65 - logits.grad * logits[:, 0].numel()  # where the gradient of a cross-entropy points
+    maps = probabilities(wanted.clamp_min(1e-9).log())
     maps[0, 0, 40, 70] = 1  # a whim of one view
     xy, strength, _ = superpoint_recipe._adapt(maps, views)
     assert np.allclose(xy[0, 0], (50.3, 64.6), atol=0.2) and strength[0, 0] > 1.5 * strength[0, 1]

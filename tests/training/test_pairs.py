@@ -11,10 +11,11 @@ import tiepoint as tp
 from tiepoint.compute import threads
 from tiepoint.formats.brown import is_brown
 from tiepoint.networks.layout import Layout
-from tiepoint.training import photographs
+from tiepoint.training.data import Source
+from tiepoint.training.patches import photographs
 from tiepoint.training.patches.batch import Batch, Hardship
 from tiepoint.training.patches.brown import brown_data
-from tiepoint.training.photographs import photograph_data
+from tiepoint.training.patches.photographs import photograph_data
 from tiepoint.training.render import _warp, render
 
 CPU, SMALL = torch.device("cpu"), Layout(16, (6.0,))
@@ -71,7 +72,7 @@ def test_large_and_deep_pictures_give_several_scenes_at_any_thread_count(tmp_pat
     banks = []
     for count in 1, 2:
         set_threads(count)
-        banks.append(photograph_data(tmp_path, 6, CPU, 0, print).training)
+        banks.append(photograph_data(Source(tmp_path, 6, CPU, 0, print)).training)
     assert torch.equal(banks[0].frames, banks[1].frames) and banks[0].views.max() == 3 * 8 - 1
     assert banks[0].frames[..., 2].max() < 800 < banks[0].places[:, 0].max()
 
@@ -79,15 +80,15 @@ def test_large_and_deep_pictures_give_several_scenes_at_any_thread_count(tmp_pat
 def test_working_memory_does_not_grow_with_the_scenes(photos, set_threads, monkeypatch):
     real, alive, counts = photographs._scene, weakref.WeakSet(), []
 
-    def scene(window):
+    def scene(grey, *others):
         alive.add(work := torch.zeros(1))
         threads.run(lambda _: work, range(2))  # as a scale space does
         counts.append(len(alive))
-        return real(window._replace(grey=window.grey[:96, :96]))
+        return real(grey[:64, :64], *others)
 
     set_threads(2)
     monkeypatch.setattr(photographs, "_scene", scene)
-    photograph_data(photos, 24, CPU, 0, print)
+    photograph_data(Source(photos, 24, CPU, 0, print))
     assert len(counts) == 24 and max(counts) <= 12
 
 
@@ -101,11 +102,11 @@ def test_a_brown_folder_gives_the_pairs_that_it_lists(tmp_path):
         PIL.Image.fromarray(sheet).save(tmp_path / f"patches{number:04}.bmp")
     (tmp_path / "info.txt").write_text("".join(f"{point} 0\n" for point in points))
     assert is_brown(tmp_path)
-    data = brown_data(tmp_path, 9, CPU, 0)
+    data = brown_data(Source(tmp_path, 9, CPU, 0, print))
     assert (len(data.held_out), len(data.training)) == (128, 122)
     batch = Batch(data.training, 64, Hardship(**CALM))
     assert correlations(batch.read(SMALL)).median() > 0.8
     assert correlations(batch.read(Layout(16, (40.0,)))).median() > 0.6  # no neighbour leaks in
     (tmp_path / "info.txt").write_text("".join(f"{point // 2} 0\n" for point in range(600)))
     with pytest.raises(tp.TiepointError, match=r"patches0002\.bmp"):
-        brown_data(tmp_path, 9, CPU, 0)
+        brown_data(Source(tmp_path, 9, CPU, 0, print))

@@ -1,4 +1,3 @@
-import copy
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 
-from tiepoint.networks.architectures import restore
 from tiepoint.networks.model import load_model
 from tiepoint.training.optimiser import Muon
 from tiepoint.training.patches import losses
@@ -19,9 +17,9 @@ from tiepoint.training.trainer import Trainer
 @pytest.mark.parametrize("name", [name for name in RECIPES if isinstance(RECIPES[name], PatchRecipe)])
 def test_a_step_lowers_each_recipes_loss(name, data):
     torch.manual_seed(0)
-    recipe, teacher = RECIPES[name], load_model("tienet")
-    network = Trainer(recipe, 1, data.training.device, None, None).network
-    optimiser, guide = Muon(network), restore(teacher.weights) if recipe.teacher else None
+    recipe = RECIPES[name]
+    trainer = Trainer(recipe, 1, data.training.device, None, recipe.teacher and load_model(recipe.teacher))
+    network, guide, optimiser = trainer.network, trainer.teacher, Muon(trainer.network)
 
     def loss():
         torch.manual_seed(1)
@@ -54,7 +52,7 @@ def test_the_hardest_negative_comes_from_row_or_column_and_is_never_the_same_thi
 
 def test_the_reservoir_samples_all_batches_evenly():
     torch.manual_seed(0)
-    loss, count = copy.deepcopy(losses.MatchNet(400)), 100
+    loss, count = losses.MatchNet(400), 100
     for step in range(40):
         subjects = step * count + torch.arange(count)
         batch = SimpleNamespace(

@@ -66,6 +66,14 @@ def test_pieces_and_kills_resume_and_other_runs_are_refused(photos, output):
     assert first.path.read_bytes() == stored
 
 
+@pytest.mark.parametrize(("recipe", "options"), [("tienet", {"inverted": np.float32(0.5)}), ("gloh", {})])
+def test_numpys_numbers_reach_the_record(photos, output, recipe, options):
+    assert tp.train(
+        recipe, photos, output, minutes=np.float32(1e-6), scenes=np.int8(4), seed=np.int8(3), **options
+    )
+    assert read_weights(output).record["training"]["seed"] == 3
+
+
 def test_it_says_when_it_will_replace_a_file_and_when_it_did_harm(photos, output, monkeypatch):
     output.write_bytes(b"earlier work")
     for rate, harmful in (0, False), (1000, True):
@@ -94,6 +102,8 @@ def test_folders_with_too_little_are_refused(photos, output, tmp_path):
     for wrong in tmp_path / "missing", "", list(photos.iterdir()):
         with pytest.raises(tp.TiepointError, match=r"(is not|must be) a folder"):
             tp.train("tienet", wrong, output, **INSTANT)
+    with pytest.raises(tp.TiepointError, match="the recipe comes first"):
+        tp.train(photos, "tienet", output)
     with pytest.raises(tp.TiepointError, match="there are no images"):
         tp.train("tienet", tmp_path, output, **INSTANT)
     shutil.copy(photos / "camera.png", tmp_path)
@@ -111,6 +121,7 @@ def test_folders_with_too_little_are_refused(photos, output, tmp_path):
         ("tienet", {"seed": 2**70}, "seed"),
         ("tienet", {"scenes": 1}, "scenes"),
         ("tienet", {"scenes": 10**6}, "at most 5000"),
+        ("tienet", {"credit": b"Me"}, "credit must be text"),
         ("tienet", {"device": "tpu"}, "unknown device"),
         ("tienet", {"start": "hardnet"}, "do not fit this recipe: convs.0.weight has shape"),
         ("tienet", {"start": "affnet"}, "not a descriptor"),

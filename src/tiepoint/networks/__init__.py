@@ -1,1 +1,1 @@
-"""Trained patch networks. `model` loads and runs them; the PyTorch models need the `torch` extra."""
+"""Trained networks. `model` loads them; those of `architectures` need the `torch` extra."""

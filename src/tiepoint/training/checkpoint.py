@@ -24,9 +24,8 @@ def resume(trainer: Trainer, settings: dict[str, Any], path: Path) -> None:
     saved, live = read_weights(path), trainer.tensors()
     before = saved.record.get("settings", {})
     changes = [f"{key} was {before.get(key)!r}" for key in settings if before.get(key) != settings[key]]
-    if changes or {n: t.shape for n, t in saved.tensors.items()} != {
-        n: tuple(t.shape) for n, t in live.items()
-    }:
+    shapes = {name: tuple(tensor.shape) for name, tensor in live.items()}
+    if changes or shapes != {name: tensor.shape for name, tensor in saved.tensors.items()}:
         cause = changes[0] if changes else "its network differs"
         raise TiepointError(
             f"{quoted(path)} is from another run ({cause}); repeat that run, or delete the file"

@@ -1,41 +1,17 @@
 """What the trainer needs to know about a network: its design, its data, its loss and its test."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import torch
 
 from tiepoint.networks.architectures import build
+from tiepoint.training.data import Data, Source
 
 _SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
 _SCENES = {"cpu": (8, 300), "cuda": (8, 1000)}  # a scene takes about 10 MB
 _CPU_BATCH = 512
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a run's data comes from, and where it goes.
-
-    Attributes:
-        scenes: how many windows to cut from the pictures.
-        report: takes the name of each picture that is skipped.
-    """
-
-    folder: Path
-    scenes: int
-    device: torch.device
-    seed: int
-    report: Callable[[str], None]
-
-
-class Prepared(Protocol):
-    """A recipe's data. Its record counts at least the "pictures" trained on and those "held_out"."""
-
-    @property
-    def record(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,15 +41,17 @@ class Recipe(ABC):
     stages: tuple[float, ...] = (1.0,)
 
     @abstractmethod
-    def prepare(self, source: Source) -> Any:
-        """The data, which is `Prepared`."""
+    def prepare(self, source: Source) -> Data[Any]:
+        """The data."""
 
     @abstractmethod
-    def step(self, network: Any, teacher: Any, data: Any, count: int, stage: int) -> torch.Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Any], count: int, stage: int) -> torch.Tensor:
         """The loss of one random batch. Parameters that it does not depend on rest."""
 
     @abstractmethod
-    def validate(self, network: Any, teacher: Any, data: Any, count: int) -> tuple[float, dict[str, Any]]:
+    def validate(
+        self, network: Any, teacher: Any, data: Data[Any], count: int
+    ) -> tuple[float, dict[str, Any]]:
         """The error on the held-out pictures, from 0 to 1, and what the weights' record should say of it.
 
         The trainer has switched off gradients and training mode, and has set the same seed as always.

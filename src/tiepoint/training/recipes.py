@@ -4,7 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tiepoint.core.errors import TiepointError, check_name, check_range
 from tiepoint.networks.layout import Layout
+from tiepoint.training.fitted.recipes import FITTED
 from tiepoint.training.images.keynet_recipe import KeyNetRecipe
 from tiepoint.training.images.lift_recipe import LiftRecipe
 from tiepoint.training.images.superpoint_recipe import SuperPointRecipe
@@ -105,3 +107,17 @@ RECIPES: dict[str, Recipe] = {
     ),
     "ucn": UcnRecipe(network=_named("ucn", widths=[24, 32, 64, 128], outputs=64)),
 }
+
+
+def choose(name: str, teacher: object, inverted: float | None) -> Recipe:
+    """The recipe with that share of inverted pairs. Options that it has no use for are refused."""
+    check_name("recipe", name, [*RECIPES, *FITTED])
+    recipe = RECIPES[name]
+    if teacher and not (recipe.teacher or name.startswith("tienet")):
+        raise TiepointError(f"the recipe {name} has no use for a teacher")
+    if inverted is None:
+        return recipe
+    check_range("inverted", inverted, 0, 1)
+    if not isinstance(recipe, PatchRecipe):
+        raise TiepointError(f"the recipe {name} does not train on inverted patches")
+    return replace(recipe, hardship=replace(recipe.hardship, inverted=float(inverted)))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tiepoint.formats.weights import SUFFIX, write_weights
 from tiepoint.networks.model import load_model
 from tiepoint.networks.running import require_torch, torch_threads
 from tiepoint.training.fitted.recipes import FITTED, fit
+from tiepoint.training.job import Job
 
 _CHECKPOINT_SECONDS = 30.0
 _MOST_SCENES = 5000
@@ -83,95 +84,98 @@ def train(
     if not isinstance(pictures, (str, os.PathLike)):
         raise TiepointError(f"the pictures must be a folder, not {type(pictures).__name__}")
     if not os.path.isdir(pictures):  # noqa: PTH112 - to pathlib, "" is the working folder
-        raise TiepointError(f"{quoted(pictures)} is not a folder")
+        swapped = os.path.isdir(str(recipe))  # noqa: PTH112
+        raise TiepointError(f"{quoted(pictures)} is not a folder" + "; the recipe comes first" * swapped)
     if scenes is not None:
         check_count("scenes", scenes, 2, _MOST_SCENES)
-    if isinstance(recipe, str) and recipe in FITTED:
-        for option, value in {
-            "piece": piece,
-            "start": start,
-            "teacher": teacher,
-            "inverted": inverted,
-        }.items():
-            if value is not None:
-                raise TiepointError(f"the recipe {recipe} trains no network, and has no use for {option!r}")
-        if _device(device, has_gpu=device == "cuda") == "cuda":
-            raise TiepointError(f"the recipe {recipe} runs only on the device 'cpu'")
-        made = fit(recipe, Path(pictures), Path(output), minutes, scenes, licence, credit, seed, report)
-        spent, error = made["training"], made["held_out_fpr95"]
-        return Training(True, Path(output), spent["seconds"] / 60, spent["steps"], error, error, "FPR95")
+    check_name("device", device, ["auto", "cpu", "cuda"])
+    for name, text in ("licence", licence), ("credit", credit):
+        if not isinstance(text, str):
+            raise TiepointError(f"{name} must be text, not {type(text).__name__}")
+    job = Job(
+        recipe=recipe,
+        pictures=Path(pictures),
+        output=Path(output),
+        minutes=minutes,
+        scenes=scenes,
+        licence=licence,
+        credit=credit,
+        seed=seed,
+        report=report,
+    )
+    of_networks: dict[str, Any] = {"piece": piece, "start": start, "teacher": teacher, "inverted": inverted}
+    if not (isinstance(recipe, str) and recipe in FITTED):
+        return _train_network(job, device, **of_networks)
+    if option := next((name for name, value in of_networks.items() if value is not None), None):
+        raise TiepointError(f"the recipe {recipe} trains no network, and has no use for {option!r}")
+    if device == "cuda":
+        raise TiepointError(f"the recipe {recipe} runs only on the device 'cpu'")
+    record = fit(job)
+    spent, error = record["training"], record["held_out_fpr95"]
+    return Training(True, job.output, spent["seconds"] / 60, spent["steps"], error, error, "FPR95")
+
+
+def _train_network(
+    job: Job,
+    device: str,
+    piece: float | None,
+    start: PathLike | None,
+    teacher: PathLike | None,
+    inverted: float | None,
+) -> Training:
     require_torch("training")
     import torch
 
     from tiepoint.training import checkpoint
-    from tiepoint.training.patches.patch_recipe import PatchRecipe
-    from tiepoint.training.recipe import Source
-    from tiepoint.training.recipes import RECIPES
-    from tiepoint.training.trainer import Trainer
+    from tiepoint.training.data import Source
+    from tiepoint.training.recipes import choose
+    from tiepoint.training.trainer import Trainer, seeded
 
-    check_name("recipe", recipe, [*RECIPES, *FITTED])
-    chosen, folder, output = RECIPES[recipe], Path(pictures), Path(output)
-    if inverted is not None:
-        check_range("inverted", inverted, 0, 1)
-        if not isinstance(chosen, PatchRecipe):
-            raise TiepointError(f"the recipe {recipe} does not train on inverted patches")
-        chosen = replace(chosen, hardship=replace(chosen.hardship, inverted=inverted))
-    if teacher and not (chosen.teacher or recipe.startswith("tienet")):
-        raise TiepointError(f"the recipe {recipe} has no use for a teacher")
-    where = torch.device(_device(device, torch.cuda.is_available()))
-    scenes = chosen.scenes(minutes, where) if scenes is None else scenes
-    first = load_model(start, chosen.role) if start else None
-    guide = load_model(teacher or chosen.teacher, "descriptor") if teacher or chosen.teacher else None
+    recipe, minutes, seed, report = choose(job.recipe, teacher, inverted), job.minutes, job.seed, job.report
+    if device == "cuda" and not torch.cuda.is_available():
+        raise TiepointError("PyTorch finds no CUDA device; train with the device 'cpu'")
+    where = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    scenes = job.scenes or recipe.scenes(minutes, where)
+    first = load_model(start, recipe.role) if start else None
+    guide = load_model(teacher or recipe.teacher, "descriptor") if teacher or recipe.teacher else None
     origins = {"start": first and first.name, "teacher": guide and guide.name, "seed": seed}
     settings: dict[str, Any] = origins | {
-        "recipe": recipe,
-        "pictures": os.fspath(folder.resolve()),
+        "recipe": job.recipe,
+        "pictures": os.fspath(job.pictures.resolve()),
         "minutes": minutes,
         "scenes": scenes,  # they decide which pictures are held out
-        "inverted": chosen.hardship.inverted if isinstance(chosen, PatchRecipe) else None,
+        "inverted": recipe.hardship.inverted if hasattr(recipe, "hardship") else None,
     }
-    saved = output.with_name(output.name + ".checkpoint")
+    saved = job.output.with_name(job.output.name + ".checkpoint")
 
-    with torch_threads(), torch.random.fork_rng([where] if where.type == "cuda" else []):
-        torch.manual_seed(seed)
-        trainer = Trainer(chosen, 60 * minutes, where, first, guide)
+    with torch_threads(), seeded(seed, where):
+        trainer = Trainer(recipe, 60 * minutes, where, first, guide)
         if saved.exists():
             checkpoint.resume(trainer, settings, saved)
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
-        if output.exists():
-            report(f"{quoted(output)} exists, and will be replaced when this run finishes")
+        job.warn_of_replacing()
         report(f"preparing about {scenes} scenes")
-        data = chosen.prepare(Source(folder, scenes, where, seed, report))
+        data = recipe.prepare(Source(job.pictures, scenes, where, seed, report))
         error, findings = trainer.validate(data)
-        report(f"{data.record['pictures']:,} pictures; held-out {chosen.measure} {error:.2%}")
+        report(f"{data.record['pictures']:,} pictures; held-out {recipe.measure} {error:.2%}")
         torch.manual_seed(seed + trainer.steps + 1)  # a later piece must not repeat an earlier one's batches
         end = trainer.budget if piece is None else min(trainer.spent + 60 * piece, trainer.budget)
         while trainer.spent < end:
             loss = trainer.run(data, min(trainer.spent + _CHECKPOINT_SECONDS, end))
             checkpoint.save(trainer, settings, saved)
             error, findings = trainer.validate(data)
-            clock = f"{trainer.spent / 60:.1f} of {minutes:g} minutes"
-            report(
-                f"{clock}, {trainer.steps:,} steps: loss {loss:.3f}, held-out {chosen.measure} {error:.2%}"
-            )
-        finished = trainer.spent >= trainer.budget
-        if finished:
-            if first and error > (before := Trainer(chosen, 1, where, first, guide).validate(data)[0]):
+            clock = f"{trainer.spent / 60:.1f} of {minutes:g} minutes, {trainer.steps:,} steps"
+            report(f"{clock}: loss {loss:.3f}, held-out {recipe.measure} {error:.2%}")
+        if finished := trainer.spent >= trainer.budget:
+            if first and error > (before := Trainer(recipe, 1, where, first, guide).validate(data)[0]):
                 report(f"warning: {first.name} did better before this run, with {before:.2%}")
             hardware = torch.cuda.get_device_name() if where.type == "cuda" else "CPU"
             record = findings | {
-                "licence": licence,
+                "licence": job.licence,
                 "training": origins | {"device": hardware},
-                "data": {"credit": credit},
+                "data": {"credit": job.credit},
             }
-            write_weights(trainer.weights(recipe, data, record), output)
+            write_weights(trainer.weights(job.recipe, data, record), job.output)
             saved.unlink()
-    path, fpr95 = output if finished else saved, findings.get("held_out_fpr95")
-    return Training(finished, path, trainer.spent / 60, trainer.steps, fpr95, error, chosen.measure)
-
-
-def _device(name: str, has_gpu: bool) -> str:
-    check_name("device", name, ["auto", "cpu", "cuda"])
-    if name == "cuda" and not has_gpu:
-        raise TiepointError("PyTorch finds no CUDA device; train with the device 'cpu'")
-    return "cuda" if has_gpu and name != "cpu" else "cpu"
+    path, fpr95 = job.output if finished else saved, findings.get("held_out_fpr95")
+    return Training(finished, path, trainer.spent / 60, trainer.steps, fpr95, error, recipe.measure)

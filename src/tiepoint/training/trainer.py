@@ -1,10 +1,11 @@
 """The one training loop."""
 
+import contextlib
 import copy
 import math
 import time
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,8 +15,9 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.formats.weights import Weights
 from tiepoint.networks.architectures import load_into, restore, state
 from tiepoint.networks.model import Model
+from tiepoint.training.data import Data
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipe import Prepared, Recipe
+from tiepoint.training.recipe import Recipe
 
 _WARM_UP = 0.03  # of a stage
 _GENTLE = 0.4  # of the recipe's rate, when starting from trained weights
@@ -48,7 +50,7 @@ class Trainer:
         self._optimiser = Muon(self.network)
         self._burst: Callable[[], Tensor] | None = None
 
-    def run(self, data: Prepared, until: float) -> float:
+    def run(self, data: Data[Any], until: float) -> float:
         """Trains until that many seconds of the budget are spent. Returns the mean loss."""
         self._burst = self._burst or self._prepare(data)
         began = time.perf_counter() - self.spent
@@ -69,7 +71,7 @@ class Trainer:
         stage = min(bisect_right(bounds, done), len(bounds) - 1) - 1
         return stage, (done - bounds[stage]) / (bounds[stage + 1] - bounds[stage])
 
-    def _prepare(self, data: Prepared) -> Callable[[], Tensor]:
+    def _prepare(self, data: Data[Any]) -> Callable[[], Tensor]:
         def step() -> Tensor:
             loss = self.recipe.step(self.network, self.teacher, data, self.count, self._progress()[0])
             self._optimiser.descend(loss)
@@ -77,11 +79,10 @@ class Trainer:
 
         return _graphed(step) if self._graphed else step
 
-    def validate(self, data: Prepared) -> tuple[float, dict[str, Any]]:
+    def validate(self, data: Data[Any]) -> tuple[float, dict[str, Any]]:
         """The recipe's test, always on the same examples."""
         self.network.eval()
-        with torch.no_grad(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(0)
+        with torch.no_grad(), seeded(0, self.device):
             result = self.recipe.validate(self.network, self.teacher, data, self.count)
         self.network.train()
         return result
@@ -90,8 +91,8 @@ class Trainer:
         """The network's and the optimiser's state, as live tensors. MatchNet's reservoir just refills."""
         return state(self.network) | {f"momentum.{name}": m for name, m in self._optimiser.momenta.items()}
 
-    def weights(self, name: str, data: Prepared, record: dict[str, Any]) -> Weights:
-        """The network in 8 bits, with its record."""
+    def weights(self, name: str, data: Data[Any], given: dict[str, Any]) -> Weights:
+        """The network in 8 bits, with a record that adds to the `given` one."""
         recipe, own = self.recipe, self.recipe.record()
         training = {
             "budget": self.budget,
@@ -99,19 +100,21 @@ class Trainer:
             "steps": self.steps,
             "batch": self.count,
         }
-        record = (
-            record
-            | own
-            | {
-                "recipe": name,
-                "role": recipe.role,
-                "network": recipe.network,
-                "ratio": recipe.ratio,
-                "training": record.get("training", {}) | training | own.get("training", {}),
-                "data": record.get("data", {}) | data.record,
-            }
-        )
+        record = given | own | {"recipe": name, "role": recipe.role, "network": recipe.network}
+        record |= {
+            "ratio": recipe.ratio,
+            "training": given.get("training", {}) | training | own.get("training", {}),
+            "data": given.get("data", {}) | data.record,
+        }
         return Weights.rounded({name: t.cpu().numpy() for name, t in state(self.network).items()}, record)
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """A block with random numbers of its own."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
 
 
 def _graphed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:

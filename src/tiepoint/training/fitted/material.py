@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.evaluation.patch_pairs import PatchPairs, cut_pairs
-from tiepoint.formats.access import quoted
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.intensity import intensity
-from tiepoint.tasks.collection.sources import find_files
+from tiepoint.training.pictures import Picture, as_bytes
 from tiepoint.training.render import render, resize
 
-_MOST_PIXELS, _SMALLEST_SIDE = 640 * 640, 64
+_MOST_PIXELS = 640 * 640
 
 
 class Outcome(NamedTuple):
@@ -58,27 +56,10 @@ class Material:
             raise TiepointError("the pictures have too little texture to learn from")
 
 
-def read_greys(folder: Path, count: int, seed: int, report: Callable[[str], None]) -> list[np.ndarray]:
-    """Up to `count` random pictures in and under a folder. Bad ones are named and skipped."""
-    root, names = find_files(folder)
-    greys: list[np.ndarray] = []
-    for index in np.random.default_rng(seed).permutation(len(names)):
-        try:
-            greys.append(_read(root / names[index]))
-        except TiepointError as error:
-            report(f"skipped: {error}")
-        if len(greys) == count:
-            break
-    return greys
-
-
-def _read(path: Path) -> np.ndarray:
-    grey = intensity(read_image(path))[0]
+def read_grey(picture: Picture) -> np.ndarray:
+    """The whole of it, as one of `Material.greys`."""
+    grey = intensity(read_image(picture.path))[0]
     if grey.size > _MOST_PIXELS:
         height, width = np.ceil(np.multiply(grey.shape, np.sqrt(_MOST_PIXELS / grey.size))).astype(int)
         grey = resize(grey, width, height)[0]
-    if min(grey.shape) < _SMALLEST_SIDE:
-        raise TiepointError(f"{quoted(path)} is under {_SMALLEST_SIDE} pixels wide or high")
-    if np.ptp(grey) == 0:
-        raise TiepointError(f"{quoted(path)} has too little texture")
-    return (grey.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    return as_bytes(picture.checked(grey))

@@ -6,8 +6,7 @@ All randomness comes from PyTorch's generator, so the trainer's seed decides eve
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,16 +14,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from tiepoint.compute import threads
-from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import quoted
+from tiepoint.formats.images import read_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.dense import colours
-from tiepoint.tasks.collection.sources import find_files
-from tiepoint.training.photographs import check_enough, cut_window, read_picture
-from tiepoint.training.recipe import Source
+from tiepoint.training.data import Data, Source, generators, split
+from tiepoint.training.images.warps import pixels, project, pull
+from tiepoint.training.pictures import Picture, as_bytes, cut_window, gather
 from tiepoint.training.render import photograph, resize
 
-_HELD_OUT = 25  # one picture in this many
 _WINDOWS_A_SCENE = 8  # a window takes far less memory than a patch recipe's scene
 _ALIASED = 1.25  # picture pixels for each of a view's, from which the picture is shrunk first
 _TRIES = 3  # places looked at for each scene; the busiest is taken
@@ -114,85 +111,19 @@ class Pictures:
         return tuple(map(np.stack, zip(*made, strict=True)))
 
 
-@dataclass(frozen=True, eq=False)
-class PictureData:
-    """What a network trains on, what it is validated on, and what its weights will say about them."""
-
-    training: Pictures
-    held_out: Pictures
-    record: dict[str, Any]
-
-
-def picture_data(source: Source, *, colour: bool = False) -> PictureData:
-    """The pictures in and under a folder, in grey or as `colours`. Bad ones are named and skipped."""
-    root, names = find_files(source.folder)
+def picture_data(source: Source, *, colour: bool = False) -> Data[Pictures]:
+    """Windows of the source's pictures, in grey or as `colours`."""
     wanted = _WINDOWS_A_SCENE * source.scenes
-    each = max(wanted // len(names), 1)
-
-    def cut(subject: int) -> list[np.ndarray]:
-        try:
-            random = np.random.default_rng([source.seed, subject])
-            return _windows(root / names[subject], each, colour, random)
-        except TiepointError as error:
-            source.report(f"skipped: {error}")
-            return []
-
-    waiting = np.random.default_rng(source.seed).permutation(len(names)).tolist()
-    made: list[list[np.ndarray]] = []
-    while subjects := waiting[: wanted - len(made)]:
-        del waiting[: len(subjects)]
-        made += filter(None, threads.run(cut, subjects))
-    check_enough(len(made), source.folder)
-    held = max(len(made) // _HELD_OUT, 1)
-    training, held_out = (
-        Pictures([window for picture in part for window in picture], source.device)
-        for part in (made[held:], made[:held])
-    )
-    return PictureData(
-        training, held_out, {"kind": "photographs", "pictures": len(made) - held, "held_out": held}
-    )
+    made = gather(partial(_windows, colour), source.folder, wanted, source.seed, source.report)
+    return split(made, lambda windows: Pictures(windows, source.device), "photographs")
 
 
-def generators(count: int) -> list[np.random.Generator]:
-    """NumPy generators that follow PyTorch's seed."""
-    return np.random.default_rng(int(torch.randint(1 << 62, ()))).spawn(count)
-
-
-def pixels(height: int, width: int, device: torch.device) -> Tensor:
-    """(H, W, 2): the x and y of every pixel."""
-    axes = (torch.arange(length, dtype=torch.float32, device=device) for length in (width, height))
-    return torch.stack(torch.meshgrid(*axes, indexing="xy"), -1)
-
-
-def project(matrices: Tensor, xy: Tensor) -> Tensor:
-    """(..., M, 2) points through (..., 3, 3) homographies."""
-    points = xy @ matrices[..., :2].mT + matrices[..., None, :, 2]
-    return points[..., :2] / points[..., 2:]
-
-
-def pull(maps: Tensor, source_from_target: Tensor) -> Tensor:
-    """(N, C, H, W) maps as another view of the same size sees them, and 0 where it sees past them."""
-    count, _, height, width = maps.shape
-    xy = project(source_from_target, pixels(height, width, maps.device).view(-1, 2))
-    grid = (2 * xy + 1) / xy.new_tensor([width, height]) - 1
-    return functional.grid_sample(maps, grid.view(count, height, width, 2), align_corners=False)
-
-
-def sample(maps: Tensor, xy: Tensor, stride: int) -> Tensor:
-    """(N, M, C): (N, C, h, w) maps at (N, M, 2) pixel positions, as `dense.read_out` reads them."""
-    grid = (2 * xy + 1) / (stride * xy.new_tensor(maps.shape[:1:-1])) - 1
-    return functional.grid_sample(maps, grid[:, None], padding_mode="border", align_corners=False)[:, :, 0].mT
-
-
-def _windows(path: Path, count: int, colour: bool, random: np.random.Generator) -> list[np.ndarray]:
-    image = read_picture(path)
-    values = np.dstack(list(colours(image))) if colour else intensity(image)[0]
-    picture = (values.clip(0, 1) * 255 + 0.5).astype(np.uint8)
-    if not np.ptp(picture):
-        raise TiepointError(f"{quoted(path)} has too little texture")
-    first = cut_window(picture, random)[0]
-    covering = picture.size // first.size  # more would only repeat each other
-    return [first, *(cut_window(picture, random)[0] for _ in range(min(count, covering) - 1))]
+def _windows(colour: bool, picture: Picture) -> list[np.ndarray]:
+    image = read_image(picture.path)
+    whole = as_bytes(picture.checked(np.dstack(list(colours(image))) if colour else intensity(image)[0]))
+    first = cut_window(whole, picture.random)[0]
+    count = min(int(picture.share), whole.size // first.size)  # more would only repeat each other
+    return [first, *(cut_window(whole, picture.random)[0] for _ in range(count - 1))]
 
 
 def _place(window: np.ndarray, side: int, reduction: float, random: np.random.Generator) -> np.ndarray:

@@ -13,9 +13,11 @@ from torch.nn import functional
 
 from tiepoint.networks.base import fast_precision
 from tiepoint.networks.lift import soft_argmax
+from tiepoint.training.data import Data, Source
 from tiepoint.training.images import repeatability
-from tiepoint.training.images.image_pairs import Change, PictureData, picture_data, pull
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.images.image_pairs import Change, Pictures, picture_data
+from tiepoint.training.images.warps import pull
+from tiepoint.training.recipe import Recipe
 
 _WINDOWS = {8: 256, 16: 128, 24: 48, 32: 16, 40: 5}  # side, and weight in the loss
 _PLAY = 0.5  # pixels of error that cost little: a maximum is rounded by as much
@@ -33,10 +35,10 @@ class KeyNetRecipe(Recipe):
     batch: int = 12
     rate: float = 1e-2
 
-    def prepare(self, source: Source) -> PictureData:
+    def prepare(self, source: Source) -> Data[Pictures]:
         return picture_data(source)
 
-    def step(self, network: Any, teacher: None, data: PictureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:
         pairs = data.training.pairs(count, _SIDE, _CHANGE)
         with fast_precision(pairs.a.device):
             scores = network(torch.cat([pairs.a, pairs.b]))
@@ -48,7 +50,7 @@ class KeyNetRecipe(Recipe):
         return index_proposal_loss(*map(_trimmed, (scores[:, 0], others, valid)))
 
     def validate(
-        self, network: Any, teacher: None, data: PictureData, count: int
+        self, network: Any, teacher: None, data: Data[Pictures], count: int
     ) -> tuple[float, dict[str, Any]]:
         pairs = data.held_out.pairs(_TESTS, _TEST_SIDE, _CHANGE)
         error = repeatability.points_lost(network(pairs.a)[:, 0], network(pairs.b)[:, 0], pairs)

@@ -18,13 +18,15 @@ from torch import Tensor, nn
 from tiepoint.networks.architectures import load_into
 from tiepoint.networks.lift import SIGMA, Lift
 from tiepoint.networks.model import load_model
+from tiepoint.training.data import Data, Source
 from tiepoint.training.images.quadruplets import Quadruplets, located
 from tiepoint.training.patches import frame_losses, losses
-from tiepoint.training.patches.bank import Data
+from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Batch, Hardship
-from tiepoint.training.photographs import photograph_data
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.patches.photographs import photograph_data
+from tiepoint.training.recipe import Recipe
 
+_DESCRIPTOR, _DETECTOR = 0, 2  # stages
 _PARTS = {"orientation": "yi", "descriptor": "deepdesc"}  # the shipped weights that they start from
 _HARDSHIP = Hardship(parallax=0.5, light=0.7)
 _LABELS, _SHARES = (1.0, 1.0, 1.0, -1.0), (1 / 6, 1 / 6, 1 / 6, 1 / 2)  # of the four branches
@@ -54,25 +56,22 @@ class LiftRecipe(Recipe):
             load_into(network.get_submodule(part), load_model(name).weights)
         return network
 
-    def prepare(self, source: Source) -> Data:
-        return photograph_data(source.folder, source.scenes, source.device, source.seed, source.report)
+    def prepare(self, source: Source) -> Data[Bank]:
+        return photograph_data(source)
 
-    def step(self, network: Lift, teacher: None, data: Data, count: int, stage: int) -> Tensor:
-        if stage == 0:
-            return losses.deepdesc(network.descriptor, Batch(data.training, count, _HARDSHIP), None)
-        if stage == 1:
+    def step(self, network: Lift, teacher: None, data: Data[Bank], count: int, stage: int) -> Tensor:
+        if stage < _DETECTOR:
+            batch = Batch(data.training, count, _HARDSHIP)
+            if stage == _DESCRIPTOR:
+                return losses.deepdesc(network.descriptor, batch, None)
             with _resting(network.descriptor):
-                return frame_losses.yi(
-                    network.orientation, Batch(data.training, count, _HARDSHIP), network.descriptor
-                )
+                return frame_losses.yi(network.orientation, batch, network.descriptor)
         branches = Quadruplets(data.training, _MORE * count)
         scores = branches.scores(network)
         places = located(scores)
-        loss = class_loss(scores) + overlap_loss(
-            (branches.turns @ (places - branches.truth)[..., None])[..., 0]
-        )
-        loss = loss + place_loss(scores, branches.truth * SIGMA)
-        if stage == 2:
+        errors = (branches.turns @ (places - branches.truth)[..., None])[..., 0]
+        loss = class_loss(scores) + overlap_loss(errors) + place_loss(scores, branches.truth * SIGMA)
+        if stage == _DETECTOR:
             return loss
         # Where the orientation is in doubt, a small shift spins the patch, which would decide the step.
         places = places.clone()
@@ -80,7 +79,9 @@ class LiftRecipe(Recipe):
         with _resting(network.orientation, network.descriptor):
             return loss + losses.distances(*branches.described(network, places, count, 2)).mean()
 
-    def validate(self, network: Lift, teacher: None, data: Data, count: int) -> tuple[float, dict[str, Any]]:
+    def validate(
+        self, network: Lift, teacher: None, data: Data[Bank], count: int
+    ) -> tuple[float, dict[str, Any]]:
         """The share of pairs that are not nearest in their batch; each patch is found and turned alone."""
         missed = []
         for _ in range(_TESTS):
@@ -98,9 +99,8 @@ def class_loss(scores: Tensor) -> Tensor:
     """A squared hinge on the soft maximum of (4N, S, S) maps: above 2 for a keypoint, else below 0."""
     flat = scores.flatten(1).unflatten(0, (4, -1))
     highest = (_SOFT * flat).logsumexp(2) / _SOFT - math.log(flat.shape[2]) / _SOFT - 1
-    return (1 - highest * flat.new_tensor(_LABELS)[:, None]).relu().square().mean(1) @ flat.new_tensor(
-        _SHARES
-    )
+    labels, shares = flat.new_tensor(_LABELS), flat.new_tensor(_SHARES)
+    return (1 - highest * labels[:, None]).relu().square().mean(1) @ shares
 
 
 def overlap_loss(errors: Tensor) -> Tensor:

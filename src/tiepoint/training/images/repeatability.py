@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tiepoint.training.images.image_pairs import Pairs, project
+from tiepoint.training.images.image_pairs import Pairs
+from tiepoint.training.images.warps import project
 
 MEASURE = "points lost"
 _PIXELS_PER_POINT = 500

@@ -25,18 +25,11 @@ from tiepoint.detectors.score_maps import peaks
 from tiepoint.networks.base import fast_precision
 from tiepoint.networks.contrast import local_contrast
 from tiepoint.networks.superpoint import CELL, probabilities
-from tiepoint.training.images.image_pairs import (
-    Change,
-    PictureData,
-    Views,
-    generators,
-    picture_data,
-    project,
-    pull,
-    sample,
-)
+from tiepoint.training.data import Data, Source, generators
+from tiepoint.training.images.image_pairs import Change, Pictures, Views, picture_data
 from tiepoint.training.images.shapes import shapes
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.images.warps import project, pull, sample
+from tiepoint.training.recipe import Recipe
 
 _SHAPES, _ADAPTATION, _JOINT = range(3)
 _SIDE, _VIEWS = 120, 3
@@ -58,10 +51,10 @@ class SuperPointRecipe(Recipe):
     rate: float = 8e-3
     stages: tuple[float, ...] = (0.05, 0.075, 1.0)
 
-    def prepare(self, source: Source) -> PictureData:
+    def prepare(self, source: Source) -> Data[Pictures]:
         return picture_data(source)
 
-    def step(self, network: Any, teacher: Any, data: PictureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         if stage == _SHAPES:
             return _shapes_loss(network, 3 * count, data.training.device)
         views = data.training.views(count, _VIEWS, _SIDE, self.change)
@@ -82,7 +75,7 @@ class SuperPointRecipe(Recipe):
         return loss + _detector_loss(logits, places.flatten(0, 1), weights, known)
 
     def validate(
-        self, network: Any, teacher: Any, data: PictureData, count: int
+        self, network: Any, teacher: Any, data: Data[Pictures], count: int
     ) -> tuple[float, dict[str, Any]]:
         """The share of the keypoints that both images show whose nearest descriptor is not their partner."""
         repeated, matched = [], []
@@ -134,9 +127,8 @@ def _adapt(maps: Tensor, views: Views) -> tuple[Tensor, Tensor, Tensor]:
         cells of the views that the mean has a say on.
     """
     matrices, valid = views.view_from_scene.flatten(0, 1), views.valid.flatten(0, 1)[:, None].float()
-    valid = valid * functional.pad(
-        torch.ones_like(valid[:1, :, 2:-2, 2:-2]), (2,) * 4
-    )  # padding makes corners
+    inner = functional.pad(torch.ones_like(valid[:1, :, 2:-2, 2:-2]), (2,) * 4)  # padding makes corners
+    valid = valid * inner
     total, seen = (
         pull(torch.cat([maps * valid, valid], 1), matrices).unflatten(0, (_VIEWS, -1)).sum(0).split(1, 1)
     )

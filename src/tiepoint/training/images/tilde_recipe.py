@@ -17,17 +17,11 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.tilde import REACH
+from tiepoint.training.data import Data, Source, generators
 from tiepoint.training.images import daylight, repeatability
-from tiepoint.training.images.image_pairs import (
-    Change,
-    Pairs,
-    PictureData,
-    Pictures,
-    generators,
-    picture_data,
-    pixels,
-)
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.images.image_pairs import Change, Pairs, Pictures, picture_data
+from tiepoint.training.images.warps import pixels
+from tiepoint.training.recipe import Recipe
 
 _SIDE = 98
 _LIGHTS, _SHOWN = 5, 2  # all of a stack's views choose the keypoints, and the network sees a few
@@ -49,10 +43,10 @@ class TildeRecipe(Recipe):
     batch: int = 12
     rate: float = 5e-4
 
-    def prepare(self, source: Source) -> PictureData:
+    def prepare(self, source: Source) -> Data[Pictures]:
         return picture_data(source, colour=True)
 
-    def step(self, network: Any, teacher: None, data: PictureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:
         stacks = _stacks(data.training, count, _LIGHTS)
         places, side = threads.run(recurring, stacks), _SIDE - 2 * REACH
         images = torch.from_numpy(np.stack(stacks)[:, :_SHOWN]).to(data.training.device)
@@ -62,7 +56,7 @@ class TildeRecipe(Recipe):
         return torch.stack(losses).mean()
 
     def validate(
-        self, network: Any, teacher: None, data: PictureData, count: int
+        self, network: Any, teacher: None, data: Data[Pictures], count: int
     ) -> tuple[float, dict[str, Any]]:
         stacks = torch.from_numpy(np.stack(_stacks(data.held_out, _TESTS, 2), 1)).to(data.held_out.device)
         a, b = (network(views)[:, 0] for views in stacks)

@@ -14,17 +14,10 @@ from torch.nn import functional
 
 from tiepoint.networks.base import fast_precision
 from tiepoint.networks.ucn import CELL
-from tiepoint.training.images.image_pairs import (
-    Change,
-    Pairs,
-    PictureData,
-    picture_data,
-    pixels,
-    project,
-    pull,
-    sample,
-)
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.data import Data, Source
+from tiepoint.training.images.image_pairs import Change, Pairs, Pictures, picture_data
+from tiepoint.training.images.warps import pixels, project, pull, sample
+from tiepoint.training.recipe import Recipe
 
 _SIDE, _POINTS = 112, 256
 _MARGIN = 1.3
@@ -53,10 +46,10 @@ class UcnRecipe(Recipe):
     batch: int = 16
     rate: float = 8e-3
 
-    def prepare(self, source: Source) -> PictureData:
+    def prepare(self, source: Source) -> Data[Pictures]:
         return picture_data(source)
 
-    def step(self, network: Any, teacher: Any, data: PictureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         batch = _layered(data.training.pairs(count, _SIDE, self.change))
         with fast_precision(batch.a.device):
             a, b = network(torch.cat([batch.a, batch.b])).chunk(2)
@@ -75,7 +68,7 @@ class UcnRecipe(Recipe):
         return (losses * batch.shown).sum() / batch.shown.sum().clamp(min=1)
 
     def validate(
-        self, network: Any, teacher: Any, data: PictureData, count: int
+        self, network: Any, teacher: Any, data: Data[Pictures], count: int
     ) -> tuple[float, dict[str, Any]]:
         """The share of random points whose nearest cell lies over 4 pixels from the truth."""
         misplaced = []

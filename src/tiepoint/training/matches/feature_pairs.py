@@ -7,7 +7,7 @@ so that there is nothing to gain by remembering a descriptor.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from tiepoint.evaluation.correspondences import turns
 from tiepoint.formats.access import quoted
 from tiepoint.matchers.motions import nearest, points_of
 from tiepoint.matchers.shortlist import unit_rows
+from tiepoint.networks.dense import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method
+from tiepoint.training.data import Data, Source
 from tiepoint.training.images.image_pairs import picture_data
 from tiepoint.training.matches.planes import SIZE, Shot, carry, shots
-from tiepoint.training.recipe import Source
 
 _VIEWS, _KEYPOINTS, _FEWEST_KEYPOINTS = 5, 900, 30
 _HELD_OUT = 12  # training scenes for each that is held out
@@ -122,16 +123,7 @@ class Scenes:
         return partners
 
 
-@dataclass(frozen=True)
-class FeatureData:
-    """What a network trains on, what it is validated on, and what its weights will say about them."""
-
-    training: Scenes
-    held_out: Scenes
-    record: dict[str, Any]
-
-
-def feature_data(source: Source, method: str) -> FeatureData:
+def feature_data(source: Source, method: str) -> Data[Scenes]:
     """Scenes made of the pictures in and under a folder, with the features of a method."""
     pictures, chain = picture_data(source), resolve_method(method)
     oriented = chain.oriented
@@ -156,7 +148,7 @@ def feature_data(source: Source, method: str) -> FeatureData:
     training = scenes(pictures.training.windows, source.scenes)
     held_out = scenes(pictures.held_out.windows, max(source.scenes // _HELD_OUT, 3))
     record = pictures.record | {"kind": "planes of photographs", "scenes": len(training.scenes)}
-    return FeatureData(training, held_out, record)
+    return Data(training, held_out, record)
 
 
 def _thinned(features: Features, share: float, random: np.random.Generator) -> Features:
@@ -184,10 +176,9 @@ def _noisy(features: Features, noise: float, random: np.random.Generator) -> Fea
     """Each descriptor mixed with two others: real changes of light are harsher than rendered ones."""
     rows = unit_rows(features)
     others = rows[random.integers(len(rows), size=(2, len(rows)))]
-    rows = rows + (others[0] - others[1]) * (noise * random.uniform(0.3, 1, (len(rows), 1))).astype(
-        np.float32
-    )
-    return replace(features, descriptors=rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12))
+    amounts = (noise * random.uniform(0.3, 1, (len(rows), 1))).astype(np.float32)
+    rows = rows + (others[0] - others[1]) * amounts
+    return replace(features, descriptors=unit(rows))
 
 
 def _stretched(
@@ -197,9 +188,8 @@ def _stretched(
     axis = np.linalg.qr(random.normal(size=(2, 2)))[0]
     matrix = zoom * axis @ np.diag([2.5 ** (random.random() ** 3), 1]) @ axis.T
     old = features.keypoints
-    return replace(
-        features, keypoints=Keypoints(old.xy @ matrix.T, matrix @ old.frames, old.scores)
-    ), places @ matrix.T
+    moved = Keypoints(old.xy @ matrix.T, matrix @ old.frames, old.scores)
+    return replace(features, keypoints=moved), places @ matrix.T
 
 
 def _in_relief(features: Features, random: np.random.Generator) -> Features:

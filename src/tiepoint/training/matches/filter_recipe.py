@@ -14,9 +14,9 @@ from tiepoint.matchers.learned_filter import FEWEST, aligned, match_rows
 from tiepoint.matchers.nearest import Nearest
 from tiepoint.networks.base import fast_precision
 from tiepoint.networks.pointcn import eight_point, sampson, weights_of
-from tiepoint.training.images.image_pairs import generators
-from tiepoint.training.matches.feature_pairs import FeatureData, Scenes
-from tiepoint.training.matches.matcher_recipe import FeatureRecipe, best_threshold
+from tiepoint.training.data import Data, generators
+from tiepoint.training.matches.feature_pairs import Scenes
+from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
 
 _MATCHES = 256  # of an example
 _TURNS = 2  # examples that one pair gives
@@ -47,7 +47,7 @@ class FilterRecipe(FeatureRecipe):
     stages: tuple[float, ...] = (0.2, 1.0)
     by_distance: bool = False
 
-    def step(self, network: Any, teacher: Any, data: FeatureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Scenes], count: int, stage: int) -> Tensor:
         rows, inliers = _batch(data.training, count, network)
         with fast_precision(rows.device):
             outputs = network(rows)
@@ -70,7 +70,7 @@ class FilterRecipe(FeatureRecipe):
         return errors.sum() / len(logits)
 
     def validate(
-        self, network: Any, teacher: Any, data: FeatureData, count: int
+        self, network: Any, teacher: Any, data: Data[Scenes], count: int
     ) -> tuple[float, dict[str, Any]]:
         batches = [_batch(data.held_out, count, network) for _ in range(_VALIDATION)]
         likelihoods = (

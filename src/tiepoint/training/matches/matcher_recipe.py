@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,45 +15,13 @@ from tiepoint.networks.assignment import NEVER, Assignment
 from tiepoint.networks.lightglue import LightGlueNetwork
 from tiepoint.networks.points import Points, joined, shifted
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.images.image_pairs import generators
-from tiepoint.training.matches.feature_pairs import FeatureData, Scenes, feature_data
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.data import Data, generators
+from tiepoint.training.matches.feature_pairs import Scenes
+from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
 
 _VALIDATION = 10  # batches
 _THRESHOLDS = np.arange(0.1, 0.65, 0.05).round(2)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeatureRecipe(Recipe):
-    """A network that learns from pairs of feature sets.
-
-    Attributes:
-        features: the method that extracts them.
-    """
-
-    measure: ClassVar[str] = "1 - F1 of matches"
-    features: str = "tienet"
-
-    def scenes(self, minutes: float, device: torch.device) -> int:
-        return min(2 * super().scenes(minutes, device), 1000)
-
-    def prepare(self, source: Source) -> FeatureData:
-        return feature_data(source, self.features)
-
-
-def best_threshold(
-    likelihoods: np.ndarray, right: np.ndarray, possible: int, thresholds: np.ndarray
-) -> tuple[float, dict[str, Any]]:
-    """One minus the best F1 score, and the threshold, precision and recall that give it."""
-    kept = likelihoods >= thresholds[:, None]
-    hits, given = (kept & right).sum(1), kept.sum(1)
-    scores = 2 * hits / np.maximum(given + possible, 1)
-    k = scores.argmax()
-    return 1 - float(scores[k]), {
-        "threshold": float(thresholds[k]),
-        "held_out_precision": float(hits[k] / max(given[k], 1)),
-        "held_out_recall": float(hits[k] / max(possible, 1)),
-    }
+_MATCHED = 0.2  # the likelihood from which a layer counts as having matched a keypoint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +32,7 @@ class MatcherRecipe(FeatureRecipe):
     batch: int = 12
     rate: float = 5e-3
 
-    def step(self, network: Any, teacher: Any, data: FeatureData, count: int, stage: int) -> Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Scenes], count: int, stage: int) -> Tensor:
         a, b, partners = _batch(data.training, count)
         assignments, confidences = (
             network(a, b) if isinstance(network, LightGlueNetwork) else (network(a, b), [])
@@ -79,7 +47,7 @@ class MatcherRecipe(FeatureRecipe):
         return loss
 
     def validate(
-        self, network: Any, teacher: Any, data: FeatureData, count: int
+        self, network: Any, teacher: Any, data: Data[Scenes], count: int
     ) -> tuple[float, dict[str, Any]]:
         likelihoods, right, possible = [], [], 0
         for _ in range(_VALIDATION):
@@ -118,7 +86,7 @@ def _surprise(assignment: Assignment, partners: Tensor) -> Tensor:
 def _fates(assignment: Assignment) -> Tensor:
     """(N + M,) each keypoint's partner, or -1."""
     pairs, likelihoods = assignment.matches()
-    i, j = pairs[likelihoods > _THRESHOLDS[2]].T
+    i, j = pairs[likelihoods > _MATCHED].T
     fates = i.new_full(assignment.alone.shape, -1)
     fates[i], fates[len(assignment.table.scores) + j] = j, i
     return fates

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
 from tiepoint.networks.transformer import Atlas, Levels
-
-_HELD_OUT = 25  # one picture in this many
+from tiepoint.training.data import Data, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,23 +57,10 @@ class Bank:
         return len(self.views)
 
 
-@dataclass(frozen=True, eq=False)
-class Data:
-    """What a network trains on, what it is validated on, and what its weights will say about them."""
-
-    training: Bank
-    held_out: Bank
-    record: dict[str, Any]
-
-    @classmethod
-    def split(
-        cls, pictures: Sequence[Sequence[Scene]], kind: str, device: torch.device, reach: float = np.inf
-    ) -> "Data":
-        """From the scenes of two or more pictures, of which the first few are held out."""
-        held = max(len(pictures) // _HELD_OUT, 1)
-        training, held_out = (
-            Bank([scene for picture in part for scene in picture], device, reach)
-            for part in (pictures[held:], pictures[:held])
-        )
-        record = {"kind": kind, "pictures": len(pictures) - held, "held_out": held, "pairs": len(training)}
-        return cls(training, held_out, record)
+def banks(
+    pictures: Sequence[Sequence[Scene]], kind: str, device: torch.device, reach: float = np.inf
+) -> Data[Bank]:
+    """From the scenes of two or more pictures."""
+    data = split(pictures, lambda scenes: Bank(scenes, device, reach), kind)
+    data.record["pairs"] = len(data.training)
+    return data

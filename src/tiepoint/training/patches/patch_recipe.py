@@ -11,13 +11,14 @@ from tiepoint.evaluation.roc import fpr95, threshold95
 from tiepoint.formats.brown import is_brown
 from tiepoint.networks.architectures import build
 from tiepoint.networks.layout import Layout
+from tiepoint.training.data import Data, Source
 from tiepoint.training.patches import frame_losses
-from tiepoint.training.patches.bank import Data
+from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Batch, Hardship
 from tiepoint.training.patches.brown import brown_data
 from tiepoint.training.patches.losses import Loss, described, distances
-from tiepoint.training.photographs import photograph_data
-from tiepoint.training.recipe import Recipe, Source
+from tiepoint.training.patches.photographs import photograph_data
+from tiepoint.training.recipe import Recipe
 
 _BATCHES = 8  # of a validation
 _FRAMES = {"orientation": frame_losses.turned, "shape": frame_losses.reshaped}
@@ -39,15 +40,15 @@ class PatchRecipe(Recipe):
     def build(self) -> torch.nn.Module:
         return build(self.network, self.layout)
 
-    def prepare(self, source: Source) -> Data:
-        if is_brown(source.folder):
-            return brown_data(source.folder, source.scenes, source.device, source.seed)
-        return photograph_data(source.folder, source.scenes, source.device, source.seed, source.report)
+    def prepare(self, source: Source) -> Data[Bank]:
+        return brown_data(source) if is_brown(source.folder) else photograph_data(source)
 
-    def step(self, network: Any, teacher: Any, data: Data, count: int, stage: int) -> torch.Tensor:
+    def step(self, network: Any, teacher: Any, data: Data[Bank], count: int, stage: int) -> torch.Tensor:
         return self.loss(network, Batch(data.training, count, self.hardship), teacher)
 
-    def validate(self, network: Any, teacher: Any, data: Data, count: int) -> tuple[float, dict[str, Any]]:
+    def validate(
+        self, network: Any, teacher: Any, data: Data[Bank], count: int
+    ) -> tuple[float, dict[str, Any]]:
         """The false-positive rate at 95% recall. Frames are judged by the teacher's descriptors in them."""
         scores = []
         for _ in range(_BATCHES):

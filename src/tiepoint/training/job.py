@@ -1,0 +1,31 @@
+"""What `train` was asked for, whether the recipe trains a network or fits a descriptor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiepoint.core.options import make_plain
+from tiepoint.formats.access import quoted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """The options of `train` that all recipes take, checked, and in types that a record can hold."""
+
+    recipe: str
+    pictures: Path
+    output: Path
+    minutes: float
+    scenes: int | None
+    licence: str
+    credit: str
+    seed: int
+    report: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        make_plain(self)
+
+    def warn_of_replacing(self) -> None:
+        """Tells of an earlier output while there is still time to stop."""
+        if self.output.exists():
+            self.report(f"{quoted(self.output)} exists, and will be replaced when this run finishes")
