@@ -89,6 +89,21 @@ def _keep_apart(
     store(least, i * LANES, vmin(load(least, i * LANES), distance))
 
 
+@kernel
+def pick_groups(rankings: np.ndarray, groups: np.ndarray) -> None:
+    """From rankings (N, 4, K), the two nearest groups (N, 2), the lower number first."""
+    slots = 2 * rankings.shape[2]
+    for row in range(len(groups)):
+        first = second = UNSEEN << 32
+        for at in range(2 * row * slots, (2 * row + 1) * slots):
+            key = np.int64(item(rankings, at)) << 32 | item(rankings, at + slots)
+            first, second = min(first, key), min(second, max(first, key))
+        groups[row, 0], groups[row, 1] = (
+            min(first & UNSEEN, second & UNSEEN),
+            max(first & UNSEEN, second & UNSEEN),
+        )
+
+
 @functools.cache
 def kernels_for(recipe: Recipe) -> Kernels:
     """The kernels for one kind of distance."""
@@ -169,18 +184,12 @@ def kernels_for(recipe: Recipe) -> Kernels:
         query_offsets: np.ndarray,
         panels: np.ndarray,
         offsets: np.ndarray,
-        rankings: np.ndarray,
         totals: np.ndarray,
         indices: np.ndarray,
     ) -> None:
-        """From rankings (N, 4, K), finds the two least distances and their targets, each (N, 2)."""
-        slots = 2 * rankings.shape[2]
+        """Finds the two least distances and their targets, each (N, 2). `indices` holds their groups."""
         for row in range(len(totals)):
-            first = second = UNSEEN << 32
-            for at in range(2 * row * slots, (2 * row + 1) * slots):
-                key = np.int64(item(rankings, at)) << 32 | item(rankings, at + slots)
-                first, second = min(first, key), min(second, max(first, key))
-            low, high = min(first & UNSEEN, second & UNSEEN), max(first & UNSEEN, second & UNSEEN)
+            low, high = item(indices, 2 * row), item(indices, 2 * row + 1)
             x = y = splat(0)
             for word in range(0, queries.shape[1], stride):
                 for stage in range(stages):

@@ -1,7 +1,6 @@
 """The two nearest neighbours of every descriptor, in both directions, from one pass over the distances."""
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,11 +12,11 @@ from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import check_limit
 from tiepoint.core.room import check_room
 from tiepoint.matchers.search.encodings import encode, panels_of, transposed
-from tiepoint.matchers.search.kernels import UNSEEN
+from tiepoint.matchers.search.kernels import UNSEEN, pick_groups
 
 _MOST_PAIRS = 10**13  # over an hour of one core
 _MOST_ROWS, _FEWEST_ROWS = 512, 128  # of a scan
-_ROWS_PER_RESCAN = 128
+_ROWS_PER_RESCAN, _ROWS_PER_RESOLVE = 128, 8192
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,18 @@ class Search:
 
     def two_nearest(self) -> tuple[Neighbours, Neighbours]:
         """The neighbours of each row of a in b, and of each row of b in a."""
-        a, b = self._sets
-        found = [(np.empty((n, 2), np.int32), np.empty((n, 2), np.int64)) for n in (a.count, b.count)]
-        by_target = self._scan(found[0])
+        found = [(np.empty((x.count, 2), np.int32), np.empty((x.count, 2), np.int64)) for x in self._sets]
+        self._scan(found[0][1], found[1][1])
 
-        def resolve(span: tuple[int, int]) -> None:
-            self._resolve(1, span[0], by_target[slice(*span)], found[1])
+        def resolve(job: tuple[int, slice]) -> None:
+            side, rows = job
+            own, other = self._sets[side], self._sets[1 - side]
+            inputs = own.queries[rows], own.query_offsets[rows], other.panels, other.target_offsets
+            self._encoding.kernels.resolve(*inputs, *(part[rows] for part in found[side]))
 
-        threads.run(resolve, threads.spans(b.count, max(-(-b.count // threads.thread_count()), 1024)))
+        # Only now, so that the panels that it reads at random do not contend with the scan's for the cache.
+        spans = (threads.spans(x.count, _ROWS_PER_RESOLVE) for x in self._sets)
+        threads.run(resolve, [(side, slice(*span)) for side, cuts in enumerate(spans) for span in cuts])
         forward, backward = (Neighbours(rows, self._encoding.distances(totals)) for totals, rows in found)
         return forward, backward
 
@@ -78,8 +81,8 @@ class Search:
         threads.run(rescan, threads.spans(len(rows), _ROWS_PER_RESCAN))
         return self._encoding.distances(least)
 
-    def _scan(self, found: Sequence[np.ndarray]) -> np.ndarray:
-        """Fills in the neighbours of a's rows, and returns b's rankings with one slot for each thread."""
+    def _scan(self, groups_of_a: np.ndarray, groups_of_b: np.ndarray) -> None:
+        """Fills in the two nearest groups of each row."""
         a, b = self._sets
         panels, offsets = transposed(b.panels), transposed(b.target_offsets.reshape(-1, LANES))
         # At least two groups, even if one is padding. Each thread takes its spans in rising order.
@@ -95,17 +98,11 @@ class Search:
                 by_query.fill(UNSEEN)
                 queries = a.queries[start:stop], a.query_offsets[start:stop]
                 self._encoding.kernels.scan(*queries, start // LANES, panels, offsets, by_query, by_target)
-                self._resolve(0, start, by_query, found)
+                pick_groups(by_query, groups_of_a[start:stop])
 
         threads.run(work, list(rankings))
         in_order = rankings.reshape(count, -1, LANES, 4, LANES).transpose(1, 4, 2, 3, 0)
-        return np.ascontiguousarray(in_order).reshape(-1, 4, count)
-
-    def _resolve(self, side: int, start: int, rankings: np.ndarray, found: Sequence[np.ndarray]) -> None:
-        own, other, rows = self._sets[side], self._sets[1 - side], slice(start, start + len(rankings))
-        queries = own.queries[rows], own.query_offsets[rows]
-        targets = other.panels, other.target_offsets
-        self._encoding.kernels.resolve(*queries, *targets, rankings, *(part[rows] for part in found))
+        pick_groups(np.ascontiguousarray(in_order).reshape(-1, 4, count), groups_of_b)
 
 
 def _tapering_spans(count: int) -> list[tuple[int, int]]:
