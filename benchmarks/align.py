@@ -5,6 +5,7 @@ python benchmarks/align.py speed | accuracy DATA | stereo DATA | huge FOLDER
 DATA holds poses/fountain-P11. `huge` needs 2.5 GB in FOLDER, and removes what it writes.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -51,14 +52,19 @@ def speed() -> None:
     tp.set_threads(1)
     cv2.setNumThreads(1)
     colour = cv2.resize(skimage.data.astronaut(), (2000, 1500))
-    matrix = np.array([[0.99, 0.05, -20.3], [-0.05, 0.99, 30.1], [1e-6, 2e-6, 1]])
-    for image in colour, colour[..., 0] * np.uint16(257), colour.astype(np.float32):
+    grey = colour[..., 1].copy()
+    images = [x for one in (colour, grey) for x in (one, one * np.uint16(257), one.astype(np.float32))]
+    matrices = {
+        "even": np.array([[0.99, 0.05, -20.3], [-0.05, 0.99, 30.1], [1e-6, 2e-6, 1]]),
+        "shrinking": np.array([[0.95, 0.08, 40], [-0.06, 0.97, 45], [2.5e-5, 0, 1]]),
+    }
+    for (name, matrix), image in itertools.product(matrices.items(), images):
         ours = milliseconds(tp.warp, image, matrix, image.shape)
         cubic, linear = (
             milliseconds(cv2.warpPerspective, image, matrix, (2000, 1500), flags=flags)
             for flags in (cv2.INTER_CUBIC, cv2.INTER_LINEAR)
         )
-        print(f"{image.shape} {image.dtype}: {ours:.0f} ms; OpenCV cubic {cubic:.0f}, linear {linear:.0f}")
+        print(name, image.shape, image.dtype, f"{ours:.0f} ms; OpenCV cubic {cubic:.0f}, linear {linear:.0f}")
 
 
 def accuracy(data: Path) -> None:

@@ -103,6 +103,14 @@ def test_the_kernel_is_the_stated_one(long, short, turn):
     assert covered.any() and abs(result[covered] - np.tensordot(weights, padded, 2)).max() < 1e-4
 
 
+@pytest.mark.parametrize("slant", [2e-4, 2e-3, 2e-2])
+def test_footprints_between_rows_are_those_of_each_row_alone(camera, slant, monkeypatch):
+    monkeypatch.setattr(remapping, "_BLOCKS_PER_PIXEL", 1000)  # a row alone might take larger blocks
+    matrix = [[0.85, 0.2, 0], [0, 0.85, 0], [slant / 3, slant, 1]]
+    view = warped(camera.astype(np.float32), matrix, (40, 150))
+    assert abs(view[:, :] - np.vstack([view[y : y + 1, :] for y in range(40)])).max() < 0.5
+
+
 def test_a_hole_in_a_later_band_of_a_window_leaves_the_earlier_ones_alone(monkeypatch):
     image = np.random.default_rng(0).random((60, 60, 2))
     image[30:35, 20:40, 1] = np.nan

@@ -38,6 +38,8 @@ from tiepoint.compute.vector import (
 _LONGEST = 32.0  # axis of a footprint, which bounds the work for a pixel at a horizon
 _SLIGHT, _FULL = 1.1, 1.15  # a shrink up to the first aliases too little to pay for a wider kernel
 _UPRIGHT = 0.1  # a correlation of x and y up to this is left out, which changes no axis by over 5%
+_TRACE = 1.02  # a width or height up to this is not worth a fifth tap
+_BAND, _STEADY = 16, 0.05  # rows, and the change of a footprint over them that is taken to be linear
 _TAPS = 4 * int(_LONGEST) + 2
 _FAR = 1e9
 _OUTSIDE, _PLAIN, _WIDENED, _SHEARED = range(4)  # what a vector of pixels needs
@@ -47,7 +49,7 @@ class Survey(NamedTuple):
     """A tile's positions and footprints. Only `covered` outlasts this thread's next survey.
 
     Attributes:
-        fields: (5, H + 2, stride): x, y, width, height and shear. The tile starts at row 1 and column `LANES`.
+        fields: (5, H + 2, stride): x, y, width, height and shear, from row 1 and column `LANES` on.
         kinds: what each vector needs. Only the fields that it needs are filled in.
         covered: (H, W in whole vectors) bytes, 1 for the pixels within the limits. The rest speaks of these.
         bounds: left, top, right and bottom of the positions.
@@ -105,7 +107,7 @@ def interpolate(window: np.ndarray, found: Survey) -> np.ndarray:
     values = scratch("cubic values", (channels, *found.covered.shape), np.float32)
     columns = scratch("cubic columns", (_TAPS * channels + LANES, LANES), np.float32)
     box = np.array(found.box()[:2] + found.bounds, np.float32)
-    _interpolate(window, found.fields, found.kinds, box, columns, values)
+    _interpolate(window, found.fields, found.kinds, box, np.empty(LANES, np.int32), columns, values)
     return values
 
 
@@ -126,6 +128,36 @@ def _eased(value: Vector, start: float, end: float, least: float) -> Vector:
     return vmax(vmin(value, least + (end - least) / (end - start) * (value - start)), least)
 
 
+@kernel(inner=True)
+def _footprints(fields: np.ndarray, at: int, inside: Vector) -> tuple[int, Vector, Vector, Vector, Vector]:
+    """A vector's kind, widths, heights, shears and squared shortest axes. Lanes not `inside` are plain."""
+    plane, stride, one = fields.shape[1] * fields.shape[2], fields.shape[2], splat(1.0)
+    xu, yu = _slopes(fields, at, plane, 1)
+    xv, yv = _slopes(fields, at, plane, stride)
+    xx, xy, yy = xu * xu + xv * xv, xu * yu + xv * yv, yu * yu + yv * yv
+    mean, half = (xx + yy) * 0.5, (xx - yy) * 0.5
+    gap = vsqrt(half * half + xy * xy)  # the squared axes are `mean` plus and minus this
+    if not bits(inside & (mean + gap > _SLIGHT**2)):
+        return _PLAIN, one, one, splat(0.0), one
+    long, shortest = select(inside, mean + gap, 1.0), select(inside, vmax(mean - gap, 1.0), 1.0)
+    long = vmin(_eased(long, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
+    short = vmin(_eased(shortest, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
+    uneven, spread = (gap > 1e-6) & (long > short), (long - short) * 0.5 / gap
+    mean, half, xy = (long + short) * 0.5, select(uneven, half * spread, 0), select(uneven, xy * spread, 0)
+    across = vsqrt(_eased(mean + half, _TRACE**2, _TRACE**3, 1.0))
+    down = vsqrt(_eased(mean - half, _TRACE**2, _TRACE**3, 1.0))
+    if not bits(abs(xy) > _UPRIGHT * across * down):
+        return _WIDENED, across, down, splat(0.0), shortest
+    correlation = _eased(abs(xy) / (across * down), _UPRIGHT, 1.5 * _UPRIGHT, 0.0)
+    shear = select(xy < 0, -correlation, correlation) * across / down
+    return _SHEARED, vmax(across * vsqrt(1 - correlation * correlation), 1.0), down, shear, shortest
+
+
+@kernel(inline=True)
+def _within(x: Vector, y: Vector, limits: tuple[float, float, float, float]) -> Vector:
+    return (x >= limits[0]) & (y >= limits[1]) & (x < limits[2]) & (y < limits[3])
+
+
 @kernel
 def _survey(
     xs: np.ndarray,
@@ -136,72 +168,66 @@ def _survey(
     kinds: np.ndarray,
     covered: np.ndarray,
 ) -> tuple[tuple[float, float, float, float], float, tuple[float, float, float], bool]:
-    stride, width, whole = fields.shape[2], xs.shape[1] - 2, True
+    stride, height, width, whole = fields.shape[2], len(covered), xs.shape[1] - 2, True
     plane = fields.shape[1] * stride
     left = top = shortest = splat(_FAR)
     right = bottom = splat(-_FAR)
     widest, tallest, lean = splat(1.0), splat(1.0), splat(0.0)
-    for row in range(-2, len(covered)):
+    for first in range(0, height, _BAND):
+        last = min(first + _BAND, height) - 1
         # Positions are converted just ahead of their use, while the cache still holds them.
-        for axis, side in enumerate((xs, ys)):
-            given, line, zero = side[row + 2], fields[axis, row + 2, LANES - 1 :], np.float64(origin[axis])
-            for column in range(len(given)):
-                line[column] = given[column] - zero
-        for vector in range(kinds.shape[1] if row >= 0 else 0):
-            column = vector * LANES
-            at = (row + 1) * stride + column + LANES
-            x, y = load(fields, at), load(fields, at + plane)
-            inside = (x >= limits[0]) & (y >= limits[1]) & (x < limits[2]) & (y < limits[3])
-            inside &= lane_numbers() < width - column
-            store(covered, row * covered.shape[1] + column, select(inside, splat(1), 0))
-            if not bits(inside):
-                kinds[row, vector] = _OUTSIDE
-                continue
-            left, right = select(inside, vmin(x, left), left), select(inside, vmax(x, right), right)
-            top, bottom = select(inside, vmin(y, top), top), select(inside, vmax(y, bottom), bottom)
-            if whole:
-                x, y = select(inside, x, 0), select(inside, y, 0)
-                whole = not bits((x != to_float(to_int(x))) | (y != to_float(to_int(y))))
-
-            xu, yu = _slopes(fields, at, plane, 1)
-            xv, yv = _slopes(fields, at, plane, stride)
-            xx, xy, yy = xu * xu + xv * xv, xu * yu + xv * yv, yu * yu + yv * yv
-            mean, half = (xx + yy) * 0.5, (xx - yy) * 0.5
-            # The squared axes are `mean` plus and minus `gap`. Roots are the slowest step, so few are taken.
-            gap, room = half * half + xy * xy, _SLIGHT**2 - mean
-            if not bits(inside & (gap > room * abs(room))):
-                kinds[row, vector], shortest = _PLAIN, splat(1.0)
-                continue
-            kinds[row, vector], whole, gap = _WIDENED, False, vsqrt(gap)
-            long, short = select(inside, mean + gap, 1.0), select(inside, vmax(mean - gap, 1.0), 1.0)
-            shortest = select(inside, vmin(short, shortest), shortest)
-            long = vmin(_eased(long, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
-            short = vmin(_eased(short, _SLIGHT**2, _FULL**2, 1.0), _LONGEST**2)
-            uneven, spread = (gap > 1e-6) & (long > short), (long - short) * 0.5 / gap
-            mean, half, xy = (
-                (long + short) * 0.5,
-                select(uneven, half * spread, 0),
-                select(uneven, xy * spread, 0),
-            )
-            across, down = vsqrt(vmax(mean + half, 1.0)), vsqrt(vmax(mean - half, 1.0))
-            if bits(abs(xy) > _UPRIGHT * across * down):
-                kinds[row, vector], correlation = (
-                    _SHEARED,
-                    _eased(abs(xy) / (across * down), _UPRIGHT, 1.5 * _UPRIGHT, 0.0),
-                )
-                lean = vmax(2 * correlation * across, lean)
-                store(fields, at + 4 * plane, select(xy < 0, -correlation, correlation) * across / down)
-                across = vmax(across * vsqrt(1 - correlation * correlation), 1.0)
-            widest, tallest = vmax(across, widest), vmax(down, tallest)
-            store(fields, at + 2 * plane, across)
-            store(fields, at + 3 * plane, down)
+        for row in range(first + 2 if first else 0, last + 3):
+            for axis, side in enumerate((xs, ys)):
+                given, line, zero = side[row], fields[axis, row, LANES - 1 :], np.float64(origin[axis])
+                for column in range(len(given)):
+                    line[column] = given[column] - zero
+        for vector in range(kinds.shape[1]):
+            real = lane_numbers() < width - vector * LANES
+            start = (first + 1) * stride + (vector + 1) * LANES
+            end = start + (last - first) * stride
+            # Where the band's first and last rows have nearly the same footprints, the others lie between.
+            inside = real & _within(load(fields, start), load(fields, start + plane), limits)
+            inside &= _within(load(fields, end), load(fields, end + plane), limits)
+            kind, across, down, shear, short = _footprints(fields, start, inside)
+            final = _footprints(fields, end, inside)
+            wider, taller, turned = final[1] - across, final[2] - down, final[3] - shear
+            change = vmax(vmax(abs(wider), abs(turned) * down) / across, abs(taller) / down)
+            steady = not bits(real & ~(inside & (change < _STEADY)))
+            kind, short, share = max(kind, final[0]), vmin(short, final[4]), 1 / max(last - first, 1)
+            wider, taller, turned = wider * share, taller * share, turned * share
+            for row in range(first, last + 1):
+                at = start + (row - first) * stride
+                x, y = load(fields, at), load(fields, at + plane)
+                inside = real & _within(x, y, limits)
+                store(covered, row * covered.shape[1] + vector * LANES, select(inside, splat(1), 0))
+                if bits(inside):
+                    if not steady:
+                        kind, across, down, shear, short = _footprints(fields, at, inside)
+                    left, right = select(inside, vmin(x, left), left), select(inside, vmax(x, right), right)
+                    top, bottom = select(inside, vmin(y, top), top), select(inside, vmax(y, bottom), bottom)
+                    shortest = select(inside, vmin(short, shortest), shortest)
+                    if whole:
+                        x, y = select(inside, x, 0), select(inside, y, 0)
+                        fractions = (x != to_float(to_int(x))) | (y != to_float(to_int(y)))
+                        whole = kind == _PLAIN and not bits(fractions)
+                    if kind != _PLAIN:
+                        widest, tallest = vmax(across, widest), vmax(down, tallest)
+                        store(fields, at + 2 * plane, vmax(across, 1.0))
+                        store(fields, at + 3 * plane, vmax(down, 1.0))
+                    if kind == _SHEARED:
+                        lean = vmax(2 * abs(shear) * down, lean)
+                        store(fields, at + 4 * plane, shear)
+                kinds[np.uintp(row), np.uintp(vector)] = kind if bits(inside) else _OUTSIDE
+                across, down, shear = across + wider, down + taller, shear + turned
     bounds = (min_lanes(left), min_lanes(top), max_lanes(right), max_lanes(bottom))
-    return (
-        bounds,
-        math.sqrt(min_lanes(shortest)),
-        (max_lanes(widest), max_lanes(tallest), max_lanes(lean)),
-        whole,
-    )
+    largest = (max_lanes(widest), max_lanes(tallest), max_lanes(lean))
+    return bounds, math.sqrt(min_lanes(shortest)), largest, whole
+
+
+@kernel(inline=True)
+def _keys(offset: Vector) -> Vector:
+    d = vmin(abs(offset), 2.0)
+    return select(d < 1, (d * 1.5 - 2.5) * d * d + 1, ((2.5 - d * 0.5) * d - 4) * d + 2)
 
 
 @kernel(inline=True)
@@ -219,10 +245,13 @@ def _weights(position: Vector, size: Vector, weights: np.ndarray) -> tuple[Vecto
         store(weights, 3 * LANES, last)
         return start, 4, splat(1.0)
     step = 1 / size
-    offset, total, count = (to_float(start) - position) * step, splat(0.0), 0
-    while count < 4 or bits(offset < 1.999):
-        d = vmin(abs(offset), 2.0)
-        weight = select(d < 1, (d * 1.5 - 2.5) * d * d + 1, ((2.5 - d * 0.5) * d - 4) * d + 2)
+    offset, total, count = (to_float(start) - position) * step, splat(0.0), 4
+    for tap in range(4):
+        weight = _keys(offset)
+        store(weights, tap * LANES, weight)
+        offset, total = offset + step, total + weight
+    while bits(offset < 1.999):
+        weight = _keys(offset)
         store(weights, count * LANES, weight)
         offset, total, count = offset + step, total + weight, count + 1
     return start, count, total
@@ -234,6 +263,7 @@ def _interpolate(
     fields: np.ndarray,
     kinds: np.ndarray,
     box: np.ndarray,
+    offsets: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
 ) -> None:
@@ -241,7 +271,6 @@ def _interpolate(
     channels, height, width = values.shape
     stride, field = window.shape[1] * channels, fields.shape[1] * fields.shape[2]
     sideways, downward = local((_TAPS, LANES), np.float32), local((_TAPS, LANES), np.float32)
-    offsets = local(LANES, np.int32)
     for row in range(height):
         for vector, kind in enumerate(kinds[row]):
             if kind == _OUTSIDE:
