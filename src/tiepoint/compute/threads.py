@@ -34,8 +34,16 @@ class _Chosen(threading.local):
 
 
 _chosen = _Chosen()
-if hasattr(os, "register_at_fork"):  # threads do not survive a fork
-    os.register_at_fork(after_in_child=lambda: (vars(_chosen).clear(), set_threads(_Chosen.pool.threads)))
+
+
+def _restart() -> None:
+    """Threads do not survive a fork."""
+    vars(_chosen).clear()
+    _Chosen.pool = _Pool(_Chosen.pool.threads)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart)
 
 
 def set_threads(count: int | None) -> None:

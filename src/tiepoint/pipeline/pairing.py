@@ -75,7 +75,7 @@ class Pairing:
         check_comparable(first, second)
         views = (a, b) if isinstance(a, View) and isinstance(b, View) else None
         images = views and (views[0].space, views[1].space)
-        contextual = any(map(roles.is_contextual, (self.matcher, *self.filters)))
+        contextual = roles.is_contextual(self.matcher) or any(map(roles.is_contextual, self.filters))
         verifier = Verifier(
             first,
             second,
