@@ -17,8 +17,11 @@ def test_only_a_few_jobs_are_alive_at_once(set_threads):
             alive[number] = job = np.full(4, number)
             yield job
 
-    Local().run(lambda job: threads.run(job.item, range(4)), jobs(), lambda _: counts.append(len(alive)))
-    assert len(counts) == 100 and max(counts) < 10
+    def finish(results):
+        counts.extend([len(alive)] * len(results))
+
+    Local().run(lambda job: threads.run(job.item, range(4)), jobs(), finish)
+    assert len(counts) == 400 and max(counts) < 10
 
 
 def test_an_error_ends_the_run(set_threads):
@@ -33,11 +36,11 @@ def test_jobs_divide_the_threads_and_leave_the_callers_others_alone(set_threads)
     set_threads(3)
     inside, outside = [], []
 
-    def finish(count):
-        inside.append(count)
+    def finish(counts):
+        inside.extend(counts)
         (other := threading.Thread(target=lambda: outside.append(threads.thread_count()))).start()
         other.join()
 
     for jobs in (1, 2, 3):
-        Local().run(lambda _: threads.thread_count(), range(jobs), finish)
-    assert inside == [3, 2, 2, 1, 1, 1] and outside == [3] * 6
+        Local().run(lambda _: [threads.thread_count()], range(jobs), finish)
+    assert inside == [3, 2, 2, 1, 1, 1] and set(outside) == {3}

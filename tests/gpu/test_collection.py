@@ -23,3 +23,8 @@ def test_a_collection_matches_as_on_the_cpu(device, tmp_path):
         assert np.allclose(
             np.median(shifts, axis=0), [np.diff([0, 6, 10])[found.a : found.b].sum(), 0], atol=0.1
         )
+
+    kept = gpu.features(0).descriptors
+    PIL.Image.fromarray(pixels[:, 3:143]).save(tmp_path / "d.png")
+    mixed = tp.match_all(tmp_path, store=gpu.path, **options)
+    assert mixed.pair_count == 6 and np.array_equal(mixed.features(0).descriptors, kept)

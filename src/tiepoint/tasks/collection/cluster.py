@@ -4,13 +4,14 @@ import contextlib
 import os
 import queue
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from itertools import islice
 from typing import Any
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
+from tiepoint.tasks.collection.executors import Finish, Function
 
 _JOBS_PER_THREAD = 2  # one to work on and one on its way
 _CONNECT_SECONDS = 10
@@ -25,7 +26,7 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    def run(self, function: Callable[[Any], Any], jobs: Iterable[Any], finish: Callable[[Any], None]) -> None:
+    def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:
         """As `Executor.run`."""
         remaining, deserted = iter(jobs), 0
         running: set[Any] = set()
@@ -69,7 +70,7 @@ class Cluster:
 class _Sealed:
     """A job that Dask passes on whole, where it would search arguments for tasks and rebuild them."""
 
-    def __init__(self, function: Callable[[Any], Any], job: Any) -> None:
+    def __init__(self, function: Function, job: Any) -> None:
         self.function, self.job, self.origin = function, job, os.getpid()
 
     def __call__(self) -> Any:

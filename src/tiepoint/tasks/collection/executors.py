@@ -1,12 +1,14 @@
 """Where jobs run. A job is a pure function of its argument, so it may run anywhere, or twice."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, wait
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from tiepoint.compute import threads
+
+Function: TypeAlias = Callable[[Any], list[Any]]  # from a job to its results
+Finish: TypeAlias = Callable[[list[Any]], None]
 
 _MOST_AT_ONCE = 8  # each may hold a large image. Further threads help within the jobs
 
@@ -14,8 +16,8 @@ _MOST_AT_ONCE = 8  # each may hold a large image. Further threads help within th
 class Executor(Protocol):
     """Runs jobs."""
 
-    def run(self, function: Callable[[Any], Any], jobs: Iterable[Any], finish: Callable[[Any], None]) -> None:
-        """Hands `function` of each job to `finish`, in any order.
+    def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:
+        """Hands the results of the jobs to `finish`, in any order, and perhaps those of several at once.
 
         Jobs are drawn only as workers come free. Drawing and finishing happen on the caller's thread.
         """
@@ -24,7 +26,7 @@ class Executor(Protocol):
 class Local:
     """This process's threads."""
 
-    def run(self, function: Callable[[Any], Any], jobs: Iterable[Any], finish: Callable[[Any], None]) -> None:
+    def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:
         """As `Executor.run`. Whole jobs share out better than their parts, so they get the threads first."""
         remaining = iter(jobs)
         first = list(islice(remaining, min(threads.thread_count(), _MOST_AT_ONCE)))
@@ -34,18 +36,6 @@ class Local:
             running = set(islice(started, count + 1))  # one waits, so that no thread idles during `finish`
             while running:
                 ended, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in ended:
-                    finish(future.result())
+                # Together, since `finish` waits for the disk, which could otherwise set the pace.
+                finish([result for future in ended for result in future.result()])
                 running.update(islice(started, len(ended)))
-
-
-@contextlib.contextmanager
-def open_executor(cluster: str | None) -> Iterator[Executor]:
-    """The Dask scheduler at an address, or else this process."""
-    if cluster is None:
-        yield Local()
-        return
-    from tiepoint.tasks.collection.cluster import connected
-
-    with connected(cluster) as executor:
-        yield executor

@@ -23,7 +23,7 @@ from tiepoint.tasks.collection.stages import Results, Run
 # `match` does. The bar is fixed, so that a pair's verdict never depends on the others.
 LEAST_SIGNIFICANCE = 8.0
 LEAST_INLIERS = 15
-PAIRS_AT_ONCE = {"cpu": 16, "cuda": 64}
+PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
 
 
@@ -70,7 +70,8 @@ def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> l
     sides = {key: (members[a].key, members[b].key) for key, (a, b) in zip(keys, pairs, strict=True)}
     new = [(key, *both) for key, both in sides.items() if key not in run.work]
 
-    spans = threads.shares(len(new), PAIRS_AT_ONCE[run.recipe.device.partition(":")[0]])
+    on_cpu = run.recipe.device == "cpu"
+    spans = threads.shares(len(new), PAIRS_AT_ONCE) if on_cpu else threads.spans(len(new), _GPU_BATCH)
     run.do("matching", len(new), _match, (PairJob.of(run, new[slice(*span)]) for span in spans))
     return sorted(Link.of(run, a, b, key) for key, (a, b) in zip(keys, pairs, strict=True))
 

@@ -116,7 +116,7 @@ class Outside:
         new = [pair for pair, key in keys.items() if key not in run.work]
 
         def jobs() -> Iterator[tuple[PairJob, list[Matches]]]:
-            for start, stop in threads.shares(len(new), PAIRS_AT_ONCE["cpu"]):
+            for start, stop in threads.shares(len(new), PAIRS_AT_ONCE):
                 job = PairJob.of(
                     run, [(keys[a, b], members[a].key, members[b].key) for a, b in new[start:stop]]
                 )

@@ -1,6 +1,7 @@
 """From a folder of photographs to verified pairs and tracks."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name
@@ -12,7 +13,8 @@ from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairing import EFFORTS
 from tiepoint.tasks.collection import retrieval
-from tiepoint.tasks.collection.executors import open_executor
+from tiepoint.tasks.collection.cluster import connected
+from tiepoint.tasks.collection.executors import Local
 from tiepoint.tasks.collection.exports import Exports
 from tiepoint.tasks.collection.extraction import extract_all
 from tiepoint.tasks.collection.linking import link_all
@@ -82,7 +84,8 @@ def match_all(
     if outside := Outside.checked(features, matches, names):
         recipe, effort = outside.recipe(recipe), "fast"  # further attempts would need its detector
 
-    with open_executor(cluster) as executor, opened(store, write=True) as database:
+    workers = nullcontext(Local()) if cluster is None else connected(cluster)
+    with workers as executor, opened(store, write=True) as database:
         run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         unreadable: dict[str, str] = {}
         take_features = outside.take_features if outside else extract_all

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tiepoint.core.features import Features
 from tiepoint.formats.store_file import Record, Work, features_from
-from tiepoint.tasks.collection.executors import Executor
+from tiepoint.tasks.collection.executors import Executor, Finish, Function
 from tiepoint.tasks.collection.recipe import Recipe
 
 # Called with the stage, how many of its items are done, and how many it has.
@@ -37,12 +37,7 @@ class Run:
         return math.prod(self.work.summary(key)["features"]["size"]) <= _MOST_PIXELS
 
     def do(
-        self,
-        stage: str,
-        total: int,
-        function: Callable[[Any], list[Any]],
-        jobs: Iterable[Any],
-        keep: Callable[[list[Any]], None] | None = None,
+        self, stage: str, total: int, function: Function, jobs: Iterable[Any], keep: Finish | None = None
     ) -> None:
         """Runs jobs that give `total` results in all, and keeps those of each as it ends."""
         done = 0

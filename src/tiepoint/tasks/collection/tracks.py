@@ -129,7 +129,7 @@ def _clashes(nodes: np.ndarray, starts: np.ndarray, first: int, label: int) -> b
 
 @kernel(inner=True)
 def _relabel(nodes: np.ndarray, starts: np.ndarray, node: int, label: int) -> None:
-    before, field = _slot(starts, nodes[node, _IMAGE], np.int64(nodes[node, _LABEL])), _HEAD
+    before, field = _slot(starts, nodes[node, _IMAGE], nodes[node, _LABEL]), _HEAD
     while nodes[before, field] != node:
         before, field = nodes[before, field], _REST
     nodes[before, field] = nodes[node, _REST]
@@ -148,7 +148,7 @@ def _link(
 ) -> None:
     for k in range(len(matches)):
         a, b = matches[k, 0], matches[k, 1]
-        label, other = np.int64(nodes[a, _LABEL]), np.int64(nodes[b, _LABEL])
+        label, other = nodes[a, _LABEL], nodes[b, _LABEL]
         if label != other:
             turn = turns[a] + between[k] - turns[b]
             if nodes[other, _LENGTH] > nodes[label, _LENGTH] + lead:
