@@ -235,7 +235,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("cases", nargs="*", help="the names of rows; by default all")
     parser.add_argument("--sizes", default=":", help="a slice of each table's columns, such as :2")
-    parser.add_argument("--patience", type=float, default=20, help="skips what would take longer")
+    parser.add_argument("--patience", type=float, default=15, help="skips what would take longer")
     args = parser.parse_args()
     if unknown := set(args.cases).difference(*(cases for *_, cases in TABLES)):
         parser.error(f"there is no row {', '.join(unknown)}")
