@@ -127,7 +127,7 @@ def _pixel_places(regions: Regions) -> np.ndarray:
     def work(span: tuple[int, int]) -> None:
         places[slice(*span)] = regions.places.take(branches[slice(*span)])
 
-    threads.run(work, threads.spans(len(places), _STRIP_PIXELS // places.shape[1] + 1))
+    threads.run(work, threads.spans(len(branches), _STRIP_PIXELS // branches.shape[1] + 1))
     return places
 
 
