@@ -208,6 +208,8 @@ def test_a_flat_image_stays_flat_under_any_matrix(seed, height, width, power):
         (np.eye(3), 5, {}, r"must be \(height, width\)"),
         ([[1, 2, 3], [2, 4, 6], [0, 0, 1]], (5, 5), {}, "singular"),
         (np.full((3, 3), np.nan), (5, 5), {}, "NaN"),
+        (None, (5, 5), {}, "a match that found nothing"),
+        (tp.Geometry.none("", 0), (5, 5), {}, r"pass the Geometry's \.matrix"),
         (np.ones((4, 3)), (5, 5), {}, "3×3 or 2×3"),
         (np.eye(3), (5, 5), {"fill": np.nan}, "does not fit"),
         (np.eye(3), (5, 5), {"interpolation": "linear"}, "unknown interpolation"),

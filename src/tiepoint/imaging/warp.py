@@ -70,8 +70,12 @@ def warped(pixels: Pixels, matrix: ArrayLike, size: tuple[int, int], **options: 
     return Resampled(pixels, mapping, size, **options)
 
 
-def checked_matrix(matrix: ArrayLike) -> np.ndarray:
+def checked_matrix(matrix: Any) -> np.ndarray:
     """An invertible 3×3 matrix, from one of that shape or an affine 2×3 one."""
+    if matrix is None:
+        raise TiepointError("the matrix is None, as it is after a match that found nothing")
+    if hasattr(matrix, "matrix"):
+        raise TiepointError(f"the matrix must be an array: pass the {type(matrix).__name__}'s .matrix")
     array = checked_array("the matrix", matrix, (None, 3), np.float64)
     if len(array) not in (2, 3):
         raise TiepointError(f"the matrix must be 3×3 or 2×3, not {len(array)}×3")
