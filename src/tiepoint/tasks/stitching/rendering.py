@@ -18,7 +18,8 @@ from tiepoint.tasks.stitching.seams import cut_seams
 from tiepoint.tasks.stitching.sheets import Sheet
 from tiepoint.tasks.stitching.sources import Source
 
-_TILE = (256, 512)  # smaller ones spend so long in Python that threads wait for each other
+# Small tiles spend so long in Python that threads wait for each other. Those of a deep stack need the room.
+_TILE, _DEEP_TILE, _DEEP = (256, 512), (128, 256), 8
 _FIELDS = 6  # about as many copies of each layer are held at once
 _SOFTNESS = 5.0  # pixels over which the finest band crosses a seam
 
@@ -36,11 +37,12 @@ def render(
     canvas, mask = np.zeros((height, width, like.shape[2]), like.dtype), np.zeros((height, width), bool)
     # The cells that each image spans, so that a tile need not ask them all.
     boxes = np.array([paint.fields.box for paint in paints])
+    tall, wide = _DEEP_TILE if like.shape[2] > _DEEP else _TILE
     sharpness = max(grid.down / _SOFTNESS, 1)
 
     def tile(corner: tuple[int, int]) -> None:
         top, left = corner
-        window = np.s_[top : top + _TILE[0], left : left + _TILE[1]]
+        window = np.s_[top : top + tall, left : left + wide]
         rows, columns = mask[window].shape
         y, x = np.arange(top, top + rows) / grid.down, np.arange(left, left + columns) / grid.across
         cells = (int(y[0]), int(x[0]), int(y[-1]) - int(y[0]) + 2, int(x[-1]) - int(x[0]) + 2)
@@ -71,7 +73,7 @@ def render(
             fill(layout, paint, values, corner, missing, steps, sums)
         finish(sums, canvas[window], mask[window])
 
-    threads.run(tile, [(y, x) for y in range(0, height, _TILE[0]) for x in range(0, width, _TILE[1])])
+    threads.run(tile, [(y, x) for y in range(0, height, tall) for x in range(0, width, wide)])
     if (nodata := sources[0].nodata) is not None:
         _mark_gaps(canvas, mask, nodata)
     elif like.dtype.kind == "f" and not sources[0].alpha and any(one.valid is not None for one in sources):
