@@ -68,12 +68,12 @@ def _listing(roles: Roles) -> str:
 
 
 def _manual(roles: Roles) -> str:
-    from tiepoint.cli.tuning import class_of, defaults
+    from tiepoint.cli.tuning import defaults
 
     page = click.get_current_context().make_formatter()
     for role, entries in roles.items():
         for name, entry in entries.items():
-            meanings = _meanings(class_of(entry))
+            meanings = _meanings(entry.kind)
             rows = [(_setting(key, value), meanings.get(key, "")) for key, value in defaults(entry).items()]
             with page.section(f"{role.capitalize().removesuffix('s')} {name}"):
                 page.write_text(f"{_summary(entry)}.")

@@ -1,7 +1,6 @@
 """A method's own options, written after its name: `dog(contrast=0.01, upright)+sift`."""
 
 import inspect
-import pkgutil
 import re
 from pathlib import Path
 from typing import Any
@@ -55,14 +54,9 @@ def halves(shorthand: str) -> list[catalogue.Entry]:
     return [catalogue.DETECTORS[detector], catalogue.DESCRIPTORS[descriptor]]
 
 
-def class_of(entry: catalogue.Entry) -> type:
-    """Its options class."""
-    return pkgutil.resolve_name(f"tiepoint.{entry.home}")
-
-
 def defaults(entry: catalogue.Entry) -> dict[str, Any]:
     """The options that text can give, with their values under this name."""
-    options = {name: one.default for name, one in inspect.signature(class_of(entry)).parameters.items()}
+    options = {name: one.default for name, one in inspect.signature(entry.kind).parameters.items()}
     return {
         name: value
         for name, value in (options | entry.preset).items()

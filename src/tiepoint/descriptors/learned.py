@@ -11,9 +11,10 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.layers import IntegerNetwork
-from tiepoint.compute.memory import load, store
-from tiepoint.compute.vector import LANES, splat, to_int, vmax, vmin, vsqrt
+from tiepoint.compute.memory import load
+from tiepoint.compute.vector import LANES, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.descriptors.blocks.rows import pack
 from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.model import Trained
@@ -58,10 +59,4 @@ def _to_bytes(vectors: np.ndarray, words: np.ndarray) -> None:
         vector, squares = vectors[block], splat(1e-20)
         for k in range(0, vector.size, LANES):
             squares += load(vector, k) * load(vector, k)
-        gain = LENGTH / vsqrt(squares)
-        for word in range(words.shape[1]):
-            packed = splat(0)
-            for byte in range(4):
-                value = load(vector, (4 * word + byte) * LANES) * gain + (CENTRE + 0.5)
-                packed |= to_int(vmin(vmax(value, 0), 127)) << 8 * byte
-            store(words[block], word * LANES, packed)
+        pack(vector, LENGTH / vsqrt(squares), CENTRE, 127.0, words[block])

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import item
 from tiepoint.compute.sorting import descending
 from tiepoint.core.keypoints import Keypoints
 
@@ -33,11 +34,10 @@ def ranking(keypoints: Keypoints, size: tuple[int, int], count: int, spread: flo
     if spread == 0 or not len(order):
         return order
     columns, rows = spreading_grid(size, count)
-    ranks = np.empty(len(order), np.float32)
-    seen = np.zeros((rows, columns), np.float32)
-    _rank_in_cells(keypoints.xy.take(order, axis=0), columns / size[0], rows / size[1], seen, ranks)
-    strength = np.log(np.maximum(keypoints.scores.take(order), 1e-30))
-    return order.take(descending((1 - spread) * strength - spread * np.log(ranks)))
+    terms, seen = np.empty((2, len(order)), np.float32), np.zeros((rows, columns), np.float32)
+    _rank_in_cells(keypoints.xy, keypoints.scores, order, columns / size[0], rows / size[1], seen, terms)
+    strength, rank = np.log(terms, out=terms)
+    return descending((1 - spread) * strength - spread * rank, order)
 
 
 def spreading_grid(size: tuple[int, int], count: int) -> tuple[int, int]:
@@ -49,12 +49,21 @@ def spreading_grid(size: tuple[int, int], count: int) -> tuple[int, int]:
 
 
 @kernel
-def _rank_in_cells(xy: np.ndarray, per_x: float, per_y: float, seen: np.ndarray, ranks: np.ndarray) -> None:
-    for i in range(len(xy)):
-        column = min(max(int((xy[i, 0] + 0.5) * per_x), 0), seen.shape[1] - 1)
-        row = min(max(int((xy[i, 1] + 0.5) * per_y), 0), seen.shape[0] - 1)
+def _rank_in_cells(
+    xy: np.ndarray,
+    scores: np.ndarray,
+    order: np.ndarray,
+    per_x: float,
+    per_y: float,
+    seen: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    """Fills `terms` with the scores in `order`, made positive, and their ranks."""
+    for i in range(len(order)):
+        column = min(max(int((item(xy, 2 * order[i]) + 0.5) * per_x), 0), seen.shape[1] - 1)
+        row = min(max(int((item(xy, 2 * order[i] + 1) + 0.5) * per_y), 0), seen.shape[0] - 1)
         seen[row, column] += 1
-        ranks[i] = seen[row, column]
+        terms[0, i], terms[1, i] = max(item(scores, order[i]), np.float32(1e-30)), seen[row, column]
 
 
 def _look_up(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:

@@ -12,11 +12,13 @@ import numpy as np
 
 from tiepoint.compute.buffers import aligned
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.prefetch import prefetch
 from tiepoint.imaging.links import BRIDGES, FOLLOWERS, KINDS, LEVELS, SEEDS, schedule
 
 NONE = -1
 _LATEST, _DUE = 6, 7  # a branch's record holds its six moments, its last node, and the area that lists it
 _NEVER = 1 << 62
+_AHEAD = 16  # steps; a level's events lie far apart, so in a large image each misses the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +127,10 @@ def _grow(
     for level in range(LEVELS):
         first, changed = level * KINDS, 0
         # Loops that look branches up are kept apart from those that change them, so that their loads overlap.
-        waiting = 0
+        waiting, last = 0, starts[first + BRIDGES] - 1
         for i in range(starts[first + SEEDS], starts[first + BRIDGES]):
+            prefetch(labels, events[min(i + 3 * _AHEAD, last)])
+            prefetch(labels, labels[events[min(i + 2 * _AHEAD, last)]])
             pixel = events[np.uint32(i)]
             if i < starts[first + FOLLOWERS]:
                 root: Any = np.uint32(branches)
@@ -140,6 +144,7 @@ def _grow(
             pairs[np.uint32(waiting), 0], pairs[np.uint32(waiting), 1] = root, events[np.uint32(i)]
             waiting += root != 0
         for i in range(waiting):
+            prefetch(records, 8 * pairs[min(i + _AHEAD, waiting - 1), 0])
             root, pixel = pairs[i, 0], pairs[i, 1]
             y = int((pixel + 0.5) * per_row)
             x = pixel - y * width
@@ -153,6 +158,9 @@ def _grow(
 
         bridges = events[starts[first + BRIDGES] : starts[first + KINDS]]
         for i in range(len(bridges)):
+            ahead = bridges[min(i + 2 * _AHEAD, len(bridges) - 1)]
+            prefetch(labels, ahead >> 1)
+            prefetch(labels, (ahead >> 1) - (width if ahead & 1 else 1))
             pixel, step = np.uint32(bridges[i] >> 1), width if bridges[i] & 1 else 1
             pairs[i, 0], pairs[i, 1] = roots[labels[pixel]], roots[labels[np.uint32(pixel - step)]]
         waiting = 0
@@ -161,6 +169,10 @@ def _grow(
             pairs[np.uint32(waiting), 0], pairs[np.uint32(waiting), 1] = a, b
             waiting += a != b
         for i in range(waiting):
+            for side in range(2):
+                ahead = pairs[min(i + _AHEAD, waiting - 1), side]
+                prefetch(roots, ahead)
+                prefetch(records, 8 * ahead)
             a, b = _root(roots, pairs[i, 0]), _root(roots, pairs[i, 1])
             if a != b:
                 root, other = (a, b) if records[a, 0] >= records[b, 0] else (b, a)

@@ -1,8 +1,9 @@
 """Every method by name. Listing them imports none of them."""
 
+import functools
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from importlib import import_module
 from typing import Any
 
 # What a method may claim to withstand. A descriptor that claims one of the first three follows that part of
@@ -41,10 +42,17 @@ class Entry:
         """The initial of each invariance that it claims, and a dash for each other."""
         return "".join(word[0].upper() if word in self.invariant else "-" for word in INVARIANCES)
 
+    @property
+    def kind(self) -> Any:
+        """Its options class."""
+        return _resolved(f"tiepoint.{self.home}")
+
     def __call__(self, **options: Any) -> Any:
         """Its options object, which can stand wherever its name does."""
-        module, _, name = self.home.partition(":")
-        return getattr(import_module(f"tiepoint.{module}"), name)(**self.preset | options)
+        return self.kind(**self.preset | options)
+
+
+_resolved = functools.cache(pkgutil.resolve_name)
 
 
 def _trained(
