@@ -210,8 +210,8 @@ def _predicted(times: dict[int, float], size: int) -> float:
     return slow * (size / large) ** max(math.log(slow / quick, large / small), 0)
 
 
-def row(name: str, prepare: Callable[[Any], Job], inputs: list[Input], patience: float) -> None:
-    prepare(inputs[0])()  # imports, and loads the kernels
+def row(name: str, prepare: Callable[[Any], Job], least: Input, inputs: list[Input], patience: float) -> None:
+    prepare(least)()  # imports, and loads the kernels
     cells, ours, theirs = [], dict[int, float](), dict[int, float]()
     for each in inputs:
         cell = "–"
@@ -251,9 +251,11 @@ def main() -> None:
                 print(f"\n| {title} | {' | '.join(f'{x.size:,}' for x in inputs)} |")
                 print(f"|---{'|---:' * len(inputs)}|", flush=True)
                 for name in names:
-                    job = partial(row, name, cases[name], inputs, args.patience)
+                    job = partial(row, name, cases[name], made(kind, sizes[0]), inputs, args.patience)
                     (process := multiprocessing.get_context("fork").Process(target=job)).start()
                     process.join()
+                    if process.exitcode:
+                        print(f"| `{name}` | FAILED |", flush=True)
 
 
 if __name__ == "__main__":
