@@ -187,6 +187,16 @@ def test_truncated_files_are_refused(tmp_path, name, share):
     assert "truncated" in refusal(path)
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_download_that_was_left_as_zeros_is_refused(tmp_path, progressive):
+    whole, path = io.BytesIO(), tmp_path / "a.jpg"
+    PIL.Image.fromarray(noise(90, 120)).save(whole, "JPEG", progressive=progressive)
+    path.write_bytes(whole.getvalue()[:3000] + bytes(100_000))
+    assert "truncated" in refusal(path)
+    path.write_bytes(whole.getvalue() + bytes(100_000))
+    assert np.array_equal(tp.read_image(path).pixels, PIL.Image.open(whole))
+
+
 def test_a_thumbnail_does_not_hide_truncation(tmp_path):
     thumbnail, whole = io.BytesIO(), io.BytesIO()
     PIL.Image.fromarray(noise(8, 8)).save(thumbnail, "JPEG")

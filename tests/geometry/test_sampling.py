@@ -31,14 +31,24 @@ def test_a_crowded_patch_does_not_hide_a_larger_model_that_is_spread_thinly(seed
     assert found.inliers[:thin].mean() > 0.95
 
 
+def test_favoured_samples_come_on_top_of_the_budget():
+    scene, rng = views(inliers=18, outliers=182), np.random.default_rng(0)
+    matches = prepare(scene.a, scene.b, rng, threshold=None)
+    sampler = Sampler(matches, 4, 12_000, rng)
+    assert sampler.favour_company()
+    assert sampler.needed(scene.true[matches.source]) == sampler.needed(None) == 15_000
+
+
 def test_favoured_samples_are_clean_as_often_as_the_sampler_counts_on():
     scene, rng = views(inliers=400, outliers=1600), np.random.default_rng(0)
     matches = prepare(scene.a, scene.b, rng, threshold=None)
-    sampler, true = Sampler(matches, 7, 0, rng), scene.true[matches.source]
+    sampler, true = Sampler(matches, 7, 60_000, rng), scene.true[matches.source]
+    assert sampler.needed(true) == 60_000
     assert sampler.favour_company() and not sampler.favour_company()
     drawn = sampler.draw(20_000)[..., X]
     clean = np.isin(drawn, matches.table[X, true]).all(1)
-    assert clean.mean() >= 0.8 * sampler.share(true) ** 7 > 100 * true.mean() ** 7
+    assert sampler.needed(true) < 6000
+    assert (1 - clean.mean()) ** sampler.needed(true) < 3e-3
     assert np.diff(np.sort(drawn)).all()
 
 

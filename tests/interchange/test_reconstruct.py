@@ -131,7 +131,9 @@ def test_views_that_cannot_calibrate_themselves_get_one_camera(room, matched, tm
 
 
 @pytest.mark.process
-def test_compression_survives_loading_pycolmap():
-    code = "from tiepoint.formats.extras import require; require('pycolmap')"
+@pytest.mark.parametrize(
+    "code", ["from tiepoint.formats.extras import require; require('pycolmap')", "import tiepoint, pycolmap"]
+)
+def test_compression_survives_loading_pycolmap(code):
     code += "; import zlib; zlib.compress(bytes(9))"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

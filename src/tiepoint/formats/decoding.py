@@ -84,7 +84,7 @@ def _picture(file: BinaryIO, kind: str) -> Any:
 
 
 def decode(data: bytes, kind: str) -> Image:
-    """Pillow reads the header, and the pixels where it keeps their depth."""
+    """The upright image, in the depth that the file holds."""
     if kind in ("JPEG", "HEIC"):
         return (_decode_jpeg if kind == "JPEG" else _decode_heic)(data)
     picture, deep = _picture(io.BytesIO(data), kind), kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
@@ -129,9 +129,8 @@ def _decode_jpeg(data: bytes) -> Image:
     pixels = import_module("imagecodecs").jpeg8_decode(data) if direct else None
     if pixels is not None and _JPEG_METADATA.isdisjoint(starts):
         return Image(pixels)
-    shallow = (
-        data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data
-    )  # Pillow knows only 8 bits
+    # Pillow knows only 8 bits, and would take the zeros of an unfinished download for blocks.
+    shallow = (data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data).rstrip(b"\0")
     picture = _picture(io.BytesIO(shallow), "JPEG")
     _check_size(picture.size, bands)  # a damaged header may tell Pillow another size
     return _upright_image(pillow_pixels(picture) if pixels is None else pixels, picture)

@@ -107,9 +107,8 @@ def _read(text: TextIO, lead: int, *, count_first: bool) -> tuple[np.ndarray, np
             f"its header promises {count:,} features of {lead + width} numbers each, but {total:,} follow"
         )
     table = np.concatenate(leads).reshape(count, lead + width * doubtful)
-    return table[:, :lead], narrowed(table[:, lead:]) if doubtful else np.concatenate(rests).reshape(
-        count, width
-    )
+    rows = narrowed(table[:, lead:]) if doubtful else np.concatenate(rests).reshape(count, width)
+    return table[:, :lead], rows
 
 
 def _check_rows(good: np.ndarray, fault: str) -> None:

@@ -12,10 +12,9 @@ import numpy as np
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.refinement import REACH, Fit, assess, measure_noise, optimise, tally
-from tiepoint.geometry.sampling import Sampler
+from tiepoint.geometry.sampling import Sampler, samples_needed
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
-_MISS_CHANCE = 1e-3
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2048
 _LONG_SEARCH = 384  # samples; a shorter one costs less than finding out which matches to favour
 # Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
@@ -45,15 +44,15 @@ def search(
     """
     if len(matches) < model.size:
         return None
-    limit = budget = min(samples_needed(model, least_share), 8 * math.comb(len(matches), model.size))
-    sampler = Sampler(matches, model.size, budget // 2 + 1, rng)
+    limit = min(
+        samples_needed(model.size, least_share), model.budget, 8 * math.comb(len(matches), model.size)
+    )
+    sampler = Sampler(matches, model.size, limit, rng)
     cutoff, votes = threshold if plain else REACH * threshold, matches.table[VOTE].sum()
     best, record, good_share, bad_share = None, 0.0, least_share, 0.01
     while sampler.drawn < limit:
         if sampler.drawn and limit - sampler.drawn > _LONG_SEARCH and not plain and sampler.favour_company():
-            limit = min(
-                limit, sampler.drawn + samples_needed(model, sampler.share(best.inliers) if best else 0)
-            )
+            limit = sampler.needed(best.inliers if best else None)
         count = min(
             max(sampler.drawn, _FIRST_BATCH), _LARGEST_BATCH, max(limit - sampler.drawn, _FIRST_BATCH)
         )
@@ -75,7 +74,7 @@ def search(
             best = optimise(model, matrices[rivals], matches, threshold, best)
         record = max(record, merits[top])
         good_share = max(good_share, _RIVAL * scores[top] / votes)
-        limit = min(budget, samples_needed(model, sampler.share(best.inliers)))
+        limit = sampler.needed(best.inliers)
     return best
 
 
@@ -102,12 +101,6 @@ def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit
         if found.score < 1.01 * before:
             break
     return fit
-
-
-def samples_needed(model: Model, share: float) -> int:
-    """Enough to draw a sample of inliers almost surely, or else the model's whole budget."""
-    clean = min(share**model.size, 0.5)
-    return min(math.ceil(math.log(_MISS_CHANCE) / math.log1p(-max(clean, 1e-12))), model.budget)
 
 
 def _wald_test(good: float, bad: float) -> tuple[float, float]:

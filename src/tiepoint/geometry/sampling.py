@@ -5,8 +5,8 @@ best matches first, and from a pool that grows to all of them. The pool follows 
 closed form, and its newest member is not forced into the sample.
 
 Without them: Bian et al., "GMS: grid-based motion statistics", 2017. True matches have neighbours that stay
-neighbours in the other image. Half the samples come from such matches. The other half stay blind, since a
-model may have too few matches for them to have neighbours.
+neighbours in the other image. For a spell, most samples come from such matches. The others stay blind, and
+alone count against the budget, since a model may have too few matches for them to have neighbours.
 """
 
 import math
@@ -18,9 +18,11 @@ from tiepoint.compute.memory import item
 from tiepoint.geometry.correspondences import Correspondences, next_random
 from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
+_MISS_CHANCE = 1e-3
 _SAMPLES_PER_NEWCOMER = 4
 _REDRAWS = 32
 _TICKETS = 2048
+_FAVOURED, _SPELL = 0.75, 1 / 3  # this share of the samples is favoured, for this share of the budget
 _FEWEST_FAVOURED = 200  # fewer matches have too few neighbours to tell by
 _GRID = 16  # cells along each side, of which the outer ones wrap around
 _CELLS_PER_EXTENT = 14
@@ -28,16 +30,27 @@ _BY_CHANCE = 3.0  # times the company that independent points would give: keypoi
 _CROWD = 250  # of so many true matches spread evenly, one in e has no company
 
 
-class Sampler:
-    """Gives batches of samples of `size` matches, reaching the worst matches after `horizon` samples."""
+def samples_needed(size: int, share: float) -> int:
+    """Enough to draw a sample of inliers almost surely."""
+    return math.ceil(math.log(_MISS_CHANCE) / _log_miss(size, share))
 
-    def __init__(self, matches: Correspondences, size: int, horizon: int, rng: np.random.Generator) -> None:
+
+def _log_miss(size: int, share: float) -> float:
+    return math.log1p(-min(max(share**size, 1e-12), 0.5))
+
+
+class Sampler:
+    """Gives batches of samples of `size` matches. It reaches the worst matches halfway through its budget."""
+
+    def __init__(self, matches: Correspondences, size: int, budget: int, rng: np.random.Generator) -> None:
         self.drawn = 0
         self._matches, self._table, self._size, self._rng = matches, matches.table, size, rng
-        self._horizon = 0 if matches.quality is None else horizon
-        self._favoured: tuple[np.ndarray, np.ndarray] | None = None
-        if matches.quality is not None and horizon:
+        self._budget, self._horizon = budget, 0
+        if matches.quality is not None and budget:
             self._table = matches.table.take(np.argsort(-matches.quality, kind="stable"), axis=1)
+            self._horizon = budget // 2 + 1
+        self._weights = self._tickets = np.empty(0)
+        self._spell = range(0)  # the samples of which most are favoured
 
     def draw(self, count: int) -> np.ndarray:
         """(count, size, 5): the x, y, z, u and v of each match."""
@@ -50,38 +63,51 @@ class Sampler:
             )
             np.minimum(pools, 2 * self._size + growth.astype(np.int64), out=pools)
         samples = np.empty((count, self._size, VOTE))
-        blind, seed = count // 2 if self._favoured else count, self._rng.bit_generator.random_raw
-        _draw(self._table, pools, seed() >> 1, samples[:blind])
-        if self._favoured:
-            _draw(self._favoured[1], np.full(count, _TICKETS), seed() >> 1, samples[blind:])
+        favoured = int(_FAVOURED * min(count, max(self._spell.stop - self.drawn, 0)))
+        _draw(self._table, pools, self._rng.bit_generator.random_raw() >> 1, samples[favoured:])
+        if favoured:
+            seed = self._rng.bit_generator.random_raw() >> 1
+            _draw(self._tickets, np.full(favoured, _TICKETS), seed, samples[:favoured])
         self.drawn += count
         return samples
 
-    def share(self, inliers: np.ndarray) -> float:
-        """The chance of drawing an inlier of a model that has as many as this one, averaged as samples count."""
-        votes = self._matches.table[VOTE]
+    def needed(self, inliers: np.ndarray | None) -> int:
+        """The samples in all that almost surely hit a model with as many inliers, or else the most to draw."""
+        votes, extra = self._matches.table[VOTE], int(_FAVOURED * len(self._spell))
+        if inliers is None:
+            return self._budget + extra
         support = votes @ inliers
-        blind = support / votes.sum()
-        if not self._favoured:
-            return blind
-        # The other model's matches may be spread thinly, where this one's are crowded.
-        weights = self._favoured[0]
-        favoured = min(weights @ inliers, -support * math.expm1(-support / _CROWD)) / weights.sum()
-        return ((blind**self._size + favoured**self._size) / 2) ** (1 / self._size)
+        if not self._spell:
+            return min(samples_needed(self._size, support / votes.sum()), self._budget)
+        # The other model's matches may be spread thinly, where this one's are crowded, and be unlucky too.
+        spread = -support * math.expm1(-support / _CROWD)
+        weight = min(self._weights @ inliers, max(spread - 1.5 * math.sqrt(spread), 0))
+        blind, favoured = (
+            _log_miss(self._size, x) for x in (support / votes.sum(), weight / self._weights.sum())
+        )
+        goal = math.log(_MISS_CHANCE)
+        within = self._spell.start + (goal - self._spell.start * blind) / (
+            (1 - _FAVOURED) * blind + _FAVOURED * favoured
+        )
+        return math.ceil(
+            within
+            if within <= self._spell.stop
+            else min((goal - extra * favoured) / blind, self._budget) + extra
+        )
 
     def favour_company(self) -> bool:
-        """From now on prefers matches that move with their neighbours. Returns whether that is a change."""
+        """Starts to prefer matches that move with their neighbours. Returns whether that is a change."""
         matches = self._matches
-        if self._favoured or matches.quality is not None or len(matches) < _FEWEST_FAVOURED:
+        if self._spell or matches.quality is not None or len(matches) < _FEWEST_FAVOURED:
             return False
-        weights = matches.table[VOTE] * (_company(matches) + 0.01)
+        self._spell = range(self.drawn, self.drawn + math.ceil(_SPELL * self._budget))
+        self._weights = matches.table[VOTE] * (_company(matches) + 0.01)
         # Each match gets columns of a new table in proportion to its weight, so drawing rejects nothing.
-        ends = weights.cumsum()
-        table = matches.table.take(
+        ends = self._weights.cumsum()
+        self._tickets = matches.table.take(
             ends.searchsorted((np.arange(_TICKETS) + 0.5) * (ends[-1] / _TICKETS)), axis=1
         )
-        table[VOTE] = 1
-        self._favoured = weights, table
+        self._tickets[VOTE] = 1
         return True
 
 

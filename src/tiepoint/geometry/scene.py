@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.geometry.algebra import skew
 from tiepoint.geometry.chance import significance
-from tiepoint.geometry.consensus import explore, samples_needed, search
+from tiepoint.geometry.consensus import explore, search
 from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
@@ -20,6 +20,7 @@ from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import Model
 from tiepoint.geometry.models.parallax import plane_and_parallax
 from tiepoint.geometry.refinement import Fit, assess, optimise, polish, search_threshold
+from tiepoint.geometry.sampling import samples_needed
 from tiepoint.geometry.scoring import U, V, X, Y
 
 # Shares of the epipolar inliers. A plane with the first may have misled the search; one with the second
@@ -157,8 +158,8 @@ def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Genera
 
 def _is_doubtful(fit: Fit, matches: Correspondences) -> bool:
     """Whether the search ran out of samples, or ended with few more inliers than any sample has."""
-    count = fit.support
-    return count < 4 * fit.model.size or samples_needed(fit.model, count / len(matches)) == fit.model.budget
+    needed = samples_needed(fit.model.size, fit.support / len(matches))
+    return fit.support < 4 * fit.model.size or needed >= fit.model.budget
 
 
 def _through_plane(
