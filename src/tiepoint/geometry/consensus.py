@@ -16,7 +16,8 @@ from tiepoint.geometry.sampling import Sampler, samples_needed
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2048
-_LONG_SEARCH = 384  # samples; a shorter one costs less than finding out which matches to favour
+# A shorter search costs less than finding out which matches to favour. Cheap samples have large budgets.
+_LONG_SEARCH, _LONG_SHARE = 384, 0.02
 # Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
@@ -50,8 +51,9 @@ def search(
     sampler = Sampler(matches, model.size, limit, rng)
     cutoff, votes = threshold if plain else REACH * threshold, matches.table[VOTE].sum()
     best, record, good_share, bad_share = None, 0.0, least_share, 0.01
+    long = max(_LONG_SEARCH, _LONG_SHARE * model.budget)
     while sampler.drawn < limit:
-        if sampler.drawn and limit - sampler.drawn > _LONG_SEARCH and not plain and sampler.favour_company():
+        if sampler.drawn and limit - sampler.drawn > long and not plain and sampler.favour_company():
             limit = sampler.needed(best.inliers if best else None)
         count = min(
             max(sampler.drawn, _FIRST_BATCH), _LARGEST_BATCH, max(limit - sampler.drawn, _FIRST_BATCH)

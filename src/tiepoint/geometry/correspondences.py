@@ -12,6 +12,7 @@ import numpy as np
 
 from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import item
 from tiepoint.geometry.scoring import BLOCK, PRECISION, VOTE, Measure, U, V, X, Y, Z
 
 # Default tolerances are stated for an image with this diagonal, and grow with larger ones.
@@ -110,16 +111,9 @@ def prepare(
     table[VOTE:] = 1
     if weights is not None:
         table[PRECISION] = np.minimum(weights[source] / np.median(weights[weights > 0]), _FARTHEST)
-    slots = np.empty((2, 2 << count.bit_length()), np.int32)
+    slots, homes = np.empty(4 << count.bit_length(), np.int32), np.empty(count, np.int64)
     for row in (X, U):
-        _share_votes(
-            table[row],
-            table[row + 1],
-            1 / (_SAME_PLACE * pixel),
-            slots,
-            np.empty(count, np.int64),
-            table[VOTE],
-        )
+        _share_votes(table[row], table[row + 1], 1 / (_SAME_PLACE * pixel), slots, homes, table[VOTE])
     return Correspondences(
         table=table,
         source=source,
@@ -194,15 +188,14 @@ def _share_votes(
     x: np.ndarray, y: np.ndarray, density: float, slots: np.ndarray, homes: np.ndarray, votes: np.ndarray
 ) -> None:
     """Lowers each vote to one over the number of points in its cell, counted in an open hash table."""
-    last = slots.shape[1] - 1
-    for slot in range(last + 1):
-        slots[1, slot] = 0
+    last = len(slots) // 2 - 1  # a slot is a cell's key and its count
+    slots[:] = 0
     for i in range(len(x)):
         mixed = (int(x[i] * density + 1e9) * 0x9E3779B1 + int(y[i] * density + 1e9)) * 0x2545F4914F6CDD1D
         key, slot = (mixed >> 8) & 0x7FFFFFFF, (mixed >> 39) & last
-        while slots[1, slot] and slots[0, slot] != key:
+        while item(slots, 2 * slot + 1) * (item(slots, 2 * slot) ^ key):  # one branch, and it is seldom taken
             slot = (slot + 1) & last
-        slots[0, slot], homes[i] = key, slot
-        slots[1, slot] += 1
+        slots[2 * slot], homes[i] = key, 2 * slot + 1
+        slots[2 * slot + 1] += 1
     for i in range(len(x)):
-        votes[i] = min(votes[i], 1 / slots[1, homes[i]])
+        votes[i] = min(votes[i], 1 / item(slots, homes[i]))

@@ -202,7 +202,7 @@ class _Problem:
             scene=scene.kind,
             rotation=scene.rotation,
             translation=scene.translation,
-            rms=math.sqrt(fit.squared.compress(agree).mean()) * matches.unit,
+            rms=math.sqrt(fit.squared.compress(agree).sum() / fit.support) * matches.unit,
             threshold=fit.threshold * matches.unit,
             significance=float(evidence),
         )
