@@ -70,10 +70,10 @@ def thread_count() -> int:
     return _chosen.pool.threads
 
 
-def run(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order, computed on all threads. Calls may nest."""
+def run(function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None) -> list[Result]:
+    """`function` of each item, in order, computed on all threads or the `most` that pay. Calls may nest."""
     pool = _chosen.pool
-    extra = min(pool.threads, len(items)) - 1
+    extra = min(pool.threads, most or pool.threads, len(items)) - 1
     if extra <= 0:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)

@@ -16,7 +16,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiepoint.compute import threads
 from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
@@ -131,8 +130,7 @@ def _integers(
         side.queries.view(np.int64)[...] ^= flips.view(np.int64)
         return side
 
-    first, second = threads.run(prepare, [a, b])
-    return Encoding(first, second, kernels, np.sqrt)
+    return Encoding(prepare(a), prepare(b), kernels, np.sqrt)
 
 
 def _floats(a: np.ndarray, b: np.ndarray) -> Encoding:

@@ -15,6 +15,7 @@ from tiepoint.matchers.search.encodings import encode, panels_of, transposed
 from tiepoint.matchers.search.kernels import UNSEEN, pick_groups
 
 _MOST_PAIRS = 10**13  # over an hour of one core
+_PAIRS_A_THREAD = 500_000  # fewer are compared before another thread wakes
 _MOST_ROWS, _FEWEST_ROWS = 512, 128  # of a scan
 _ROWS_PER_RESCAN, _ROWS_PER_RESOLVE = 128, 8192
 
@@ -41,6 +42,7 @@ class Search:
         check_room(3 * (a.nbytes + b.nbytes) + 32 * threads.thread_count() * len(b), "this search")
         self._encoding = encode(a, b, metric)
         self._sets = self._encoding.a, self._encoding.b
+        self._threads = min(threads.thread_count(), len(a) * len(b) // _PAIRS_A_THREAD + 1)
 
     def two_nearest(self) -> tuple[Neighbours, Neighbours]:
         """The neighbours of each row of a in b, and of each row of b in a."""
@@ -55,7 +57,9 @@ class Search:
 
         # Only now, so that the panels that it reads at random do not contend with the scan's for the cache.
         spans = (threads.spans(x.count, _ROWS_PER_RESOLVE) for x in self._sets)
-        threads.run(resolve, [(side, slice(*span)) for side, cuts in enumerate(spans) for span in cuts])
+        threads.run(
+            resolve, [(side, slice(*span)) for side, cuts in enumerate(spans) for span in cuts], self._threads
+        )
         forward, backward = (Neighbours(rows, self._encoding.distances(totals)) for totals, rows in found)
         return forward, backward
 
@@ -78,7 +82,7 @@ class Search:
             self._encoding.kernels.scan_apart(*queries, *targets, float(radius), lanes)
             least[start:stop] = lanes[: stop - start].min(axis=1)
 
-        threads.run(rescan, threads.spans(len(rows), _ROWS_PER_RESCAN))
+        threads.run(rescan, threads.spans(len(rows), _ROWS_PER_RESCAN), self._threads)
         return self._encoding.distances(least)
 
     def _scan(self, groups_of_a: np.ndarray, groups_of_b: np.ndarray) -> None:
@@ -86,8 +90,8 @@ class Search:
         a, b = self._sets
         panels, offsets = transposed(b.panels), transposed(b.target_offsets.reshape(-1, LANES))
         # At least two groups, even if one is padding. Each thread takes its spans in rising order.
-        spans = _tapering_spans(max(round_up(a.count, LANES), 2 * LANES))
-        count = min(threads.thread_count(), len(spans))
+        spans = _tapering_spans(max(round_up(a.count, LANES), 2 * LANES), self._threads)
+        count = min(self._threads, len(spans))
         waiting = deque([*spans, *[None] * count])
         rankings = aligned((count, len(panels), 4, LANES), np.int32)
 
@@ -105,9 +109,9 @@ class Search:
         pick_groups(np.ascontiguousarray(in_order).reshape(-1, 4, count), groups_of_b)
 
 
-def _tapering_spans(count: int) -> list[tuple[int, int]]:
+def _tapering_spans(count: int, workers: int) -> list[tuple[int, int]]:
     """Spans that shrink towards the end, so that all threads finish together."""
-    stops, others = [0], threads.thread_count() - 1
+    stops, others = [0], workers - 1
     while left := count - stops[-1]:
         size = min(round_up(left // (2 * others + 1) + 1, _FEWEST_ROWS), _MOST_ROWS, left)
         stops.append(stops[-1] + size)

@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.matchers.search.neighbours import Search
 
@@ -60,7 +59,8 @@ def _by_votes(features: Sequence[Features], groups: np.ndarray) -> list[tuple[in
         mutual = (nearest[nearest] == own) & (own < nearest) & np.isfinite(first)
         return (owner * len(features) + owner[nearest])[mutual], (0.02 + margin**2)[mutual]
 
-    votes = threads.run(vote, [members[:_LARGEST_CELL] for members in cells if len(members)])
+    # One after another: the products have BLAS's threads, which ours would only get in the way of.
+    votes = [vote(members[:_LARGEST_CELL]) for members in cells if len(members)]
     keys, slots = np.unique(np.concatenate([key for key, _ in votes]), return_inverse=True)
     totals = np.bincount(slots, np.concatenate([weight for _, weight in votes]))
     return [divmod(int(key), len(features)) for key in keys[np.argsort(-totals, kind="stable")]]
