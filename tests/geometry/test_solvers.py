@@ -105,3 +105,15 @@ def test_descent_ends_at_a_least_squares_optimum(model):
                 1 - 1e-7
             )
     assert planar or abs(np.linalg.det(matrix)) < 1e-9
+
+
+@pytest.mark.parametrize("model", [FUNDAMENTAL, HOMOGRAPHY], ids=lambda model: model.name)
+def test_too_few_matches_to_fix_a_model_never_spoil_it(model):
+    """Nearly free directions ask for endless steps, which once ended in NaN and an exception from LAPACK."""
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        table = np.r_[rng.normal(size=(5, 2)), np.ones((2, 2))]
+        left, _, right = np.linalg.svd(rng.normal(size=(3, 3)))
+        matrix = (left * (1, 10 ** rng.uniform(-12, 0), 0) @ right * 10 ** rng.uniform(-9, 0, (3, 1))).ravel()
+        model.measure.descend(matrix[None], model.generators, as_blocks(table), 2, 100.0, 100.0, 1e3)
+        assert np.abs(matrix).max() < 1e6

@@ -77,13 +77,16 @@ def solve_step(model: np.ndarray, system: np.ndarray, generators: np.ndarray, st
 
 
 @kernel(inner=True)
-def take_step(model: np.ndarray, generators: np.ndarray, step: np.ndarray, length: float) -> None:
-    """Multiplies the model by exp(length Σ step G), by the series."""
+def take_step(model: np.ndarray, generators: np.ndarray, step: np.ndarray, length: float) -> bool:
+    """Multiplies the model by exp(length Σ step G), unless the step is too long for the series.
+
+    Matches that leave a direction almost free can ask for any length along it.
+    """
     entries = len(model)
-    exponent = local((_MOST_ENTRIES, _MOST_ENTRIES), np.float64)
+    exponent, end = local((_MOST_ENTRIES, _MOST_ENTRIES), np.float64), local(_MOST_ENTRIES, np.float64)
     term, following = local(_MOST_ENTRIES, np.float64), local(_MOST_ENTRIES, np.float64)
     for i in range(entries):
-        term[i] = model[i]
+        term[i] = end[i] = model[i]
         for j in range(entries):
             total = 0.0
             for k in range(len(generators)):
@@ -94,7 +97,11 @@ def take_step(model: np.ndarray, generators: np.ndarray, step: np.ndarray, lengt
         change = size = 0.0
         for i in range(entries):
             term[i] = following[i] / power
-            model[i] += term[i]
-            change, size = change + abs(term[i]), size + abs(model[i])
+            end[i] += term[i]
+            change, size = change + abs(term[i]), size + abs(end[i])
         if change < 1e-9 * size:
             break
+    settled = change < 1e-3 * size  # false for NaN and infinity too
+    for i in range(entries):
+        model[i] = end[i] if settled else model[i]
+    return settled

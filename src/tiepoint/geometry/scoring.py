@@ -154,8 +154,8 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
                 if worse or not 0 < fall < np.inf:
                     break
                 # Reweighting creeps towards its optimum; where it does, longer steps get there sooner.
-                take_step(model, generators, step, 1.6 if fall > 0.1 * last_fall else 1.0)
-                if fall < tolerance:
+                moved = take_step(model, generators, step, 1.6 if fall > 0.1 * last_fall else 1.0)
+                if fall < tolerance or not moved:
                     break
                 last_score, last_fall = score, fall
 
