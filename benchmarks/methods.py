@@ -232,10 +232,14 @@ def main() -> None:
         figures[case] = own
         print(f"{len(figures)} of {len(chosen)}: {case.role} {case.name}", file=sys.stderr, flush=True)
     images = [tp.read_image(min((args.oxford / "graf").glob(f"img{number}.*"))) for number in (1, 2)]
+    # A case's runs lie a minute apart, so that one slow spell of the machine does not spoil them all.
+    rounds = [{case: timing(case, images) for case in figures} for _ in range(0 if args.keep_times else 3)]
+
+    def best_time(case: Case) -> float:
+        return min(times[case] for times in rounds) if rounds else timing(case, images)
+
     for case, own in figures.items():
-        own["ms"] = kept(
-            args.cache, (case, identity(case)), partial(timing, case, images), again=not args.keep_times
-        )
+        own["ms"] = kept(args.cache, (case, identity(case)), partial(best_time, case), again=bool(rounds))
         own["bytes"] = tp.extract(PROBE, case.method, max_features=1).descriptors.nbytes
         parts = [*SHORTHANDS.get(case.method, case.method).split("+"), case.matcher, *case.filters]
         own["torch"] = any(role[part].extra for role in vars(ALL).values() for part in parts if part in role)
