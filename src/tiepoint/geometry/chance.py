@@ -178,7 +178,7 @@ def _fullest_line(table: np.ndarray, width: float, close: np.ndarray) -> tuple[i
 
 @kernel
 def _mismatch(table: np.ndarray, kept: int, wrong: np.ndarray) -> None:
-    """Pairs each of the first `kept` points of a with the next one's partner, then with the next but one's."""
+    """Pairs each of the first `kept` points of a with the next one's partner, then the next but one's."""
     for row in range(VOTE):
         for turn in range(wrong.shape[1] // kept):
             shift = turn + 1 if row >= U else 0

@@ -72,7 +72,7 @@ class Sampler:
         return samples
 
     def needed(self, inliers: np.ndarray | None) -> int:
-        """The samples in all that almost surely hit a model with as many inliers, or else the most to draw."""
+        """How many samples almost surely hit a model with as many inliers, or else the most to draw."""
         votes, extra = self._matches.table[VOTE], int(_FAVOURED * len(self._spell))
         if inliers is None:
             return self._budget + extra
@@ -82,18 +82,12 @@ class Sampler:
         # The other model's matches may be spread thinly, where this one's are crowded, and be unlucky too.
         spread = -support * math.expm1(-support / _CROWD)
         weight = min(self._weights @ inliers, max(spread - 1.5 * math.sqrt(spread), 0))
-        blind, favoured = (
-            _log_miss(self._size, x) for x in (support / votes.sum(), weight / self._weights.sum())
-        )
-        goal = math.log(_MISS_CHANCE)
-        within = self._spell.start + (goal - self._spell.start * blind) / (
-            (1 - _FAVOURED) * blind + _FAVOURED * favoured
-        )
-        return math.ceil(
-            within
-            if within <= self._spell.stop
-            else min((goal - extra * favoured) / blind, self._budget) + extra
-        )
+        blind = _log_miss(self._size, support / votes.sum())
+        favoured = _log_miss(self._size, weight / self._weights.sum())
+        goal, mixed = math.log(_MISS_CHANCE), (1 - _FAVOURED) * blind + _FAVOURED * favoured
+        if (within := self._spell.start + (goal - self._spell.start * blind) / mixed) <= self._spell.stop:
+            return math.ceil(within)
+        return math.ceil(min((goal - extra * favoured) / blind, self._budget)) + extra
 
     def favour_company(self) -> bool:
         """Starts to prefer matches that move with their neighbours. Returns whether that is a change."""
@@ -104,9 +98,8 @@ class Sampler:
         self._weights = matches.table[VOTE] * (_company(matches) + 0.01)
         # Each match gets columns of a new table in proportion to its weight, so drawing rejects nothing.
         ends = self._weights.cumsum()
-        self._tickets = matches.table.take(
-            ends.searchsorted((np.arange(_TICKETS) + 0.5) * (ends[-1] / _TICKETS)), axis=1
-        )
+        picks = ends.searchsorted((np.arange(_TICKETS) + 0.5) * (ends[-1] / _TICKETS))
+        self._tickets = matches.table.take(picks, axis=1)
         self._tickets[VOTE] = 1
         return True
 

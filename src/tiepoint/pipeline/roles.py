@@ -1,4 +1,4 @@
-"""What each kind of method must offer, and then what it may. A method is a frozen dataclass of its options."""
+"""What each kind of method must offer, and what it may. A method is a frozen dataclass of its options."""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable

@@ -108,7 +108,7 @@ def _check(a: np.ndarray, b: np.ndarray, metric: str) -> None:
 
 
 def _plain(values: np.ndarray, kind: type, multiple: int = 2) -> Encoded:
-    """Whole blocks of rows of a `multiple` of words, with offsets that keep the padding far from everything."""
+    """Whole blocks of rows of a `multiple` of words, with offsets that keep the padding far from all."""
     count, width = values.shape
     rows, columns = round_up(count or 1, BLOCK), round_up(width or 1, 4 * multiple // np.dtype(kind).itemsize)
     padded: np.ndarray = np.zeros((rows, columns), kind)
