@@ -76,3 +76,12 @@ def test_the_tree_survives_any_increasing_grey_map(camera, seed):
     np.testing.assert_array_equal(mapped.levels, curve[plain.levels])
     for name in ("parents", "heirs", "moments"):
         np.testing.assert_array_equal(getattr(mapped, name), getattr(plain, name))
+
+
+def test_the_tree_does_not_depend_on_the_image_before(camera):
+    trees = []
+    for level in (0, 40, 255):
+        extremal_regions(np.full((99, 99), level, np.uint8), 4)
+        trees.append(extremal_regions(camera[100:164, 200:270] // 4, 4))
+    for tree in trees[1:]:
+        np.testing.assert_array_equal(tree.moments, trees[0].moments)

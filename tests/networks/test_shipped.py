@@ -43,7 +43,7 @@ def views(camera):
 
 @pytest.fixture(scope="module")
 def pairs(views):
-    return [cut_pairs(*views, TILT, count=80)]
+    return [cut_pairs(*views, TILT, count=160)]
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -41,8 +41,9 @@ def schedule(down: np.ndarray, across: np.ndarray) -> Schedule:
     """From the uint8 levels of the (H - 1, W) links between rows and the (H, W - 1) between columns."""
     height, width = len(across), down.shape[1]
     size, padded = height * width, (height + 1) * width + 2 * LANES
-    # Each pixel owns the links above it and to its left. What the rim's missing links hold does not matter.
+    # Each pixel owns the links above it and to its left. The rim's missing links never close.
     up, left = (scratch(name, padded, np.uint8) for name in ("links up", "links left"))
+    up[:width] = up[size:] = left[:size:width] = left[size:] = LEVELS - 1
     up[width:size], left[:size].reshape(height, width)[:, 1:] = down.ravel(), across
     levels, leaders = np.zeros(padded, np.uint8), np.empty(padded, np.int32)
     buckets = scratch("buckets", padded, np.uint16)
