@@ -21,6 +21,12 @@ def test_any_line_ending(tmp_path, end):
     assert {name: image.points.tolist() for name, image in images.items()} == {"é 1.png": [], "b.png": [3]}
 
 
+@pytest.mark.parametrize("real", ["0", "1e-300", "1e300"])
+def test_a_quaternion_needs_a_length(tmp_path, real):
+    with pytest.raises(tp.TiepointError, match="not a quaternion"):
+        read(tmp_path, CAMERAS, f"1 {real} 0 0 0 0 0 0 1 a.png\n\n")
+
+
 def test_nothing_is_silently_dropped(tmp_path):
     with pytest.raises(tp.TiepointError, match="the line after image 1 must list its points"):
         read(tmp_path, CAMERAS, "1 1 0 0 0 0 0 0 1 a.png\n2 1 0 0 0 -1 0 0 1 b.png\n")

@@ -136,7 +136,10 @@ def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connectio
     address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
     try:
         with contextlib.closing(sqlite3.connect(address, _PATIENCE, uri=True)) as database:
-            _begin(database, write)
+            try:
+                _begin(database, write)
+            except UnicodeDecodeError as error:  # SQLite's own message quotes the damaged schema
+                raise sqlite3.DatabaseError("its schema is damaged") from error
             yield database
     except (sqlite3.Error, safetensors.SafetensorError) as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

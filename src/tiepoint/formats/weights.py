@@ -64,6 +64,8 @@ def read_weights(path: PathLike) -> Weights:
         check_version(record.get("version", VERSION), VERSION)
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         for name, values in tensors.items():
+            if values.dtype.kind == "c":
+                raise TiepointError(f"{name} has complex values")
             if not np.isfinite(values).all():
                 raise TiepointError(f"{name} has a NaN or infinite value")
     return Weights(tensors, record)

@@ -24,14 +24,15 @@ def pixel_matrix(found: Geometry, cameras: Any = None) -> np.ndarray:
     """
     if found.matrix is None:
         raise TiepointError(f"there is no geometry: {found.reason}")
+    matrix = found.matrix.astype(np.float64)
     if found.model in PLANAR_MODELS:
         centre = found.points_a.mean(0) if len(found.points_a) else np.zeros(2)
-        return found.matrix * (1 if found.matrix[2] @ (*centre, 1) > 0 else -1)
+        return matrix * (1 if matrix[2] @ (*centre, 1) > 0 else -1)
     if found.model == "fundamental":
-        return found.matrix.copy()
+        return matrix
     if (pair := as_cameras(cameras)) is None:
         raise TiepointError("an essential matrix needs its cameras to be applied to pixels")
-    return np.linalg.inv(pair[1].matrix).T @ found.matrix @ np.linalg.inv(pair[0].matrix)
+    return np.linalg.inv(pair[1].matrix).T @ matrix @ np.linalg.inv(pair[0].matrix)
 
 
 def pixel_errors(

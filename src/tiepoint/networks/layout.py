@@ -49,7 +49,7 @@ class Layout:
         return [Grid.square(self.side, radius) for radius in self.radii]
 
     def _bands(self, radius: float) -> list[Grid]:
-        rings = np.geomspace(self.inner, radius, self.side)
+        rings = np.geomspace(float(self.inner), float(radius), self.side)
         turn, growth = 2 * np.pi / self.side, np.log(rings[1] / rings[0])
         directions = np.exp(1j * turn * np.arange(self.side))
         return [

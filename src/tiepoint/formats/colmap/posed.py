@@ -86,7 +86,7 @@ def read_posed(folder: Path) -> dict[str, Posed]:
         for name, camera, pose, points in images_of(file):
             if camera not in cameras:
                 raise TiepointError(f"the camera of {name!r} is not in cameras{suffix}")
-            if not (np.isfinite(pose).all() and pose[:4].any()):
+            if not (np.isfinite(pose).all() and 1e-100 < abs(pose[:4]).max() < 1e100):
                 raise TiepointError(f"the pose of {name!r} is not a quaternion and a translation")
             images[name.replace("\\", "/")] = Posed(*cameras[camera], pose, np.unique(points[points >= 0]))
     return images

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError
+from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
@@ -46,6 +46,8 @@ def _features(path: PathLike, image: int) -> Features:
         query = "SELECT * FROM images JOIN cameras USING (camera_id) JOIN keypoints USING (image_id)"
         row = database.execute(f"{query} WHERE image_id = ?", (image,)).fetchone()
         keypoints, size = _keypoints(_table(row, "<f4")), (row["width"], row["height"])
+        for length in size:  # SQLite lets any column hold anything
+            check_count("a camera's width or height", length, 0)
         row = database.execute("SELECT * FROM descriptors WHERE image_id = ?", (image,)).fetchone()
         rows = np.empty((len(keypoints), 0), np.uint8) if row is None else _table(row, "u1")
         kind = dict(row or {}).get("type", _SIFT)

@@ -113,7 +113,7 @@ def _add_tie_points(
 def _add_comparison(page: Page, found: Geometry, a: Side, b: Side, under: Any, cameras: Any) -> None:
     width, height = b.preview.picture.size
     if found.model in PLANAR_MODELS:
-        inverse, lenses = np.linalg.inv(pixel_matrix(found, cameras)), as_cameras(cameras)
+        inverse, lenses = np.linalg.pinv(pixel_matrix(found, cameras)), as_cameras(cameras)
         note = f"{a.name}, resampled by the {model_name(str(found.model)).lower()}, over {b.name}."
 
         def back(xy: np.ndarray) -> np.ndarray:
