@@ -84,9 +84,8 @@ from .geometry.locate import locate as locate
 from .geometry.triangulation import triangulate as triangulate
 from .geometry.uncertainty import error_bars as error_bars
 from .imaging.warp import warp as warp
-from .matchers.affine_filter import AffineFilter as AffineFilter
-from .matchers.nearest import Nearest as Nearest
-from .matchers.rerank import Reranker as Reranker
+from .matching.learned.rerank import Reranker as Reranker
+from .matching.nearest import Nearest as Nearest
 from .pipeline.batches import extract_many as extract_many
 from .pipeline.batches import match_pairs as match_pairs
 from .pipeline.catalogue import methods as methods
@@ -94,7 +93,7 @@ from .pipeline.extract import describe as describe
 from .pipeline.extract import detect as detect
 from .pipeline.extract import extract as extract
 from .pipeline.match import match as match
-from .pipeline.matching import match_descriptors as match_descriptors
+from .pipeline.match_descriptors import match_descriptors as match_descriptors
 from .report.keypoints import draw_keypoints as draw_keypoints
 from .report.matches import draw_matches as draw_matches
 from .report.model import draw_model as draw_model
@@ -116,5 +115,6 @@ from .tasks.stitching.panorama import Panorama as Panorama
 from .tasks.stitching.stitch import stitch as stitch
 from .training.train import Training as Training
 from .training.train import train as train
+from .verification.filters.affine import AffineFilter as AffineFilter
 
 __version__: str

@@ -11,7 +11,7 @@ import tiepoint as tp
 from tiepoint.evaluation.correspondences import corresponding
 from tiepoint.evaluation.overlap import overlap
 from tiepoint.evaluation.truth import Plane
-from tiepoint.matchers.transfer import transfer
+from tiepoint.geometry.transfer import transfer
 from tiepoint.pipeline.catalogue import INVARIANCES
 
 every_detector = pytest.mark.parametrize("name", ALL.detectors)

@@ -6,7 +6,7 @@ from catalogue.members import ALL, detected, features_for, method_of, partners, 
 
 import tiepoint as tp
 from tiepoint.evaluation.correspondences import corresponding
-from tiepoint.matchers.transfer import transfer
+from tiepoint.geometry.transfer import transfer
 from tiepoint.pipeline.extract import describe_keypoints
 
 pytestmark = pytest.mark.kernels

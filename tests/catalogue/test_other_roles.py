@@ -17,8 +17,8 @@ from catalogue.members import (
 
 import tiepoint as tp
 from tiepoint.evaluation.correspondences import corresponding
+from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.transfer import transfer
 
 
 def copied(entry):

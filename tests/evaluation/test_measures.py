@@ -16,7 +16,7 @@ from tiepoint.evaluation.pose import pose_error
 from tiepoint.evaluation.roc import RATES, roc
 from tiepoint.evaluation.truth import Plane
 from tiepoint.formats.models import Shot
-from tiepoint.matchers.transfer import transfer as transfer_keypoints
+from tiepoint.geometry.transfer import transfer as transfer_keypoints
 
 SIZE = 1000, 1000
 SAME = Plane(np.eye(3), SIZE, SIZE)

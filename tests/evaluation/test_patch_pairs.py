@@ -8,7 +8,7 @@ import tiepoint as tp
 from tiepoint.evaluation.correspondences import corresponding, turns
 from tiepoint.evaluation.patch_pairs import cut_pairs, false_positive_rate
 from tiepoint.evaluation.roc import fpr95
-from tiepoint.matchers.transfer import transfer
+from tiepoint.geometry.transfer import transfer
 
 HOMOGRAPHY = np.array([[0.9, 0.3, 5], [-0.2, 1.1, 9], [1e-3, -4e-4, 1]])
 

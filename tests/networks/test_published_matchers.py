@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 import tiepoint as tp
-from tiepoint.matchers.attentional import LightGlue, SuperGlue
+from tiepoint.matching.learned.attentional import LightGlue, SuperGlue
 
 transformers = pytest.importorskip("transformers")
 kornia = pytest.importorskip("kornia")

@@ -6,7 +6,7 @@ import torch
 
 import tiepoint as tp
 from tiepoint.geometry.errors import pixel_errors
-from tiepoint.matchers.attentional import LightGlue
+from tiepoint.matching.learned.attentional import LightGlue
 from tiepoint.training.data import Source
 from tiepoint.training.matches.feature_pairs import feature_data
 from tiepoint.training.matches.planes import SIZE, carry, shots

@@ -14,8 +14,8 @@ from tiepoint.core.errors import check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.truth import Plane, pairs_within
-from tiepoint.matchers.search.neighbours import Search
-from tiepoint.matchers.transfer import transfer
+from tiepoint.geometry.transfer import transfer
+from tiepoint.matching.search.neighbours import Search
 
 RADIUS, ERROR = 30.0, 0.4
 _CHORDS = 32  # areas come out right to a thousandth

@@ -11,8 +11,8 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.correspondences import corresponding, turns
 from tiepoint.evaluation.roc import fpr95
 from tiepoint.formats.images import as_image
+from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.transfer import transfer
 from tiepoint.networks.model import Model
 from tiepoint.networks.running import inference
 from tiepoint.pipeline import catalogue

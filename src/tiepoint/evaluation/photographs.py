@@ -25,9 +25,9 @@ from tiepoint.evaluation.tables import Row
 from tiepoint.evaluation.truth import Plane
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.nearest import Nearest
+from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.extract import extract
-from tiepoint.pipeline.matching import check_comparable
+from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.pairing import Pairing
 

@@ -14,7 +14,7 @@ from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.scoring import VOTE, U, X
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
 from tiepoint.pipeline.evidence import places
 
 PIXELS = 3.0  # a match is right if it misses the truth by less, in image b

@@ -21,7 +21,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.gpu.features import DeviceFeatures, tensors_of
 from tiepoint.gpu.kernel import WorkingOn, kernel, power_of_two, upload
 from tiepoint.gpu.orientation import FIELDS
-from tiepoint.matchers.nearest import Nearest
+from tiepoint.matching.nearest import Nearest
 
 PAIRS_AT_ONCE = 64
 _SEARCH = {"ROWS": 64, "COLUMNS": 128, "STAGES": 3, "num_warps": 4}

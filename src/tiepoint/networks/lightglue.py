@@ -6,7 +6,7 @@ A confidence says whether later layers would change a keypoint's fate, so that t
 and drop the keypoints that surely have no partner.
 
 The defaults are the published network. With `shortlisted` it runs on the sparse graph of
-`matchers/shortlist.py`, where a position is a keypoint's own and its likeliest candidate's.
+`matching/learned/shortlist.py`, where a position is a keypoint's own and its likeliest candidate's.
 """
 
 import math

@@ -7,7 +7,7 @@ the matches of a pair, is all that ties them together. Its logits weigh the matc
 import torch
 from torch import Tensor, nn
 
-INPUTS = 7  # see `matchers.learned_filter.match_rows`; the first four are the two points
+INPUTS = 7  # see `verification.filters.learned.match_rows`; the first four are the two points
 
 
 class PointCN(nn.Module):

@@ -4,7 +4,7 @@ A keypoint's state is its descriptor plus an encoding of its position and score.
 update it in turn, and the products of the final states, with a dustbin, go through Sinkhorn's algorithm.
 
 The defaults are the published network. With `shortlisted` it runs on the sparse graph of
-`matchers/shortlist.py`, is told cues in place of positions, and leaves its dustbins unbalanced.
+`matching/learned/shortlist.py`, is told cues in place of positions, and leaves its dustbins unbalanced.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.formats.conventions import narrowed
 from tiepoint.formats.extras import require
 from tiepoint.formats.opencv import dmatches
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
 from tiepoint.opencv.stand_in import StandIn
 
 NORM_L2, NORM_L2SQR, NORM_HAMMING = 4, 5, 6

@@ -20,7 +20,7 @@ from tiepoint.core.values import checked_array
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import is_tensor, open_gpu
 from tiepoint.pipeline.extract import SPREAD, extract, read_picture
-from tiepoint.pipeline.matching import check_comparable
+from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.method import MethodLike, resolve, resolve_method
 
 if TYPE_CHECKING:

@@ -274,9 +274,9 @@ DESCRIPTORS = {
     ),
 }
 MATCHERS = {
-    "nearest": Entry("Exact nearest neighbours with ratio and mutual tests", "matchers.nearest:Nearest"),
+    "nearest": Entry("Exact nearest neighbours with ratio and mutual tests", "matching.nearest:Nearest"),
     **_trained(
-        "matchers.rerank:Reranker",
+        "matching.learned.rerank:Reranker",
         {
             "matchnet": "Re-ranks neighbours by MatchNet's learned metric",
             "deepcompare": "Re-ranks neighbours by DeepCompare's two-stream network",
@@ -289,12 +289,12 @@ MATCHERS = {
         "torch",
     ),
     **_trained(
-        "matchers.attentional:LightGlue",
+        "matching.learned.attentional:LightGlue",
         {"lightglue": "LightGlue for tienet: attention that stops early, at any rotation"},
         "torch",
     ),
     **_trained(
-        "matchers.attentional:SuperGlue",
+        "matching.learned.attentional:SuperGlue",
         {
             "superglue-superpoint": "The weights that superglue takes for superpoint",
             "superglue": "SuperGlue for tienet or superpoint: attention, then optimal transport",
@@ -304,13 +304,13 @@ MATCHERS = {
 }
 FILTERS = {
     "overlay": Entry(
-        "Drops timestamps and logos in the margin; a default", "matchers.overlay_filter:OverlayFilter"
+        "Drops timestamps and logos in the margin; a default", "verification.filters.overlay:OverlayFilter"
     ),
     "affine": Entry(
-        "Keeps matches whose neighbours move alike; a default", "matchers.affine_filter:AffineFilter"
+        "Keeps matches whose neighbours move alike; a default", "verification.filters.affine:AffineFilter"
     ),
     **_trained(
-        "matchers.learned_filter:LearnedFilter",
+        "verification.filters.learned:LearnedFilter",
         {
             "pointcn": "PointCN: classifies matches by context normalisation",
             "oanet": "OANet: PointCN with clusters of matches and a second stage",
@@ -338,10 +338,10 @@ DRIVEN = {
     "keynet": {"detector": "detectors.keynet:KeyNet"},
     "tilde": {"detector": "detectors.tilde:Tilde"},
     "lift": dict.fromkeys(("detector", "descriptor"), "detectors.lift:Lift"),
-    "scorer": {"matcher": "matchers.rerank:Reranker"},
-    "superglue": {"matcher": "matchers.attentional:SuperGlue"},
-    "lightglue": {"matcher": "matchers.attentional:LightGlue"},
-    "filter": {"filter": "matchers.learned_filter:LearnedFilter"},
+    "scorer": {"matcher": "matching.learned.rerank:Reranker"},
+    "superglue": {"matcher": "matching.learned.attentional:SuperGlue"},
+    "lightglue": {"matcher": "matching.learned.attentional:LightGlue"},
+    "filter": {"filter": "verification.filters.learned:LearnedFilter"},
 }
 
 

@@ -12,10 +12,10 @@ from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.pipeline import roles
+from tiepoint.pipeline.attempts.learned import last_resort
 from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
 from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.extract import extract
-from tiepoint.pipeline.last_resort import last_resort
 from tiepoint.pipeline.method import MethodLike, resolve_method
 from tiepoint.pipeline.pairing import Pairing
 from tiepoint.pipeline.views import View, masked

@@ -9,11 +9,11 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.nearest import Nearest
+from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.escalation import attempts
+from tiepoint.pipeline.attempts.keypoints import attempts
 from tiepoint.pipeline.evidence import Evidence
-from tiepoint.pipeline.matching import check_comparable
+from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.method import resolve
 from tiepoint.pipeline.verification import Verifier
 from tiepoint.pipeline.views import View

@@ -14,12 +14,12 @@ from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.false_depth import some_rows
-from tiepoint.matchers.guided import guided_matches
-from tiepoint.matchers.refinement import Refined, refine_matches
 from tiepoint.pipeline import roles
 from tiepoint.pipeline.evidence import Evidence, places
-from tiepoint.pipeline.lookalikes import doubt, repeats_a_plane
+from tiepoint.verification.checks import doubt, repeats_a_plane
+from tiepoint.verification.false_depth import some_rows
+from tiepoint.verification.guided import guided_matches
+from tiepoint.verification.refinement import Refined, refine_matches
 
 _CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
 _NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought

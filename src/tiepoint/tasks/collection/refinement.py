@@ -18,11 +18,11 @@ from tiepoint.formats.store_file import Record, digest
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.refinement import refine_matches
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.sources import Source
 from tiepoint.tasks.collection.stages import Results, Run
 from tiepoint.tasks.collection.tracks import Tracks
+from tiepoint.verification.refinement import refine_matches
 
 _SIDE = 17  # samples; all that `refine_matches` reads
 _STEP = 0.3  # between samples, in σ, but at least a pixel of the track's coarsest view

@@ -13,7 +13,7 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.formats.store_file import Record, digest
-from tiepoint.matchers.nearest import Nearest
+from tiepoint.matching.nearest import Nearest
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link

@@ -17,7 +17,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, count_ones, select, splat
 from tiepoint.core.features import Features
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
 
 BITS = 128
 MOST_WORDS = 8192

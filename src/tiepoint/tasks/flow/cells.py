@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from tiepoint.compute.threads import spans
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
 from tiepoint.tasks.flow.fields import filled, grid, lengths, round_trip
 from tiepoint.tasks.flow.filters import median
 

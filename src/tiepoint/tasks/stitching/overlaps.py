@@ -18,13 +18,13 @@ from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.nearest import Nearest
-from tiepoint.matchers.refinement import refine_matches
+from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.tasks.stitching.agreement import agreement
 from tiepoint.tasks.stitching.graph import label_groups
 from tiepoint.tasks.stitching.shortlist import shortlist
+from tiepoint.verification.refinement import refine_matches
 
 # Working pixels and features of an image. The second look is taken only if the first leaves images apart.
 _LOOKS = ((350_000, 1200), (2_000_000, 6000))

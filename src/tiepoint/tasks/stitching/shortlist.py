@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tiepoint.core.features import Features
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
 
 PARTNERS = 8  # of each group of images, in one round
 _LARGEST_CELL = 2048  # a fuller one holds a repeated texture, which tells no image from another

@@ -17,8 +17,8 @@ from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.correspondences import turns
 from tiepoint.formats.access import quoted
-from tiepoint.matchers.motions import nearest, points_of
-from tiepoint.matchers.shortlist import unit_rows
+from tiepoint.matching.learned.shortlist import unit_rows
+from tiepoint.matching.motions import nearest, points_of
 from tiepoint.networks.dense import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method

@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from tiepoint.compute import threads
-from tiepoint.matchers.learned_filter import FEWEST, aligned, match_rows
-from tiepoint.matchers.nearest import Nearest
+from tiepoint.matching.nearest import Nearest
 from tiepoint.networks.base import fast_precision
 from tiepoint.networks.pointcn import eight_point, sampson, weights_of
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
+from tiepoint.verification.filters.learned import FEWEST, aligned, match_rows
 
 _MATCHES = 256  # of an example
 _TURNS = 2  # examples that one pair gives

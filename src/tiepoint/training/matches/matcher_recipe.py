@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tiepoint.compute import threads
-from tiepoint.matchers.shortlist import shortlisted
+from tiepoint.matching.learned.shortlist import shortlisted
 from tiepoint.networks.assignment import NEVER, Assignment
 from tiepoint.networks.lightglue import LightGlueNetwork
 from tiepoint.networks.points import Points, joined, shifted

@@ -12,9 +12,9 @@ from tiepoint.compute import threads
 from tiepoint.core.image import Image
 from tiepoint.evaluation.correspondences import corresponding
 from tiepoint.formats.images import read_image
+from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.transfer import transfer
 from tiepoint.networks.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_method

@@ -13,8 +13,8 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.geometry.estimate import estimate
-from tiepoint.matchers.nearest import Nearest
-from tiepoint.pipeline.aiming import squeezes
+from tiepoint.matching.nearest import Nearest
+from tiepoint.pipeline.attempts.affine_maps import squeezes
 from tiepoint.pipeline.views import View
 
 _QUARTER = np.array([[0.0, -1], [1, 0]])

@@ -14,7 +14,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.pixels import RUN, min_shorts, pick_bytes, repeat_run
 from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import LANES, lane_numbers, splat, vmin
-from tiepoint.matchers.search.kernels import RANKING, rank
+from tiepoint.matching.search.kernels import RANKING, rank
 
 MOST_BYTES = 128
 _ROWS, _VECTORS = 4, LANES // 4  # a tile is a few queries by a whole block

@@ -7,8 +7,8 @@ from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.false_depth import disorder, on_plane_too, some_rows
-from tiepoint.matchers.recurrence import recurs
+from tiepoint.verification.false_depth import disorder, on_plane_too, some_rows
+from tiepoint.verification.recurrence import recurs
 
 # Patches overlap and the filter passes neighbours together, so one alike detail brings several matches.
 _LEAST_SIGNIFICANCE = 10.0

@@ -7,7 +7,7 @@ appearance over the whole images, so a false lead gathers no support.
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.matchers.affine_filter import AffineFilter, local_maps
+from tiepoint.verification.filters.affine import AffineFilter, local_maps
 
 _LEAST_WITNESSES = 2
 _ALIKE = 0.4  # of the difference between two local maps, relative to their size

@@ -7,8 +7,8 @@ happen to line up. Such matches say that the parts are alike, not that the scene
 import numpy as np
 
 from tiepoint.core.features import Features
-from tiepoint.matchers.guided import nearest_points, typical_distance
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.search.neighbours import Search
+from tiepoint.verification.guided import nearest_points, typical_distance
 
 _TWIN = 0.35  # of the typical distance between unrelated descriptors
 _ELSEWHERE = 10.0  # pixels

@@ -16,7 +16,7 @@ from tiepoint.compute.vector import LANES, bits, lowest_bit, min_lanes, select, 
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.matchers.affine_filter import FRAME_TOLERANCE, columns, local_maps
+from tiepoint.verification.filters.affine import FRAME_TOLERANCE, columns, local_maps
 
 # The search radius: pixels, plus this share of the way from the verified match.
 _SLACK, _DRIFT = 3.0, 0.25

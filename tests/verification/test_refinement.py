@@ -6,8 +6,8 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.guided import guided_matches
-from tiepoint.matchers.refinement import refine_matches
+from tiepoint.verification.guided import guided_matches
+from tiepoint.verification.refinement import refine_matches
 
 pytestmark = pytest.mark.kernels
 LINEAR = 1.2 * turn(30) @ np.diag([1.1, 0.9])

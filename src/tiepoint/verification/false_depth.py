@@ -7,9 +7,9 @@ line of text in every way at once. Real depth keeps most neighbours together, an
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matchers.refinement import refine_matches
-from tiepoint.matchers.transfer import transfer
+from tiepoint.verification.refinement import refine_matches
 
 _SAMPLE = 64
 _NEAR, _STILL_NEAR = 1 / 8, 3 / 8  # shares of the sample

@@ -20,8 +20,8 @@ from tiepoint.compute.buffers import aligned, round_up
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import METRICS
-from tiepoint.matchers.search import steps, tables
-from tiepoint.matchers.search.kernels import BLOCK, FAR, Kernels, kernels_for
+from tiepoint.matching.search import steps, tables
+from tiepoint.matching.search.kernels import BLOCK, FAR, Kernels, kernels_for
 
 # Flipping these bits of a word negates the numbers in it: q becomes 127 - q, or -1 - q.
 _LOW_SEVEN, _ALL = 0x7F7F7F7F, -1

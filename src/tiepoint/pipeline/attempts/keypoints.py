@@ -10,9 +10,9 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.imaging.tilts import tilts
-from tiepoint.pipeline.aiming import leads, squeezes
+from tiepoint.pipeline.attempts.affine_maps import leads, squeezes
+from tiepoint.pipeline.attempts.rotation_search import aligned, find_lead
 from tiepoint.pipeline.method import resolve
-from tiepoint.pipeline.turning import aligned, find_lead
 from tiepoint.pipeline.verification import Verdict
 from tiepoint.pipeline.views import NETWORK_PIXELS, View
 

@@ -31,7 +31,7 @@ from tiepoint.compute.vector import (
     vmax,
     vmin,
 )
-from tiepoint.matchers.search.steps import Recipe
+from tiepoint.matching.search.steps import Recipe
 
 BLOCK = LANES * LANES
 FAR = 2**30  # the offset of padding, and more than any true distance; as a float it is 2

@@ -10,10 +10,10 @@ from torch.overrides import TorchFunctionMode
 import tiepoint as tp
 from tiepoint.evaluation.planar import corner_error, precision_recall
 from tiepoint.evaluation.truth import Plane
-from tiepoint.matchers.attentional import LightGlue, SuperGlue
-from tiepoint.matchers.learned_filter import LearnedFilter
-from tiepoint.pipeline.lookalikes import doubt
+from tiepoint.matching.learned.attentional import LightGlue, SuperGlue
 from tiepoint.pipeline.views import View
+from tiepoint.verification.checks import doubt
+from tiepoint.verification.filters.learned import LearnedFilter
 
 MATCHERS, FILTERS = ["superglue", "lightglue"], ["pointcn", "oanet"]
 SIDE = 320

@@ -14,7 +14,7 @@ from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
-from tiepoint.matchers.motions import fit_affine, local_motions, points_of, radius
+from tiepoint.matching.motions import fit_affine, local_motions, points_of, radius
 from tiepoint.networks.model import Trained
 from tiepoint.networks.running import inference
 

@@ -11,8 +11,8 @@ from tiepoint.compute.buffers import aligned, round_up, scratch
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import check_limit
 from tiepoint.core.room import check_room
-from tiepoint.matchers.search.encodings import encode, panels_of, transposed
-from tiepoint.matchers.search.kernels import UNSEEN, pick_groups
+from tiepoint.matching.search.encodings import encode, panels_of, transposed
+from tiepoint.matching.search.kernels import UNSEEN, pick_groups
 
 _MOST_PAIRS = 10**13  # over an hour of one core
 _PAIRS_A_THREAD = 500_000  # fewer are compared before another thread wakes

@@ -14,7 +14,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
-from tiepoint.matchers.search.neighbours import Neighbours, Search
+from tiepoint.matching.search.neighbours import Neighbours, Search
 
 
 @dataclass(frozen=True, kw_only=True)

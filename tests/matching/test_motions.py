@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.matchers.motions import local_motions
+from tiepoint.matching.motions import local_motions
 
 MAPS = np.array([[[-0.6, 0.9], [-0.7, -0.8]], [[-0.5, 0.8], [-0.8, -0.6]]])
 

@@ -11,7 +11,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.matchers.shortlist import shortlisted, unit_rows
+from tiepoint.matching.learned.shortlist import shortlisted, unit_rows
 from tiepoint.networks.model import Trained
 from tiepoint.networks.points import Points
 from tiepoint.networks.running import inference

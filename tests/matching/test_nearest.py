@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import tiepoint as tp
-from tiepoint.matchers.nearest import Nearest
-from tiepoint.matchers.search.neighbours import Search
+from tiepoint.matching.nearest import Nearest
+from tiepoint.matching.search.neighbours import Search
 
 pytestmark = pytest.mark.kernels
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiepoint.core.features import Features
 from tiepoint.descriptors.learned import CENTRE
-from tiepoint.matchers.motions import (
+from tiepoint.matching.motions import (
     Motions,
     area,
     between,
@@ -20,7 +20,7 @@ from tiepoint.matchers.motions import (
     points_of,
     radius,
 )
-from tiepoint.matchers.search.neighbours import Neighbours, Search
+from tiepoint.matching.search.neighbours import Neighbours, Search
 from tiepoint.networks.dense import unit
 from tiepoint.networks.points import PAIR_CUES, Points
 

@@ -1,1 +1,0 @@
-"""Matchers pair descriptors; filters and refinement improve the pairs."""

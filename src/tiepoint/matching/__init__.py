@@ -1,0 +1,1 @@
+"""Matchers: from two sets of descriptors to putative matches."""

@@ -1,0 +1,1 @@
+"""Matchers that are networks, and the sparse graph that they run on."""

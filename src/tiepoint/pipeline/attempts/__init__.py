@@ -1,0 +1,1 @@
+"""What `match` tries when the plain features prove too little."""

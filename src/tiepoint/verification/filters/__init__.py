@@ -1,0 +1,1 @@
+"""Filters drop putative matches before any model is fitted."""
