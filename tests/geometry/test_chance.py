@@ -4,6 +4,10 @@ from geometry.scenes import K, corner_error, pose_error, scatter, transfer, view
 
 import tiepoint as tp
 from tiepoint.core.geometry import MODELS
+from tiepoint.geometry.chance import significance
+from tiepoint.geometry.consensus import search
+from tiepoint.geometry.correspondences import prepare
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 
 EVERY_MODEL = pytest.mark.parametrize("model", ["auto", *MODELS])
 SHIFT = np.array([20.0, -10.0])
@@ -122,3 +126,21 @@ def test_each_try_costs_significance():
     once, often = (tp.estimate(truth.a, truth.b, tries=tries) for tries in (1, 100))
     assert once.significance - often.significance == pytest.approx(2)
     assert not tp.estimate(truth.a, truth.b, tries=10 ** int(once.significance))
+
+
+@pytest.mark.parametrize("model", ["auto", "homography", "essential"])
+def test_thousands_of_scored_random_pairs_are_refused(model):
+    """Their best halves hold more samples than 64 bits can count."""
+    rng = np.random.default_rng(0)
+    found = judge(scatter(rng, 5000), scatter(rng, 5000), model, scores=rng.random(5000))
+    assert not found and "chance" in found.reason
+
+
+@pytest.mark.parametrize("count", [1000, 2000, 5000])
+def test_a_shortlist_of_all_matches_proves_as_much_as_they_do(count):
+    truth = views(inliers=count // 2, outliers=count // 2)
+    rng = np.random.default_rng(0)
+    matches = prepare(truth.a, truth.b, rng, threshold=None)
+    fit = search(FUNDAMENTAL, matches, 2 * matches.pixel, rng)
+    everyone = np.ones(len(matches), bool)
+    assert significance(fit, matches, among=everyone, free=FUNDAMENTAL.size) == significance(fit, matches)

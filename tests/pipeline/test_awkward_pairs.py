@@ -106,3 +106,16 @@ def test_a_negative_is_refined_whichever_attempt_solves_it(camera):
 def test_an_absurd_threshold_is_refused(camera):
     with pytest.raises(tp.TiepointError, match="threshold"):
         tp.match(camera, camera, threshold=1e300)
+
+
+def test_two_pages_of_different_text_are_refused():
+    """Their letters give thousands of putative matches."""
+
+    def page(seed):
+        rng, sheet = np.random.default_rng(seed), PIL.Image.new("L", (1240, 1754), 255)
+        lines = ("".join(rng.choice(list("etaoinshrdlucmfwyp    "), 90)) for _ in range(55))
+        PIL.ImageDraw.Draw(sheet).text((80, 80), "\n".join(lines), 0, PIL.ImageFont.load_default(24))
+        return np.asarray(sheet)
+
+    found = tp.match(page(0), page(1))
+    assert not found and found.reason

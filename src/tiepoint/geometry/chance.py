@@ -53,7 +53,7 @@ def significance(
     if among is not None:
         squared, size = np.where(among, squared, np.nan), free
     inliers = (squared <= fit.threshold**2).nonzero()[0]
-    outliers = (len(matches) if among is None else np.count_nonzero(among)) - len(inliers)
+    outliers = (len(matches) if among is None else int(np.count_nonzero(among))) - len(inliers)
     inliers = _independent(matches, inliers.take(squared.take(inliers).argsort()))
     if len(inliers) <= size:
         return -math.inf
@@ -63,6 +63,7 @@ def significance(
     log_chance = np.minimum(math.log(max(_chance(fit, matches), ease)) + log_shares, 0)
     # C(n, k) × C(k, m) = C(n, m) × C(n - m, k - m)
     log_subsets = np.log((total - size + 1 - counts) / counts).cumsum()
+    # Python's own integers, since this count passes 2⁶³ from a few hundred matches on.
     log_tests = math.log(fit.model.solutions * (total - size) * math.comb(total, size))
     return -(log_tests + (log_subsets + counts * log_chance).min()) / math.log(10)
 
