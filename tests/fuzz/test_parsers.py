@@ -7,6 +7,7 @@ import json
 import math
 import shutil
 import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -23,7 +24,7 @@ from tiepoint.formats import rasters
 from tiepoint.formats.cameras import parse_camera
 from tiepoint.formats.capture import read_capture
 from tiepoint.formats.pair_list import read_pairs
-from tiepoint.formats.weights import SHIPPED, read_weights
+from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.pipeline.method import resolve_method
 
 pytestmark = needs_fork
@@ -162,6 +163,22 @@ def test_missing_pixels_are_not_made_up(tmp_path):
         tp.read_image(path)
 
 
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".pbm"])
+@pytest.mark.parametrize("size", [(40, 1 << 24), (1, 1 << 29), (1 << 24, 40)])
+def test_a_size_that_the_file_cannot_hold_is_refused_unread(suffix, size, tmp_path):
+    PIL.Image.new("1", (3000, 2000)).save(path := tmp_path / f"a{suffix}", optimize=True)
+    assert tp.read_image(path).size == (3000, 2000)  # as short as a sound file gets
+    PIL.Image.new("1", (41, 23)).save(path)
+    data = path.read_bytes()
+    if suffix == ".png":
+        header = b"IHDR" + struct.pack(">2I", *size) + data[24:29]
+        data = data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+    data = data.replace(struct.pack("<2I", 41, 23), struct.pack("<2I", *size))
+    path.write_bytes(data.replace(b"41 23", b"%d %d" % size))
+    with pytest.raises(tp.TiepointError, match="too short for its {} × {}".format(*size)):
+        tp.read_image(path)
+
+
 @pytest.fixture(scope="module")
 def features():
     return tp.extract(A, "sift", max_features=6)
@@ -262,6 +279,15 @@ def test_fitted_weights(name, fuzz, tmp_path):
 def test_weights(name, fuzz, tmp_path):
     shutil.copy(SHIPPED / f"{name}.safetensors", path := tmp_path / "mine.safetensors")
     fuzz([path], 40, lambda: path, described)
+
+
+def test_steps_that_would_broadcast_are_refused(tmp_path):
+    """One more axis on these 80 kB would make them 500 MB."""
+    weights = read_weights(SHIPPED / "yi.safetensors")
+    weights.tensors["body.7.weight"] = weights.tensors["body.7.weight"][None]
+    write_weights(weights, path := tmp_path / "mine.safetensors")
+    with pytest.raises(tp.TiepointError, match="one step for each of its rows"):
+        described(path)
 
 
 def test_checkpoints(fuzz, tmp_path):

@@ -33,6 +33,7 @@ _JPEG_SCAN, _JPEG_METADATA = 0xDA, {0xE1, 0xE2}  # EXIF and XMP; the ICC profile
 _ARITHMETIC = 0xC9  # frames before this one have Huffman codes, which spend a bit or more on each 8 × 8 block
 _PIXELS_A_BYTE = 2048  # four times what that allows; the decoder would make up any missing blocks
 _PNG_DEPTH_BYTE = 24
+_BEST_COMPRESSION = {"PNG": 1032, "BMP": 1032, "PNM": 1}  # Deflate's bound, which also covers BMP's runs
 
 
 def check_pixels(width: int, height: int) -> None:
@@ -89,6 +90,10 @@ def decode(data: bytes, kind: str) -> Image:
         return (_decode_jpeg if kind == "JPEG" else _decode_heic)(data)
     picture, deep = _picture(io.BytesIO(data), kind), kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
     _check_size(picture.size, len(picture.getbands()) * (1 + deep))
+    if kind in _BEST_COMPRESSION:
+        (width, height), bits = picture.size, data[_PNG_DEPTH_BYTE] if kind == "PNG" else 1
+        if height * -(-width * bits // 8) > _BEST_COMPRESSION[kind] * len(data):
+            raise TiepointError(f"the file is too short for its {width} × {height} pixels")
     if deep:
         picture.load()  # reports damage, and finds EXIF after the pixels
         pixels = import_module("imagecodecs").png_decode(data)

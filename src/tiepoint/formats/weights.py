@@ -68,6 +68,8 @@ def read_weights(path: PathLike) -> Weights:
                 raise TiepointError(f"{name} has complex values")
             if not np.isfinite(values).all():
                 raise TiepointError(f"{name} has a NaN or infinite value")
+            if name + STEP in tensors and tensors[name + STEP].shape != values.shape[:1]:
+                raise TiepointError(f"{name} does not have one step for each of its rows")
     return Weights(tensors, record)
 
 
