@@ -10,10 +10,10 @@ import pytest
 import rooms
 
 import tiepoint as tp
+from tiepoint.core.extras import require
 from tiepoint.evaluation.layouts import read_scenes, recognise
 from tiepoint.evaluation.reconstructions import read_reconstruction
 from tiepoint.formats.colmap.posed import read_posed
-from tiepoint.formats.extras import require
 
 pycolmap = require("pycolmap")
 NAMES = ["0.png", "1.png", "more/2.png"]

@@ -132,7 +132,7 @@ def test_views_that_cannot_calibrate_themselves_get_one_camera(room, matched, tm
 
 @pytest.mark.process
 @pytest.mark.parametrize(
-    "code", ["from tiepoint.formats.extras import require; require('pycolmap')", "import tiepoint, pycolmap"]
+    "code", ["from tiepoint.core.extras import require; require('pycolmap')", "import tiepoint, pycolmap"]
 )
 def test_compression_survives_loading_pycolmap(code):
     code += "; import zlib; zlib.compress(bytes(9))"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.core.extras import require
 from tiepoint.evaluation.curves import accuracy
 from tiepoint.evaluation.roc import RATES
 from tiepoint.evaluation.tables import Row
 from tiepoint.formats.access import PathLike, suffix_of, writing
-from tiepoint.formats.extras import require
 
 # For each column of a pair's row: the title, and for errors the axis and where it ends.
 _ERRORS = {

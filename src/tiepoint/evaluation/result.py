@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.errors import check_name
+from tiepoint.core.extras import require
 from tiepoint.evaluation import tables
 from tiepoint.evaluation.curves import auc, maa
 from tiepoint.evaluation.tables import Row
 from tiepoint.formats.access import PathLike, check_output, suffix_of, writing
-from tiepoint.formats.extras import require
 
 VERSION = 1
 LEVELS = ("method", "scene", "pair")

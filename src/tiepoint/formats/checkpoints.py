@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.extras import require
 from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, text_of
-from tiepoint.formats.extras import require
 from tiepoint.formats.weights import SUFFIX
 
 HUB = "hf:"

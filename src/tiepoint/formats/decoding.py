@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.core.room import check_room
 from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
-from tiepoint.formats.extras import require
 
 MAX_PIXELS = 1_000_000_000
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tiepoint.core.errors import TiepointError, check_limit
+from tiepoint.core.extras import require
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
@@ -21,7 +22,6 @@ from tiepoint.core.values import MOST_ROWS
 from tiepoint.formats.access import PathLike, quoted, reading
 from tiepoint.formats.conventions import moved, stored_from_upright, stored_size, unit_vectors
 from tiepoint.formats.exports import check_apart, check_folder, check_text, placing
-from tiepoint.formats.extras import require
 from tiepoint.formats.outside import Entries, StoredFeatures
 from tiepoint.formats.store import Store
 

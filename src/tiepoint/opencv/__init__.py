@@ -6,7 +6,7 @@ Every other name is OpenCV's own, so the rest of a program runs as it did.
 from typing import Any
 
 from tiepoint.compute.threads import set_threads
-from tiepoint.formats.extras import require
+from tiepoint.core.extras import require
 from tiepoint.opencv.matcher import BFMatcher as BFMatcher
 from tiepoint.opencv.sift import SIFT as SIFT
 

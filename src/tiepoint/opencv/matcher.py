@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.core.extras import require
 from tiepoint.formats.conventions import narrowed
-from tiepoint.formats.extras import require
 from tiepoint.formats.opencv import dmatches
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.opencv.stand_in import StandIn

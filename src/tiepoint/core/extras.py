@@ -6,12 +6,14 @@ from typing import Any
 from tiepoint.core.errors import TiepointError
 
 _INSTALLS = {
+    "astropy": "'tiepoint[fits]'",
     "cv2": "opencv-python-headless",
     "h5py": "'tiepoint[hloc]'",
     "huggingface_hub": "'tiepoint[hub]'",
     "matplotlib": "'tiepoint[plots]'",
     "pillow_heif": "'tiepoint[heic]'",
     "pycolmap": "'tiepoint[colmap]'",
+    "rasterio": "'tiepoint[geo]'",
     "torch": "'tiepoint[torch]'",
 }
 
@@ -24,4 +26,5 @@ def require(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise TiepointError(f"this needs {module} ({error}): pip install {_INSTALLS[module]}") from None
+        package = _INSTALLS[module.partition(".")[0]]
+        raise TiepointError(f"this needs {module} ({error}): pip install {package}") from None
