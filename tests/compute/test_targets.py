@@ -42,24 +42,37 @@ def test_kernels_on_another_instruction_set(name):
     assert run.returncode == 0, run.stdout[-4000:]
 
 
+# What LLVM reports of a host. On Arm under Linux it leaves out the dot product, and under macOS everything.
+LINUX_ARM = {"neon", "fp-armv8", "crc", "lse", "aes", "sha2"}
+
+
 @pytest.mark.parametrize(
-    ("machine", "features", "instruction"),
+    ("machine", "processor", "features", "instruction"),
     [
-        ("aarch64", {"neon", "dotprod"}, "sdot"),
-        ("aarch64", {"neon"}, "smull"),
-        ("x86_64", AVX2 | {"avxvnni"}, "vpdpbusd"),
-        ("x86_64", X86["avx2"], "vpmaddubsw"),
-        ("x86_64", X86["avx512"], "vpmaddubsw"),
-        ("x86_64", X86["avx512-vnni"], "vpdpbusd"),
+        ("arm64", "apple-m1", set(), "sdot"),
+        ("arm64", "apple-m4", set(), "sdot"),
+        ("aarch64", "neoverse-n1", LINUX_ARM, "sdot"),  # Graviton 2
+        ("aarch64", "neoverse-v1", LINUX_ARM | {"sve"}, "sdot"),  # Graviton 3
+        ("aarch64", "neoverse-v2", LINUX_ARM | {"sve", "sve2"}, "sdot"),  # Graviton 4
+        ("aarch64", "cortex-a76", LINUX_ARM, "sdot"),  # Raspberry Pi 5
+        ("aarch64", "cortex-a72", LINUX_ARM - {"lse"}, "smull"),  # Graviton 1, Raspberry Pi 4
+        ("aarch64", "generic", {"neon", "dotprod"}, "sdot"),
+        ("aarch64", "generic", {"neon"}, "smull"),
+        ("x86_64", "", AVX2 | {"avxvnni"}, "vpdpbusd"),
+        ("x86_64", "", X86["avx2"], "vpmaddubsw"),
+        ("x86_64", "", X86["avx512"], "vpmaddubsw"),
+        ("x86_64", "", X86["avx512-vnni"], "vpdpbusd"),
     ],
 )
-def test_dot_products_compile_to_the_right_instruction(machine, features, instruction):
-    target = choose_target(machine, features)
+def test_dot_products_compile_to_the_right_instruction(machine, processor, features, instruction):
+    target = choose_target(machine, features, processor)
+    assert (target.name == "neon-dot") == (instruction == "sdot")
     vector, module = ir.VectorType(lowering.I32, target.lanes), ir.Module()
     function = ir.Function(module, ir.FunctionType(vector, [vector] * 3), "products")
     builder, (total, x, y) = ir.IRBuilder(function.append_basic_block()), function.args
     builder.ret(lowering.dot2(builder, target, lowering.dot4(builder, target, total, x, y), x, y))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    compiler = llvm.Target.from_triple(f"{machine}-linux-gnu").create_target_machine(features=flags(features))
+    triple = "arm64-apple-darwin" if machine == "arm64" else f"{machine}-linux-gnu"
+    compiler = llvm.Target.from_triple(triple).create_target_machine(processor, flags(features))
     assert instruction in compiler.emit_assembly(llvm.parse_assembly(str(module)))

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import hashlib
 import logging
-import pickle
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -19,9 +18,6 @@ from typing import Any
 import llvmlite
 import numba
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
 from tiepoint.core.files import replacing
 
@@ -44,8 +40,8 @@ def identity(function: Callable[..., Any]) -> str:
     return function.__qualname__ + (f"_{_digest(parts)}" if parts else "")
 
 
-class KernelCache(NullCache):
-    """The cache of one kernel, in the shape that Numba's dispatcher expects."""
+class KernelCache:
+    """The machine code of one kernel, in a file for each variant."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -53,30 +49,27 @@ class KernelCache(NullCache):
         files = set().union(*(_closure_of(path) for path in _defining_files(function)), [Path(__file__)])
         self._sources = "".join(_source(path) for path in sorted(files)).encode()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load(self, variant: object) -> bytes | None:
         with contextlib.suppress(OSError):
-            entry = self._path(signature, context.codegen()).read_bytes()
+            entry = self._path(variant).read_bytes()
             checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
             if checksum == self._checksum(payload):
-                return CompileResult._rebuild(context, *pickle.loads(payload))
+                return payload
         _announce_compiling()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # it holds addresses of this process
-            return
-        payload = dumps(result._reduce())
+    def save(self, variant: object, payload: bytes) -> None:
         with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
-            path = self._path(signature, result.codegen)
+            path = self._path(variant)
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 file.write(self._checksum(payload) + payload)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, variant: object) -> Path:
         tools = sys.version, numba.__version__, llvmlite.__version__
-        settings = codegen.magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT
+        settings = numba.config.BOUNDSCHECK, numba.config.OPT
         function = self._function
-        key = _digest([function.__code__.co_filename, function.__qualname__, signature, tools, settings])
+        key = _digest([function.__code__.co_filename, function.__qualname__, variant, tools, settings])
         return cache_folder() / f"{function.__name__}-{key}.bin"
 
     def _checksum(self, payload: bytes) -> bytes:

@@ -4,11 +4,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tiepoint.compute.lowering import I32, I64, call, shuffle
 from tiepoint.compute.memory import pointer_to
+from tiepoint.compute.numba_private import alloca_once_value, for_range, unpack_tuple
 from tiepoint.compute.vector import LANES
 
 NARROW = 8  # columns; also the lanes that go down their rows together, with their addresses in registers
@@ -31,9 +31,9 @@ def sum_columns(_typing: Any, count: Any, window: Any, weighing: Any, target: An
     width = count.literal_value
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        array, base, offsets, stride = cgutils.unpack_tuple(builder, args[1])
-        weights, first, rows = cgutils.unpack_tuple(builder, args[2])
-        sums, at = cgutils.unpack_tuple(builder, args[3])
+        array, base, offsets, stride = unpack_tuple(builder, args[1])
+        weights, first, rows = unpack_tuple(builder, args[2])
+        sums, at = unpack_tuple(builder, args[3])
 
         def read(kind: Any, value: Any, offset: Any, length: int) -> Any:
             return builder.load(pointer_to(context, builder, kind, value, offset, length), align=1)
@@ -44,8 +44,8 @@ def sum_columns(_typing: Any, count: Any, window: Any, weighing: Any, target: An
             slots = [builder.bitcast(slot, I32.as_pointer()) for slot in slots]
             starts = [builder.zext(builder.load_atomic(slot, "monotonic", 4), I64) for slot in slots]
             zero = ir.VectorType(ir.FloatType(), width)([0] * width)
-            totals = [cgutils.alloca_once_value(builder, zero) for _ in lanes]
-            with cgutils.for_range(builder, rows) as loop:
+            totals = [alloca_once_value(builder, zero) for _ in lanes]
+            with for_range(builder, rows) as loop:
                 row = builder.add(base, builder.mul(loop.index, stride))
                 slot = builder.add(first, builder.mul(loop.index, I64(LANES)))
                 for lane, start, total in zip(lanes, starts, totals, strict=True):

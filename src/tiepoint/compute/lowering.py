@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba.core.cgutils import get_or_insert_function
 
+from tiepoint.compute.numba_private import get_or_insert_function
 from tiepoint.compute.target import Target
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))

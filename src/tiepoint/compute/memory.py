@@ -9,11 +9,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from tiepoint.compute.lowering import I32, I64, shuffle
+from tiepoint.compute.numba_private import array_over, raise_if
 from tiepoint.compute.vector import FLOATS, INTS, LANES, VectorType
 
 
@@ -31,8 +30,8 @@ def pointer_to(context: Any, builder: Any, kind: Any, array: Any, offset: Any, c
     if config.BOUNDSCHECK:
         # One branch for both ends: Numba's own check has four, which take minutes to compile in a gather.
         past = builder.icmp_signed(">", builder.add(offset, I64(count)), fields.nitems)
-        with cgutils.if_unlikely(builder, builder.or_(builder.icmp_signed("<", offset, I64(0)), past)):
-            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+        outside = builder.or_(builder.icmp_signed("<", offset, I64(0)), past)
+        raise_if(context, builder, outside, IndexError, "index is out of bounds")
     span = ir.VectorType(context.get_data_type(kind.dtype), count)
     return builder.bitcast(builder.gep(fields.data, [offset], inbounds=True), span.as_pointer())
 
@@ -111,9 +110,7 @@ def local(_typing: Any, shape: Any, dtype: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(element, math.prod(sizes))
         data.align = 64
-        array = context.make_array(kind)(context, builder)
         strides = [I64(width * math.prod(sizes[axis + 1 :])) for axis in range(len(sizes))]
-        populate_array(array, data, [I64(size) for size in sizes], strides, width, meminfo=None)
-        return array._getvalue()
+        return array_over(context, builder, kind, data, [I64(size) for size in sizes], strides)
 
     return kind(shape, dtype), emit

@@ -7,8 +7,9 @@ only while its body is under a size that differs between targets.
 from typing import Any
 
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from tiepoint.compute.numba_private import unpack_tuple
 
 
 @intrinsic(prefer_literal=True)
@@ -19,7 +20,7 @@ def unrolled(typing: Any, count: Any, body: Any, arguments: Any) -> Any:
     signature = body.get_call_type(typing, (types.intp, *map(types.unliteral, arguments)), {})
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        call, values = context.get_function(body, signature), cgutils.unpack_tuple(builder, args[2])
+        call, values = context.get_function(body, signature), unpack_tuple(builder, args[2])
         for n in range(count.literal_value):
             call(builder, [context.get_constant(types.intp, n), *values])
 

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from tiepoint.compute import lowering
 from tiepoint.compute.lowering import I32, I64, call, shuffle
+from tiepoint.compute.numba_private import type_operator
 from tiepoint.compute.target import TARGET
 
 LANES = TARGET.lanes
@@ -67,12 +67,11 @@ def _operands(context: Any, builder: Any, kinds: Any, values: Any, common: Vecto
 def _define(functions: list[Any], floats: Emit | None, ints: Emit | None, result: Any = None) -> None:
     """Teaches Numba an operator, given its LLVM code for float and for integer or mask vectors."""
 
-    class Typing(AbstractTemplate):
-        def generic(self, kinds: Any, _keywords: Any) -> Any:
-            common = _common_type(*kinds)
-            if common is None or (floats if common == FLOATS else ints) is None:
-                return None
-            return (result or common)(*map(types.unliteral, kinds))
+    def signature_of(kinds: Any) -> Any:
+        common = _common_type(*kinds)
+        if common is None or (floats if common == FLOATS else ints) is None:
+            return None
+        return (result or common)(*map(types.unliteral, kinds))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common: Any = _common_type(*signature.args)
@@ -81,7 +80,7 @@ def _define(functions: list[Any], floats: Emit | None, ints: Emit | None, result
 
     vector, number = VectorType, types.Number
     for function in functions:
-        infer_global(function)(type("Typing", (Typing,), {"key": function}))
+        type_operator(function, signature_of)
         for kinds in [(vector,), (vector, vector), (vector, number), (number, vector)]:
             lower_builtin(function, *kinds)(lower)
 
