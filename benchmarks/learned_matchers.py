@@ -17,9 +17,9 @@ import skimage.data
 import skimage.transform
 
 import tiepoint as tp
-from tiepoint.evaluation.curves import auc
-from tiepoint.evaluation.planar import homography_error, precision_recall
-from tiepoint.evaluation.truth import Plane
+from tiepoint.evaluation.metrics.curves import auc
+from tiepoint.evaluation.metrics.planar import homography_error, precision_recall
+from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.imaging.intensity import intensity
 from tiepoint.pipeline.method import resolve
 from tiepoint.training.render import photograph

@@ -22,8 +22,8 @@ from methods_plot import write_plot
 
 import tiepoint as tp
 from tiepoint.compute.target import TARGET
-from tiepoint.evaluation.layouts import read_scenes, recognise
-from tiepoint.evaluation.tables import Row, as_markdown
+from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
+from tiepoint.evaluation.results.tables import Row, as_markdown
 from tiepoint.formats.images import write_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.catalogue import INVARIANCES, SHORTHANDS

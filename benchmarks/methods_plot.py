@@ -8,8 +8,8 @@ from typing import Any
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 from matplotlib.transforms import Bbox
 
-from tiepoint.evaluation.plots import figure
-from tiepoint.evaluation.tables import Row
+from tiepoint.evaluation.results.plots import figure
+from tiepoint.evaluation.results.tables import Row
 
 PANELS = {
     "whole": ("Whole methods", "matching_score", "matching score (%)"),

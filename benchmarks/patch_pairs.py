@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 import tiepoint as tp
-from tiepoint.evaluation.patch_pairs import PatchPairs, cut_pairs, false_positive_rate, frame_errors
+from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.checkpoints import is_weights_file
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.model import load_model
+from tiepoint.networks.runtime.trained import load_model
 
 CHAINS = ["orientation", "yi", "orinet", "affnet+orientation", "affnet+orinet"]
 

@@ -25,11 +25,11 @@ import skimage.feature
 from comparing import CACHE, PROBE, behaviour, in_parallel, keep_freed_pages, kept, milliseconds, one_thread
 
 import tiepoint as tp
-from tiepoint.detectors.regions import ellipses
-from tiepoint.evaluation.curves import auc
-from tiepoint.evaluation.layouts import read_scenes, recognise
-from tiepoint.evaluation.planar import homography_error
-from tiepoint.evaluation.tables import as_markdown, as_text
+from tiepoint.detectors.blocks.regions import ellipses
+from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
+from tiepoint.evaluation.metrics.curves import auc
+from tiepoint.evaluation.metrics.planar import homography_error
+from tiepoint.evaluation.results.tables import as_markdown, as_text
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
 

@@ -10,8 +10,8 @@ from catalogue.members import ALL, method_of, partners
 from scenes import transfer
 
 import tiepoint as tp
-from tiepoint.evaluation.planar import homography_error
-from tiepoint.evaluation.truth import Plane
+from tiepoint.evaluation.metrics.planar import homography_error
+from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method

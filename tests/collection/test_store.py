@@ -17,7 +17,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
-from tiepoint.networks import model
+from tiepoint.networks.runtime import trained
 from tiepoint.tasks.collection import recipe, saturation
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
@@ -92,7 +92,9 @@ def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
 def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
     made = recipe.Recipe.checked("sift", 500, 0, "cpu")
     fast, hard = made.pairing_key("fast"), made.pairing_key("auto")
-    monkeypatch.setattr(model, "load_model", lambda _, role=None, load=model.load_model: load("tienet", role))
+    monkeypatch.setattr(
+        trained, "load_model", lambda _, role=None, load=trained.load_model: load("tienet", role)
+    )
     assert made.pairing_key("fast") == fast and made.pairing_key("auto") != hard
 
 

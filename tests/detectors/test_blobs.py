@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.detectors.blocks.twins import ALIKE, NEAR, distinct
+from tiepoint.detectors.blocks.duplicates import ALIKE, NEAR, distinct
 
 pytestmark = pytest.mark.kernels
 NAMES = ["log", "hessian", "hessian-laplace", "harris-laplace", "surf"]

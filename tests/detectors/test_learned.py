@@ -9,11 +9,11 @@ from scenes import blob
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.evaluation.planar import homography_error
-from tiepoint.evaluation.truth import Plane
+from tiepoint.evaluation.metrics.planar import homography_error
+from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.formats.weights import SHIPPED
-from tiepoint.networks.dense import dense_maps
-from tiepoint.networks.model import load_model
+from tiepoint.networks.runtime.tiling import dense_maps
+from tiepoint.networks.runtime.trained import load_model
 from tiepoint.pipeline.method import resolve_method
 
 every_detector = pytest.mark.parametrize("name", ["keynet", "tilde", "lift"])

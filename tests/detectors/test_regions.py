@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from scipy.stats import chi2
 
 import tiepoint as tp
+from tiepoint.detectors.blocks.regions import ellipses
 from tiepoint.detectors.mscr import Mscr, _quantiles
 from tiepoint.detectors.mser import Mser
-from tiepoint.detectors.regions import ellipses
 from tiepoint.imaging.scale_space import ScaleSpace
 
 pytestmark = pytest.mark.kernels

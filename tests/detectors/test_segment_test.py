@@ -14,8 +14,8 @@ import tiepoint as tp
 from tiepoint.core.image import Image
 from tiepoint.detectors.brisk import Brisk
 from tiepoint.detectors.fast import Fast
-from tiepoint.detectors.moments import Centroid, LongPairs, SymmetricPairs
 from tiepoint.detectors.orb import Orb
+from tiepoint.detectors.refiners.moments import Centroid, LongPairs, SymmetricPairs
 from tiepoint.imaging.scale_space import ScaleSpace
 
 pytestmark = pytest.mark.kernels

@@ -4,7 +4,7 @@ from scenes import about_centre, photograph, transfer, turn
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.networks.model import load_model
+from tiepoint.networks.runtime.trained import load_model
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,12 @@ from scenes import transfer, turn
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
-from tiepoint.evaluation import planar
-from tiepoint.evaluation.curves import accuracy, auc, maa
-from tiepoint.evaluation.overlap import _corresponding, overlap, overlap_errors
-from tiepoint.evaluation.pose import pose_error
-from tiepoint.evaluation.roc import RATES, roc
-from tiepoint.evaluation.truth import Plane
+from tiepoint.evaluation.metrics import planar
+from tiepoint.evaluation.metrics.curves import accuracy, auc, maa
+from tiepoint.evaluation.metrics.overlap import _corresponding, overlap, overlap_errors
+from tiepoint.evaluation.metrics.pose import pose_error
+from tiepoint.evaluation.metrics.roc import RATES, roc
+from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.formats.models import Shot
 from tiepoint.geometry.transfer import transfer as transfer_keypoints
 
@@ -71,7 +71,7 @@ def test_regions_are_compared_at_a_radius_of_30_pixels(scale, shift, growth, kno
 
 @pytest.mark.parametrize("error", [0.1, 0.4, 0.5])
 def test_the_search_for_regions_misses_no_pair_that_overlaps(error, monkeypatch):
-    monkeypatch.setattr("tiepoint.evaluation.overlap._AT_ONCE", 50)
+    monkeypatch.setattr("tiepoint.evaluation.metrics.overlap._AT_ONCE", 50)
     random = np.random.default_rng(0)
     frames = np.eye(2) + random.normal(0, error / 2, (2, 120, 2, 2))
     a, b = (tp.Keypoints(random.random((120, 2)) * 150 * error, own, np.ones(120)) for own in frames)

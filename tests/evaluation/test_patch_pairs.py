@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiepoint as tp
-from tiepoint.evaluation.correspondences import corresponding, turns
-from tiepoint.evaluation.patch_pairs import cut_pairs, false_positive_rate
-from tiepoint.evaluation.roc import fpr95
+from tiepoint.evaluation.metrics.correspondences import corresponding, turns
+from tiepoint.evaluation.metrics.roc import fpr95
+from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate
 from tiepoint.geometry.transfer import transfer
 
 HOMOGRAPHY = np.array([[0.9, 0.3, 5], [-0.2, 1.1, 9], [1e-3, -4e-4, 1]])

@@ -11,8 +11,8 @@ import rooms
 
 import tiepoint as tp
 from tiepoint.core.extras import require
-from tiepoint.evaluation.layouts import read_scenes, recognise
-from tiepoint.evaluation.reconstructions import read_reconstruction
+from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
+from tiepoint.evaluation.datasets.reconstructions import read_reconstruction
 from tiepoint.formats.colmap.posed import read_posed
 
 pycolmap = require("pycolmap")

@@ -14,7 +14,7 @@ import pytest
 from scenes import about_centre, photograph, turn
 
 import tiepoint as tp
-from tiepoint.evaluation import photographs
+from tiepoint.evaluation.protocols import photographs
 
 COUNT = 200
 

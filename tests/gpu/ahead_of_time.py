@@ -12,7 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 import tiepoint as tp
-from tiepoint.gpu.extraction import Recipe, _Plan
+from tiepoint.gpu.extraction import DeviceMethod, _Plan
 from tiepoint.pipeline.devices import Gpu
 from tiepoint.pipeline.method import resolve_method
 
@@ -37,7 +37,7 @@ def launch_everything():
     colour = gpu.picture(torch.zeros((20, 20, 4))).masked(np.ones((20, 20), bool))
     for picture, method in (grey, "sift"), (colour, "tienet"):
         chain = resolve_method(method)
-        recipe = Recipe.of(chain.detector, chain.refiners, chain.descriptor, 10, 0.5)
+        recipe = DeviceMethod.of(chain.detector, chain.refiners, chain.descriptor, 10, 0.5)
         _Plan(recipe, picture, 1, gpu.device).launch()
     features = tp.Features(tp.Keypoints.from_points([[0, 0]]), np.zeros((1, 128), np.uint8))
     gpu.matcher(tp.Nearest(separation=1)).search([(features, features)], ratio=0.8, mutual=True)

@@ -21,7 +21,8 @@ else:
 @pytest.fixture
 def device(monkeypatch):
     """The device behind `device="cuda"`, which without a card is the interpreter's."""
-    from tiepoint.gpu import extraction, extrema, scale_space
+    from tiepoint.gpu import extraction
+    from tiepoint.gpu.stages import extrema, scale_space
 
     extraction._plans.clear()
     if torch.cuda.is_available():

@@ -12,7 +12,7 @@ import tiepoint.gpu
 SHARED_BYTES = 99 << 10  # the most that a program can have on the smallest cards since sm_80
 ONE_STAGE = """
 import torch, ahead_of_time
-from tiepoint.gpu.intensity import intensity
+from tiepoint.gpu.stages.intensity import intensity
 ahead_of_time.compiled_by(lambda: intensity(torch.zeros((1, 4, 4, 1), dtype=torch.uint8)), 80)
 """
 
@@ -35,7 +35,7 @@ def test_every_kernel_compiles(capability):
     assert done.returncode == 0, done.stderr
     kernels = [json.loads(line) for line in done.stdout.splitlines()]
 
-    source = "".join(path.read_text() for path in Path(tiepoint.gpu.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text() for path in Path(tiepoint.gpu.__file__).parent.rglob("*.py"))
     launched = {name for name in re.findall(r"@kernel\ndef (\w+)", source) if f" {name}[" in source}
     assert {kernel["name"] for kernel in kernels} == launched
     assert max(kernel["shared"] for kernel in kernels) <= SHARED_BYTES

@@ -11,8 +11,9 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.gpu import extraction, scale_space
-from tiepoint.gpu.pictures import Picture
+from tiepoint.gpu import extraction
+from tiepoint.gpu.pictures import DeviceImage
+from tiepoint.gpu.stages import scale_space
 from tiepoint.imaging.intensity import intensity
 
 
@@ -57,8 +58,8 @@ def test_options_masks_and_missing_data(picture):
 def test_deep_tensors_get_the_cpus_tones(device, picture, monkeypatch, fill):
     pixels = picture[..., 1].astype(np.float32)
     pixels[:, :9] = fill
-    detours, through_host = [], Picture.through_host
-    monkeypatch.setattr(Picture, "through_host", lambda *given: detours.append(1) or through_host(*given))
+    detours, through_host = [], DeviceImage.through_host
+    monkeypatch.setattr(DeviceImage, "through_host", lambda *given: detours.append(1) or through_host(*given))
     method = tp.Dog(upright=True), "sift"
     for _ in range(3 if device.type == "cuda" else 1):
         ours = tp.extract(torch.tensor(pixels, device=device), method, device="cuda")
@@ -69,7 +70,7 @@ def test_deep_tensors_get_the_cpus_tones(device, picture, monkeypatch, fill):
 @pytest.mark.parametrize("options", [{"band": 2}, {"nodata": 0}, {"alpha": False}])
 def test_bands_and_missing_data_are_read_as_on_the_cpu(device, options):
     image = tp.Image(np.random.default_rng(0).integers(0, 2, (9, 9, 4), np.uint8), **options)
-    picture, (grey, valid) = Picture.of(image, device), intensity(image)
+    picture, (grey, valid) = DeviceImage.of(image, device), intensity(image)
     np.testing.assert_array_equal(picture.pixels, grey)
     np.testing.assert_array_equal(picture.valid, valid)
 
@@ -77,10 +78,10 @@ def test_bands_and_missing_data_are_read_as_on_the_cpu(device, options):
 def test_masked_arrays_and_palettes_are_read_as_on_the_cpu(device):
     pixels = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
     np.testing.assert_array_equal(
-        Picture.of(np.ma.masked_less(pixels[..., 0], 50), device).valid, pixels[..., 0] >= 50
+        DeviceImage.of(np.ma.masked_less(pixels[..., 0], 50), device).valid, pixels[..., 0] >= 50
     )
     indexed = Image.fromarray(pixels).quantize(4)
-    np.testing.assert_array_equal(Picture.of(indexed, device).pixels, indexed.convert("RGB"))
+    np.testing.assert_array_equal(DeviceImage.of(indexed, device).pixels, indexed.convert("RGB"))
 
 
 def test_tiles_batches_and_tensors_leave_no_trace(device, picture, monkeypatch):

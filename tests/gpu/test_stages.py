@@ -8,19 +8,19 @@ import tiepoint as tp
 from tiepoint.descriptors.learned import LENGTH, LearnedDescriptor
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.weights import Weights, write_weights
-from tiepoint.gpu import network, scale_space
-from tiepoint.gpu.extrema import Candidates
-from tiepoint.gpu.intensity import intensity
 from tiepoint.gpu.kernel import upload
-from tiepoint.gpu.orientation import orient
-from tiepoint.gpu.sampler import Pyramids
-from tiepoint.gpu.selection import select
-from tiepoint.gpu.sift import Histograms
+from tiepoint.gpu.stages import network, scale_space
+from tiepoint.gpu.stages.extrema import Candidates
+from tiepoint.gpu.stages.intensity import intensity
+from tiepoint.gpu.stages.orientation import orient
+from tiepoint.gpu.stages.sampler import Pyramids
+from tiepoint.gpu.stages.selection import select
+from tiepoint.gpu.stages.sift import Histograms
 from tiepoint.imaging import intensity as cpu_intensity
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.pyramid import ALIGNMENT
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.architectures import build, state
-from tiepoint.networks.layout import Layout
+from tiepoint.networks.runtime.architectures import build, state
 from tiepoint.pipeline.method import resolve_method
 
 
@@ -134,9 +134,9 @@ def test_networks_of_any_shape_in_several_turns(
 ):
     torch.manual_seed(0)
     design = {"architecture": "stack", "layers": layers, "outputs": outputs}
-    model = build(design, Layout(**layout))
+    model = build(design, PatchLayout(**layout))
     for _ in range(30):  # fills the normalisations' statistics
-        model(torch.randn(16, *Layout(**layout).shape))
+        model(torch.randn(16, *PatchLayout(**layout).shape))
     record = {"recipe": "random", "role": "descriptor", "network": design, "layout": layout, "ratio": 0.9}
     floats = {name: tensor.numpy() for name, tensor in state(model).items()}
     write_weights(Weights.rounded(floats, record), tmp_path / "random.safetensors")

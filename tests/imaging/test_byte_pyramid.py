@@ -10,8 +10,8 @@ from scipy import ndimage
 import tiepoint as tp
 from tiepoint.core.image import Image
 from tiepoint.imaging.byte_pyramid import STEP, byte_image, byte_pyramid
-from tiepoint.imaging.fields import LEVEL_BLUR, WHITE, Fields, read_fields
 from tiepoint.imaging.intensity import intensity
+from tiepoint.imaging.receptive_fields import LEVEL_BLUR, WHITE, ReceptiveFields, read_fields
 from tiepoint.imaging.scale_space import ScaleSpace
 
 pytestmark = pytest.mark.kernels
@@ -65,7 +65,7 @@ def test_fields_are_bilinear_samples_of_the_level_that_suits_them(camera):
     shapes = tp.Keypoints.from_points(depths[:, None] * [0, 0], angles=rng.uniform(0, 7, 37)).frames / 2
     frames = STEP ** depths[:, None, None] * shapes @ [[2, 0.3], [0, -0.5]]
     keypoints = tp.Keypoints(rng.uniform(-20, 530, (37, 2)), frames, np.ones(37))
-    fields = Fields(rng.normal(0, 5, (37, 2)), LEVEL_BLUR * STEP**own)
+    fields = ReceptiveFields(rng.normal(0, 5, (37, 2)), LEVEL_BLUR * STEP**own)
     found = read_fields(ScaleSpace(Image(camera)), keypoints, fields) * (255 / WHITE)
     for (i, j), value in np.ndenumerate(found):
         level = pyramid[depths[i] + own[j]]
@@ -80,6 +80,8 @@ def test_fields_of_any_frame_stay_within_the_image(shape):
     keypoints = tp.Keypoints([[0, 0], [1e30, -1e30], [3, 3], [-5, 400], [3e38, 0]], frames, np.ones(5))
     pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     space = ScaleSpace(Image(pixels))
-    found = read_fields(space, keypoints, Fields(np.array([[0, 0], [-9, 9], [9, 9]]), 1.0)) * (255 / WHITE)
+    found = read_fields(space, keypoints, ReceptiveFields(np.array([[0, 0], [-9, 9], [9, 9]]), 1.0)) * (
+        255 / WHITE
+    )
     level = byte_image(space).level(0)
     assert level.min() - 1e-6 <= found.min() <= found.max() <= level.max() + 1e-6

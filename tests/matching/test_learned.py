@@ -8,8 +8,8 @@ import pytest
 from torch.overrides import TorchFunctionMode
 
 import tiepoint as tp
-from tiepoint.evaluation.planar import corner_error, precision_recall
-from tiepoint.evaluation.truth import Plane
+from tiepoint.evaluation.metrics.planar import corner_error, precision_recall
+from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.matching.learned.attentional import LightGlue, SuperGlue
 from tiepoint.pipeline.views import View
 from tiepoint.verification.checks import doubt

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from tiepoint.networks import attention
-from tiepoint.networks.assignment import NEVER, Table, double_softmax, sinkhorn
-from tiepoint.networks.oanet import OANet
-from tiepoint.networks.pointcn import INPUTS, PointCN, eight_point, sampson
+from tiepoint.networks.matching import attention
+from tiepoint.networks.matching.assignment import NEVER, Table, double_softmax, sinkhorn
+from tiepoint.networks.matching.oanet import OANetNetwork
+from tiepoint.networks.matching.pointcn import INPUTS, PointCNNetwork, eight_point, sampson
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_the_weighted_eight_point_fit_ignores_matches_of_no_weight():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: PointCN(width=8, depth=2), lambda: OANet(width=8, depth=1, clusters=5)]
+    "make", [lambda: PointCNNetwork(width=8, depth=2), lambda: OANetNetwork(width=8, depth=1, clusters=5)]
 )
 def test_filters_ignore_the_order_of_matches_but_not_their_company(make):
     network, rows, order = make().eval().requires_grad_(False), torch.randn(1, INPUTS, 50), torch.randperm(50)

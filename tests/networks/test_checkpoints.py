@@ -14,9 +14,10 @@ import torch
 import tiepoint as tp
 from tiepoint.formats import checkpoints
 from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
-from tiepoint.networks import architectures, published
-from tiepoint.networks.model import load_model
+from tiepoint.networks import published
 from tiepoint.networks.released import RELEASED
+from tiepoint.networks.runtime import architectures
+from tiepoint.networks.runtime.trained import load_model
 from tiepoint.pipeline.method import resolve_method
 
 CARD = "---\ntags:\n- vision\nlicense: other\nlicense_name: 'research-only'\n---\n\nlicense: not this one\n"

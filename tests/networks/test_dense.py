@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiepoint.detectors.score_maps import over_scales, peaks
-from tiepoint.networks.dense import dense_maps, read_out
+from tiepoint.detectors.blocks.score_maps import over_scales, peaks
+from tiepoint.networks.runtime.tiling import dense_maps, read_out
 from tiepoint.training.images.warps import sample
 from tiepoint.training.recipes import RECIPES
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import tiepoint as tp
-from tiepoint.networks.hinges import HingeFilters, hinge
-from tiepoint.networks.keynet import convolve
-from tiepoint.networks.lift import soft_argmax
-from tiepoint.networks.model import load_model
-from tiepoint.networks.tilde import luv
+from tiepoint.networks.dense.keynet import convolve
+from tiepoint.networks.dense.lift import soft_argmax
+from tiepoint.networks.dense.tilde import luv
+from tiepoint.networks.layers.hinges import HingeFilters, hinge
+from tiepoint.networks.runtime.trained import load_model
 
 
 def assert_agrees(path, peer, camera):

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import tiepoint as tp
 from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks import model
-from tiepoint.networks.layout import Layout
+from tiepoint.networks.runtime import trained
 from tiepoint.pipeline.method import resolve, resolve_method
 
 
@@ -81,7 +81,7 @@ def test_features_of_different_weights_are_refused_even_from_one_path(altered, c
 def test_other_weights_in_the_package_do_not_inherit_the_plain_name(altered, camera, monkeypatch):
     saved = tp.extract(camera, max_features=20)
     path = altered("tienet", {"norms.3.running_var": np.ones(128, "f4")}, to="tienet.safetensors")
-    monkeypatch.setattr(model, "SHIPPED", path.parent)
+    monkeypatch.setattr(trained, "SHIPPED", path.parent)
     with pytest.raises(tp.TiepointError, match="cannot be matched"):
         tp.match_descriptors(saved, tp.extract(camera, max_features=20))
 
@@ -186,7 +186,7 @@ def test_published_affnet_agrees_with_kornia(published, camera):
 
 
 def test_a_turn_and_a_zoom_shift_a_log_polar_patch():
-    points = np.concatenate([grid.points for grid in Layout(16, (30,), inner=2).grids]) @ [1, 1j]
+    points = np.concatenate([grid.points for grid in PatchLayout(16, (30,), inner=2).grids]) @ [1, 1j]
     points, growth = points.reshape(16, 16), 15 ** (1 / 15)
     assert np.allclose(points[:-1] * growth * np.exp(2j * np.pi / 16), np.roll(points[1:], -1, 1), rtol=1e-5)
     assert np.allclose(np.abs(points[[0, -1], 0]), [2, 30])

@@ -48,7 +48,7 @@ def scrambled(network, **gains):
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr("tiepoint.networks.attention._QUERIES", 25)
+    monkeypatch.setattr("tiepoint.networks.matching.attention._QUERIES", 25)
 
 
 def batch(sides):

@@ -11,9 +11,9 @@ import torch
 import tiepoint as tp
 from tiepoint.core import room
 from tiepoint.formats.weights import SHIPPED
-from tiepoint.networks.dense import dense_maps
-from tiepoint.networks.model import load_model
-from tiepoint.networks.running import inference
+from tiepoint.networks.runtime.running import inference
+from tiepoint.networks.runtime.tiling import dense_maps
+from tiepoint.networks.runtime.trained import load_model
 
 
 @pytest.fixture

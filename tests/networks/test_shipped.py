@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import tiepoint as tp
-from tiepoint.evaluation.patch_pairs import cut_pairs, false_positive_rate, frame_errors
+from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.architectures import restore
-from tiepoint.networks.model import load_model
 from tiepoint.networks.released import RELEASED
+from tiepoint.networks.runtime.architectures import restore
+from tiepoint.networks.runtime.trained import load_model
 from tiepoint.training.recipes import RECIPES
 
 CATALOGUE = tp.methods()

@@ -3,15 +3,17 @@ import pytest
 import torch
 
 import tiepoint as tp
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.layout import Layout
-from tiepoint.networks.transformer import Atlas, levels_of
+from tiepoint.networks.layers.transformer import Atlas, levels_of
 
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("layout", [Layout(), Layout(16, (6, 20)), Layout(24, (32,), inner=1.5)])
+@pytest.mark.parametrize(
+    "layout", [PatchLayout(), PatchLayout(16, (6, 20)), PatchLayout(24, (32,), inner=1.5)]
+)
 def test_it_reads_what_the_sampler_reads(layout, camera):
     spaces = [ScaleSpace(tp.Image(image)) for image in (camera[:90, 200:333], camera)]
     atlas, random = Atlas([levels_of(space.pyramid) for space in spaces], CPU), np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 import skimage.data
 import torch
 
-from tiepoint.training.data import Source
+from tiepoint.training.data import DataSource
 from tiepoint.training.patches.photographs import photograph_data
 from tiepoint.training.recipes import RECIPES
 
@@ -37,4 +37,4 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def data(photos):
-    return photograph_data(Source(photos, 4, torch.device("cpu"), 0, print))
+    return photograph_data(DataSource(photos, 4, torch.device("cpu"), 0, print))

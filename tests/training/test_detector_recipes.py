@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import tiepoint as tp
-from tiepoint.networks.lift import SIGMA
-from tiepoint.networks.model import load_model
-from tiepoint.training.data import Source
+from tiepoint.networks.dense.lift import SIGMA
+from tiepoint.networks.runtime.trained import load_model
+from tiepoint.training.data import DataSource
 from tiepoint.training.images import daylight
 from tiepoint.training.images.image_pairs import Pairs
 from tiepoint.training.images.keynet_recipe import index_proposal_loss
@@ -40,7 +40,7 @@ def spots(xy, sigma=1.5, side=80):
 def test_a_step_lowers_the_loss_and_moves_only_the_part_of_its_stage(name, stage, part, photos, data):
     torch.manual_seed(0)
     recipe = RECIPES[name]
-    network, data = recipe.build(), data if part else recipe.prepare(Source(photos, 2, CPU, 0, print))
+    network, data = recipe.build(), data if part else recipe.prepare(DataSource(photos, 2, CPU, 0, print))
     optimiser = Muon(network)
 
     def loss():

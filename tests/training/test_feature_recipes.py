@@ -7,7 +7,7 @@ import torch
 import tiepoint as tp
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.matching.learned.attentional import LightGlue
-from tiepoint.training.data import Source
+from tiepoint.training.data import DataSource
 from tiepoint.training.matches.feature_pairs import feature_data
 from tiepoint.training.matches.planes import SIZE, carry, shots
 from tiepoint.training.recipes import RECIPES
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def scenes(photos):
-    return feature_data(Source(photos, 3, CPU, 0, print), "tienet")
+    return feature_data(DataSource(photos, 3, CPU, 0, print), "tienet")
 
 
 def test_planes_have_parallax_occlusion_and_one_epipolar_geometry(camera):

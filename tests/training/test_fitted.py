@@ -12,7 +12,7 @@ import skimage.data
 import tiepoint as tp
 from tiepoint.descriptors import winder_brown
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
-from tiepoint.networks.fitted import FOLDER, RELEASED
+from tiepoint.networks.runtime.fitted import FOLDER, RELEASED
 from tiepoint.tasks.collection.recipe import Recipe, _described
 from tiepoint.training.fitted.material import Material
 from tiepoint.training.fitted.powell import START, roc_area, search

@@ -7,10 +7,10 @@ import torch
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
-from tiepoint.networks.superpoint import probabilities
-from tiepoint.training.data import Source
+from tiepoint.networks.dense.superpoint import probabilities
+from tiepoint.training.data import DataSource
 from tiepoint.training.images import shapes, superpoint_recipe, ucn_recipe
-from tiepoint.training.images.image_pairs import Change, picture_data
+from tiepoint.training.images.image_pairs import ViewChange, picture_data
 from tiepoint.training.images.warps import project, pull, sample
 from tiepoint.training.optimiser import Muon
 from tiepoint.training.recipes import RECIPES
@@ -20,14 +20,14 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def pictures(photos):
-    return picture_data(Source(photos, 2, CPU, 0, print))
+    return picture_data(DataSource(photos, 2, CPU, 0, print))
 
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_the_homography_takes_one_image_to_the_other(photos, colour):
     torch.manual_seed(0)
-    data = picture_data(Source(photos, 2, CPU, 0, print), colour=colour)
-    pairs = data.training.pairs(8, 64, Change(turn=360, light=0))
+    data = picture_data(DataSource(photos, 2, CPU, 0, print), colour=colour)
+    pairs = data.training.pairs(8, 64, ViewChange(turn=360, light=0))
     assert pairs.a.shape == (8, 3 if colour else 1, 64, 64) and 0.5 < pairs.valid_a.float().mean() < 1
 
     def error(dx, dy):
@@ -41,7 +41,7 @@ def test_the_seed_decides_the_batch_at_any_thread_count(pictures, set_threads):
     batches = []
     for count in 1, 3:
         set_threads(count), torch.manual_seed(5)
-        batches.append(pictures.held_out.views(3, 2, 32, Change()).images)
+        batches.append(pictures.held_out.views(3, 2, 32, ViewChange()).images)
     assert torch.equal(*batches) and batches[0].min() >= 0 and batches[0].max() <= 1
 
 
@@ -51,7 +51,7 @@ def test_bad_pictures_are_named_and_too_few_refused(photos, tmp_path):
     PIL.Image.new("L", (90, 90)).save(tmp_path / "flat.png")
     lines = []
     with pytest.raises(tp.TiepointError, match="two usable pictures"):
-        picture_data(Source(tmp_path, 2, CPU, 0, lines.append))
+        picture_data(DataSource(tmp_path, 2, CPU, 0, lines.append))
     assert len(lines) == 2 and "broken.jpg" in str(lines) and "flat.png" in str(lines)
 
 
@@ -68,7 +68,7 @@ def test_a_shapes_corner_lies_where_it_is_drawn(monkeypatch):
 
 def test_adaptation_labels_the_point_that_all_views_agree_on(pictures):
     torch.manual_seed(0)
-    views = pictures.training.views(1, 3, 120, Change())
+    views = pictures.training.views(1, 3, 120, ViewChange())
     places = project(views.view_from_scene, torch.tensor([[[50.3, 64.6]]]))
     logits = torch.zeros(3, 65, 15, 15, requires_grad=True)
     superpoint_recipe._detector_loss(logits, places[:, 0], torch.ones(3, 1), torch.ones(3, 15, 15)).backward()
@@ -81,7 +81,7 @@ def test_adaptation_labels_the_point_that_all_views_agree_on(pictures):
 
 def test_partners_show_the_same_thing_on_either_layer(pictures):
     torch.manual_seed(0)
-    batch = ucn_recipe._layered(pictures.training.pairs(8, 64, Change(light=0)))
+    batch = ucn_recipe._layered(pictures.training.pairs(8, 64, ViewChange(light=0)))
     errors = (sample(batch.a, batch.xy_a, 1) - sample(batch.b, batch.xy_b, 1)).abs()[batch.shown]
     assert errors.quantile(0.95) < 0.1 and 0.4 < batch.shown.float().mean() < 0.95
 

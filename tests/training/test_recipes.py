@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from tiepoint.networks.model import load_model
+from tiepoint.networks.runtime.trained import load_model
 from tiepoint.training.optimiser import Muon
 from tiepoint.training.patches import losses
-from tiepoint.training.patches.batch import Batch, Hardship
+from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.patch_recipe import PatchRecipe
 from tiepoint.training.recipes import RECIPES
 from tiepoint.training.trainer import Trainer
@@ -34,7 +34,7 @@ def test_a_step_lowers_each_recipes_loss(name, data):
 @pytest.mark.parametrize("teacher", [None, "tienet"])
 def test_thirty_steps_teach_tienet_much(teacher, data):
     torch.manual_seed(0)
-    recipe = replace(RECIPES["tienet"], batch=256, hardship=Hardship(parallax=0.3, light=0.3))
+    recipe = replace(RECIPES["tienet"], batch=256, hardship=Augmentation(parallax=0.3, light=0.3))
     trainer = Trainer(recipe, 1e-9, data.training.device, None, teacher and load_model(teacher))
     before = trainer.validate(data)[0]
     for step in range(30):  # a schedule by steps, so that the machine's speed does not matter

@@ -53,8 +53,8 @@ def evaluate(
 ) -> int:
     """Compare methods, or your own features, on a data set."""
     from tiepoint.cli import tuning
-    from tiepoint.evaluation.result import LEVELS, check_saving
-    from tiepoint.evaluation.tables import as_text
+    from tiepoint.evaluation.results.evaluation import LEVELS, check_saving
+    from tiepoint.evaluation.results.tables import as_text
 
     check_name("level", by, LEVELS)
     for output in outputs:
@@ -72,7 +72,7 @@ def evaluate(
 
 def _data_files(data: str, images: str | None, pairs: str | None) -> list[Path]:
     """The files of the data set, which no output may replace."""
-    from tiepoint.evaluation.layouts import files_of, read_scenes, recognise
+    from tiepoint.evaluation.datasets.layouts import files_of, read_scenes, recognise
 
     protocol, folders = recognise(data)
     if protocol == "patches":

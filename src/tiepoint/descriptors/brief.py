@@ -21,9 +21,9 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.comparisons import Comparisons
-from tiepoint.imaging.fields import PIXEL, Fields
+from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import coarser, ring
+from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields
 from tiepoint.imaging.scale_space import ScaleSpace
 
 SIDE = 48
@@ -66,7 +66,7 @@ class Brief:
 def pattern(geometry: str, bits: int) -> Comparisons:
     """The tests of one geometry; the same in every run."""
     points, pairs = np.unique(_places(geometry, bits).reshape(-1, 2), axis=0, return_inverse=True)
-    return Comparisons(Fields(points * PIXEL, coarser(5)), pairs.reshape(-1, 2))
+    return Comparisons(ReceptiveFields(points * PIXEL, coarser(5)), pairs.reshape(-1, 2))
 
 
 def _polar_grid(rings: int, spokes: int) -> np.ndarray:

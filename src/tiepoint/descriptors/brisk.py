@@ -9,9 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.comparisons import Comparisons
-from tiepoint.imaging.fields import PIXEL
+from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import BRISK, all_pairs
+from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
 
 _pairs, _steps = all_pairs(BRISK)

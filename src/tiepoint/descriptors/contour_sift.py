@@ -20,9 +20,9 @@ from tiepoint.compute.vector import LANES, select, splat, to_float, to_int, vmax
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.sift import SIDE, RootSift
+from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.detectors.mscr import Mscr
 from tiepoint.detectors.mser import Mser
-from tiepoint.detectors.regions import RegionDetector, Regions
 from tiepoint.imaging.sampler import from_blocks, to_blocks
 from tiepoint.imaging.scale_space import ScaleSpace
 

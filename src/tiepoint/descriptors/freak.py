@@ -7,9 +7,9 @@ learned as ORB's are.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tiepoint.descriptors.comparisons import LearnedComparisons
-from tiepoint.imaging.fields import Fields
+from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
 from tiepoint.imaging.patterns import FREAK
+from tiepoint.imaging.receptive_fields import ReceptiveFields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,5 +25,5 @@ class Freak(LearnedComparisons):
 
     recipe: ClassVar[str] = "freak"
     ratio: ClassVar[float] = 0.9
-    fields: ClassVar[Fields] = FREAK
+    fields: ClassVar[ReceptiveFields] = FREAK
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {"pairs": (512, 2)}

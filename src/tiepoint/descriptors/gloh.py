@@ -20,7 +20,7 @@ from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import polar_cells
 from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised, projected
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.fitted import Fitted
+from tiepoint.networks.runtime.fitted import Fitted
 
 BINS, WIDTH, GAIN = 272, 128, 140
 _SIDE, _EDGE = 26, 17  # the outer ring fades from its middle, at 13, to here: half is left at its border

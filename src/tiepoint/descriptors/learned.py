@@ -17,7 +17,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.rows import pack
 from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.model import Trained
+from tiepoint.networks.runtime.trained import Trained
 
 LENGTH, CENTRE = 180, 64
 

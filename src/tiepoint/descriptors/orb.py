@@ -6,9 +6,9 @@ Turning each patch to its centroid makes random tests alike, so ORB learns tests
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tiepoint.descriptors.comparisons import LearnedComparisons
-from tiepoint.imaging.fields import Fields
+from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
 from tiepoint.imaging.patterns import ORB
+from tiepoint.imaging.receptive_fields import ReceptiveFields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,5 +24,5 @@ class OrbDescriptor(LearnedComparisons):
 
     recipe: ClassVar[str] = "orb"
     ratio: ClassVar[float] = 0.9
-    fields: ClassVar[Fields] = ORB
+    fields: ClassVar[ReceptiveFields] = ORB
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {"pairs": (256, 2)}

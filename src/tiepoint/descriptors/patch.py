@@ -10,9 +10,9 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.options import make_plain
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.layout import Layout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Patch:
 
     def __post_init__(self) -> None:
         make_plain(self)
-        Layout(self.side, (self.radius,))
+        PatchLayout(self.side, (self.radius,))
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ class Patch:
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, side²) float32; zeros where the image is flat."""
-        rows = sample(space.pyramid, keypoints, Layout(self.side, (self.radius,)).grids)
+        rows = sample(space.pyramid, keypoints, PatchLayout(self.side, (self.radius,)).grids)
         rows -= rows.mean(1, keepdims=True)
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
         return np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 1e-5 * self.side)

@@ -19,7 +19,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.sector import UNIT, haar
+from tiepoint.detectors.refiners.sector import UNIT, haar
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tiepoint.formats.access import PathLike
-from tiepoint.networks.dense import DenseDescriptor
+from tiepoint.networks.runtime.tiling import DenseDescriptor
 
 
 @dataclass(frozen=True, kw_only=True)

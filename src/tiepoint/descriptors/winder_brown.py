@@ -22,7 +22,7 @@ from tiepoint.descriptors.blocks.quadrature import quadrature
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.fitted import Fitted
+from tiepoint.networks.runtime.fitted import Fitted
 
 TRANSFORMS = "quadrature", "gradient"
 POOLINGS = "s4-25", "s4-17", "s3-25", "s3-16", "s3-9", "s2", "s1"

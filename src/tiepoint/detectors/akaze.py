@@ -17,10 +17,10 @@ import numpy as np
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.blobs import Blobs
+from tiepoint.detectors.blocks.blobs import Blobs
 from tiepoint.detectors.blocks.curvature import MARGIN, find_blobs
-from tiepoint.detectors.blocks.twins import distinct
-from tiepoint.detectors.sector import Sector
+from tiepoint.detectors.blocks.duplicates import distinct
+from tiepoint.detectors.refiners.sector import Sector
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows, gaussian_taps
 from tiepoint.imaging.diffusion import SMOOTHING, NonlinearSpace
 from tiepoint.imaging.octaves import Octave

@@ -26,7 +26,7 @@ from tiepoint.detectors.blocks.segment_test import (
     find_corners,
     vertex,
 )
-from tiepoint.detectors.moments import LongPairs
+from tiepoint.detectors.refiners.moments import LongPairs
 from tiepoint.imaging.byte_pyramid import (
     HEIGHT,
     OFFSET,
@@ -37,7 +37,7 @@ from tiepoint.imaging.byte_pyramid import (
     levels_left,
     moved,
 )
-from tiepoint.imaging.fields import PIXEL
+from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
 
 _APART = 2  # levels of the pyramid from one layer to the next

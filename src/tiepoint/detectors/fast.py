@@ -12,9 +12,9 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.segment_test import CONTRAST, RADIUS, check_threshold, find_corners
-from tiepoint.detectors.moments import Centroid
+from tiepoint.detectors.refiners.moments import Centroid
 from tiepoint.imaging.byte_pyramid import byte_image
-from tiepoint.imaging.fields import PIXEL
+from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
 
 

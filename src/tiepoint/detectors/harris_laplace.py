@@ -11,10 +11,10 @@ import numpy as np
 
 from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.affine_shape import AffineShape
+from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.scale_selection import select_scales
 from tiepoint.detectors.blocks.second_moments import find_corners, margin_for
-from tiepoint.detectors.blocks.twins import distinct
+from tiepoint.detectors.refiners.affine_shape import AffineShape
 from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.scale_space import ScaleSpace, Tile
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.blobs import Blobs
+from tiepoint.detectors.blocks.blobs import Blobs
 from tiepoint.imaging.scale_space import ScaleSpace
 
 

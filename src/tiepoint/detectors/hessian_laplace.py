@@ -13,12 +13,12 @@ import numpy as np
 from tiepoint.compute.buffers import scratch
 from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.affine_shape import AffineShape
 from tiepoint.detectors.blocks.curvature import MARGIN, curvature
+from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.extrema import FAINTEST
 from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.detectors.blocks.scale_selection import select_scales
-from tiepoint.detectors.blocks.twins import distinct
+from tiepoint.detectors.refiners.affine_shape import AffineShape
 from tiepoint.imaging.scale_space import ScaleSpace, Tile
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import PeakDetector, score_map
+from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
 

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import FAINTEST, peaks, score_map, shrunk
+from tiepoint.detectors.blocks.score_maps import FAINTEST, peaks, score_map, shrunk
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.frames import rotations
-from tiepoint.networks.model import Trained
+from tiepoint.networks.runtime.frames import rotations
+from tiepoint.networks.runtime.trained import Trained
 
 _STEP, _LEVELS = 2**0.25, 17
 _RADIUS, _BORDER = 2, 4

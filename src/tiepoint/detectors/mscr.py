@@ -21,7 +21,7 @@ from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
 from tiepoint.core.errors import check_range
-from tiepoint.detectors.regions import RegionDetector, Regions
+from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.components import NONE, component_tree
 from tiepoint.imaging.intensity import LUMA

@@ -15,7 +15,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import check_count, check_range
-from tiepoint.detectors.regions import RegionDetector, Regions
+from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.byte_pyramid import quantise
 from tiepoint.imaging.components import NONE, ComponentTree, component_tree
 from tiepoint.imaging.links import LEVELS

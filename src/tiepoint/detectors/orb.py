@@ -15,7 +15,7 @@ from tiepoint.compute.vector import lane_numbers, select, splat, sum_lanes, to_f
 from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.segment_test import DX, DY, X, Y, check_threshold, find_corners
-from tiepoint.detectors.moments import Centroid
+from tiepoint.detectors.refiners.moments import Centroid
 from tiepoint.imaging.byte_pyramid import (
     HEIGHT,
     OFFSET,
@@ -26,7 +26,7 @@ from tiepoint.imaging.byte_pyramid import (
     levels_left,
     moved,
 )
-from tiepoint.imaging.fields import PIXEL
+from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
 
 _BORDER = 8  # pixels of a level; nearer to its edge, too much of a patch is missing

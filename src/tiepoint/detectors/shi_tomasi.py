@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.corners import Corners
+from tiepoint.detectors.blocks.corners import Corners
 from tiepoint.imaging.scale_space import ScaleSpace
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import peaks
+from tiepoint.detectors.blocks.score_maps import peaks
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.dense import DenseDescriptor, maps_of
+from tiepoint.networks.runtime.tiling import DenseDescriptor, maps_of
 
 _BORDER = 4  # pixels
 

@@ -21,9 +21,9 @@ from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, Vector, to_float
 from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.extrema import locate_extrema
-from tiepoint.detectors.blocks.twins import distinct
-from tiepoint.detectors.sector import Sector
+from tiepoint.detectors.refiners.sector import Sector
 from tiepoint.imaging.octaves import Octave
 from tiepoint.imaging.scale_space import ScaleSpace, Tile, tile_boxes
 

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.score_maps import PeakDetector, score_map
+from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.dense import colours
+from tiepoint.networks.runtime.tiling import colours
 
 _BLUR = 1.2  # of the scores, whose creases would otherwise split and shift peaks
 

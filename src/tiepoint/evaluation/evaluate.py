@@ -7,11 +7,11 @@ from typing import Any
 
 from tiepoint import __version__
 from tiepoint.core.errors import check_count, check_range
-from tiepoint.evaluation.brown import verify_patches
-from tiepoint.evaluation.entrants import entrants
-from tiepoint.evaluation.layouts import files_of, read_scenes, recognise
-from tiepoint.evaluation.photographs import Trial
-from tiepoint.evaluation.result import Evaluation
+from tiepoint.evaluation.datasets.layouts import files_of, read_scenes, recognise
+from tiepoint.evaluation.protocols.brown import verify_patches
+from tiepoint.evaluation.protocols.photographs import Trial
+from tiepoint.evaluation.protocols.under_test import entrants
+from tiepoint.evaluation.results.evaluation import Evaluation
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.brown import RADIUS
 

@@ -16,19 +16,19 @@ from tiepoint.descriptors.learned import LearnedDescriptor
 from tiepoint.descriptors.sift import RootSift, Sift
 from tiepoint.descriptors.tienet import Tienet
 from tiepoint.detectors.dog import Dog
-from tiepoint.detectors.orientation import Orientation
-from tiepoint.gpu.extrema import Candidates, find_extrema
+from tiepoint.detectors.refiners.orientation import Orientation
 from tiepoint.gpu.features import DeviceFeatures, Tensors
 from tiepoint.gpu.graphs import Branches, Graph
-from tiepoint.gpu.intensity import doubtful, intensity
 from tiepoint.gpu.kernel import WorkingOn
-from tiepoint.gpu.network import Network
-from tiepoint.gpu.orientation import orient
-from tiepoint.gpu.pictures import Picture
-from tiepoint.gpu.sampler import Pyramids
-from tiepoint.gpu.scale_space import ScaleSpace
-from tiepoint.gpu.selection import select
-from tiepoint.gpu.sift import Histograms
+from tiepoint.gpu.pictures import DeviceImage
+from tiepoint.gpu.stages.extrema import Candidates, find_extrema
+from tiepoint.gpu.stages.intensity import doubtful, intensity
+from tiepoint.gpu.stages.network import Network
+from tiepoint.gpu.stages.orientation import orient
+from tiepoint.gpu.stages.sampler import Pyramids
+from tiepoint.gpu.stages.scale_space import DeviceScaleSpace
+from tiepoint.gpu.stages.selection import select
+from tiepoint.gpu.stages.sift import Histograms
 from tiepoint.imaging.pyramid import Pyramid
 
 _PARTS = Dog, Orientation, Sift, RootSift, Tienet, LearnedDescriptor
@@ -39,7 +39,7 @@ _MEMORY_SHARE = 1 / 8  # of the card, for all plans but the newest
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DeviceMethod:
     """What to extract.
 
     Attributes:
@@ -56,7 +56,7 @@ class Recipe:
     @classmethod
     def of(
         cls, detector: Any, refiners: Sequence[Any], descriptor: Any, count: int, spread: float
-    ) -> "Recipe":
+    ) -> "DeviceMethod":
         """Refuses any part that has no kernels."""
         check_count("max_features", count)
         check_range("spread", spread, 0, 1)
@@ -72,9 +72,9 @@ class Recipe:
 class _Plan:
     """Everything that a batch of one form needs. From its second use on, it runs as a graph."""
 
-    def __init__(self, recipe: Recipe, picture: Picture, images: int, device: torch.device) -> None:
+    def __init__(self, recipe: DeviceMethod, picture: DeviceImage, images: int, device: torch.device) -> None:
         self._recipe, self._size, self._device = recipe, picture.size, device
-        self._space = ScaleSpace(picture.size, device)
+        self._space = DeviceScaleSpace(picture.size, device)
         self._describe = _describer(recipe.descriptor, recipe.name, device)
         self._pixels = torch.empty((images, *picture.pixels.shape), dtype=picture.kind, device=device)
         self._valid, self._mask = (
@@ -91,7 +91,7 @@ class _Plan:
         """The memory that it holds between uses."""
         return self._pixels.nbytes + (self.graph.bytes if self.graph else 0)
 
-    def __call__(self, pictures: Sequence[Picture], pyramids: Sequence[Pyramid]) -> list[Tensors | None]:
+    def __call__(self, pictures: Sequence[DeviceImage], pyramids: Sequence[Pyramid]) -> list[Tensors | None]:
         """Each picture's features, or `None` if its intensity is in doubt."""
         for image, picture in enumerate(pictures):
             self._slots[image].copy_(picture.pixels, non_blocking=True)
@@ -145,7 +145,10 @@ _lock = threading.Lock()  # a plan's tensors serve one caller at a time
 
 
 def extract(
-    pictures: Sequence[Picture], recipe: Recipe, device: torch.device, pyramids: Sequence[Pyramid] = ()
+    pictures: Sequence[DeviceImage],
+    recipe: DeviceMethod,
+    device: torch.device,
+    pyramids: Sequence[Pyramid] = (),
 ) -> list[DeviceFeatures]:
     """The features of pictures that share their `form`. Any `pyramids` are filled for use on the CPU."""
     # A plan outlives its caller's inference mode, in which its tensors could not be written to later.
@@ -171,7 +174,7 @@ def extract(
 
 
 def _run(
-    pictures: Sequence[Picture], recipe: Recipe, device: torch.device, pyramids: Sequence[Pyramid]
+    pictures: Sequence[DeviceImage], recipe: DeviceMethod, device: torch.device, pyramids: Sequence[Pyramid]
 ) -> list[Tensors | None]:
     """Runs the plan for this batch, and keeps it in place of those that were unused the longest."""
     first, key = pictures[0], (recipe, pictures[0].form, len(pictures), device)

@@ -10,7 +10,7 @@ from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import METRICS, Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.gpu.kernel import upload
-from tiepoint.gpu.orientation import FIELDS
+from tiepoint.gpu.stages.orientation import FIELDS
 
 
 class Tensors(NamedTuple):

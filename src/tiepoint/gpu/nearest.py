@@ -20,7 +20,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.gpu.features import DeviceFeatures, tensors_of
 from tiepoint.gpu.kernel import WorkingOn, kernel, power_of_two, upload
-from tiepoint.gpu.orientation import FIELDS
+from tiepoint.gpu.stages.orientation import FIELDS
 from tiepoint.matching.nearest import Nearest
 
 PAIRS_AT_ONCE = 64

@@ -17,7 +17,7 @@ _PINNED_BYTES = 1 << 26  # PyTorch never gives pinned memory back, so larger ima
 
 
 @dataclass(frozen=True)
-class Picture:
+class DeviceImage:
     """An image as tensors, on any device. Making one takes no GPU time, so decoding threads can.
 
     Attributes:
@@ -33,7 +33,7 @@ class Picture:
     mask: torch.Tensor | None = None
 
     @classmethod
-    def of(cls, image: ImageLike | torch.Tensor, device: torch.device) -> "Picture":
+    def of(cls, image: ImageLike | torch.Tensor, device: torch.device) -> "DeviceImage":
         """A tensor on a card stays there. Deep and many-banded files become intensity as they are read."""
         if isinstance(image, torch.Tensor):
             if image.is_complex():
@@ -68,15 +68,15 @@ class Picture:
         """What the pictures of a batch share."""
         return self.pixels.shape, self.kind, self.valid is None, self.mask is None
 
-    def masked(self, region: np.ndarray) -> "Picture":
+    def masked(self, region: np.ndarray) -> "DeviceImage":
         """With keypoints only where an (H, W) bool array allows them."""
         return replace(self, mask=torch.from_numpy(np.array(region, order="C")))
 
-    def through_host(self, device: torch.device) -> "Picture":
+    def through_host(self, device: torch.device) -> "DeviceImage":
         """A tensor's picture, as if it had been given as an array."""
         whole = self.pixels.element_size() == 1 and not self.pixels.is_floating_point()
         pixels = self.pixels if whole else self.pixels.float()
-        return replace(Picture.of(pixels.numpy(force=True), device), mask=self.mask)
+        return replace(DeviceImage.of(pixels.numpy(force=True), device), mask=self.mask)
 
 
 @functools.lru_cache(16)

@@ -24,7 +24,7 @@ from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.method import MethodLike, resolve, resolve_method
 
 if TYPE_CHECKING:
-    from tiepoint.gpu.pictures import Picture
+    from tiepoint.gpu.pictures import DeviceImage
 
 _BATCH_IMAGES, _BATCH_PIXELS = 16, 1 << 24  # either fills a card
 
@@ -145,7 +145,9 @@ def _ahead(function: Callable[..., Any], jobs: Iterable[tuple], *, only_files: b
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _groups(items: Iterable["Picture | Features | TiepointError"], *, batched: bool) -> Iterator[list[Any]]:
+def _groups(
+    items: Iterable["DeviceImage | Features | TiepointError"], *, batched: bool
+) -> Iterator[list[Any]]:
     """Runs of pictures that can share a batch. Anything else goes alone."""
     group: list[Any] = []
     for item in items:

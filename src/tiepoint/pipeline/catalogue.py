@@ -147,17 +147,25 @@ DETECTORS = {
     ),
 }
 REFINERS = {
-    "orientation": Entry("Dominant gradient directions; the default", "detectors.orientation:Orientation"),
-    **_trained(
-        "detectors.learned_frames:LearnedShape", {"affnet": "Learned affine shape, for slanted views"}
+    "orientation": Entry(
+        "Dominant gradient directions; the default", "detectors.refiners.orientation:Orientation"
     ),
-    **_trained("detectors.learned_frames:LearnedOrientation", {"orinet": "Learned orientation"}),
-    **_trained("detectors.learned_frames:LearnedOrientation", {"yi": "Yi's learned orientation"}, "torch"),
-    "affine-shape": Entry("Affine adaptation by second moments", "detectors.affine_shape:AffineShape"),
-    "sector": Entry("SURF's angle: the longest sum of like gradients", "detectors.sector:Sector"),
-    "centroid": Entry("ORB's angle: towards the intensity centroid", "detectors.moments:Centroid"),
-    "long-pairs": Entry("BRISK's angle: the mean gradient of its pattern", "detectors.moments:LongPairs"),
-    "symmetric-pairs": Entry("FREAK's angle, from a wider region", "detectors.moments:SymmetricPairs"),
+    **_trained(
+        "detectors.refiners.learned:LearnedShape", {"affnet": "Learned affine shape, for slanted views"}
+    ),
+    **_trained("detectors.refiners.learned:LearnedOrientation", {"orinet": "Learned orientation"}),
+    **_trained("detectors.refiners.learned:LearnedOrientation", {"yi": "Yi's learned orientation"}, "torch"),
+    "affine-shape": Entry(
+        "Affine adaptation by second moments", "detectors.refiners.affine_shape:AffineShape"
+    ),
+    "sector": Entry("SURF's angle: the longest sum of like gradients", "detectors.refiners.sector:Sector"),
+    "centroid": Entry("ORB's angle: towards the intensity centroid", "detectors.refiners.moments:Centroid"),
+    "long-pairs": Entry(
+        "BRISK's angle: the mean gradient of its pattern", "detectors.refiners.moments:LongPairs"
+    ),
+    "symmetric-pairs": Entry(
+        "FREAK's angle, from a wider region", "detectors.refiners.moments:SymmetricPairs"
+    ),
 }
 DESCRIPTORS = {
     "tienet": Entry(
@@ -331,8 +339,8 @@ SHORTHANDS = {
 # The methods that a weights file can drive, by its architecture or else by its role.
 DRIVEN = {
     "descriptor": {"descriptor": "descriptors.learned:LearnedDescriptor"},
-    "orientation": {"refiner": "detectors.learned_frames:LearnedOrientation"},
-    "shape": {"refiner": "detectors.learned_frames:LearnedShape"},
+    "orientation": {"refiner": "detectors.refiners.learned:LearnedOrientation"},
+    "shape": {"refiner": "detectors.refiners.learned:LearnedShape"},
     "superpoint": dict.fromkeys(("detector", "descriptor"), "detectors.superpoint:SuperPoint"),
     "dense": {"descriptor": "descriptors.ucn:Ucn"},
     "keynet": {"detector": "detectors.keynet:KeyNet"},

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import torch
 
     from tiepoint.gpu.nearest import DeviceNearest
-    from tiepoint.gpu.pictures import Picture
+    from tiepoint.gpu.pictures import DeviceImage
 
 _OLDEST_CARD = (8, 0)  # the compute capability from which Triton uses tensor cores
 _named = functools.lru_cache(32)(resolve_method)  # resolving a name takes half as long as a GPU's extraction
@@ -31,28 +31,28 @@ class Gpu:
 
     device: "torch.device"
 
-    def picture(self, image: Any) -> "Picture":
+    def picture(self, image: Any) -> "DeviceImage":
         """A path, an array, an `Image` or a tensor, ready for `extract`."""
-        from tiepoint.gpu.pictures import Picture
+        from tiepoint.gpu.pictures import DeviceImage
 
-        return Picture.of(image, self.device)
+        return DeviceImage.of(image, self.device)
 
     def extract(
         self,
-        pictures: Sequence["Picture"],
+        pictures: Sequence["DeviceImage"],
         method: Method | MethodLike,
         count: int,
         spread: float,
         pyramids: Sequence[Pyramid] = (),
     ) -> Sequence[Features]:
         """The features of pictures of one form. Any `pyramids` are filled for use on the CPU."""
-        from tiepoint.gpu.extraction import Recipe, extract
+        from tiepoint.gpu.extraction import DeviceMethod, extract
 
         if isinstance(method, str) and SUFFIX not in method.lower():
             method = _named(method)
         elif not isinstance(method, Method):
             method = resolve_method(method)
-        recipe = Recipe.of(method.detector, method.refiners, method.descriptor, count, spread)
+        recipe = DeviceMethod.of(method.detector, method.refiners, method.descriptor, count, spread)
         return extract(pictures, recipe, self.device, pyramids)
 
     def matcher(self, matcher: roles.Matcher) -> "DeviceNearest":

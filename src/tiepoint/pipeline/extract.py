@@ -20,7 +20,7 @@ from tiepoint.pipeline.method import Method, MethodLike, resolve_method
 from tiepoint.pipeline.tiled import describe_tiled, extract_tiled
 
 if TYPE_CHECKING:
-    from tiepoint.gpu.pictures import Picture
+    from tiepoint.gpu.pictures import DeviceImage
 
 SPREAD = 0.55  # fewer matches than the strongest keypoints give, but better poses
 
@@ -128,7 +128,7 @@ def describe_keypoints(space: ScaleSpace, keypoints: Keypoints, descriptor: role
     )
 
 
-def read_picture(gpu: Gpu, image: ImageLike, mask: ImageLike | None) -> "Picture":
+def read_picture(gpu: Gpu, image: ImageLike, mask: ImageLike | None) -> "DeviceImage":
     """An image and its mask, ready for a GPU."""
     picture = gpu.picture(image)
     return picture if mask is None else picture.masked(read_mask(mask, picture.size))

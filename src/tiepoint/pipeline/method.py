@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.access import quoted
-from tiepoint.networks.fitted import recipe_of
-from tiepoint.networks.model import is_weights_file, load_model
+from tiepoint.networks.runtime.fitted import recipe_of
+from tiepoint.networks.runtime.trained import is_weights_file, load_model
 from tiepoint.pipeline import catalogue, roles
 
 # A name, an options object, "detector+refiner+descriptor", or a sequence of names and objects.

@@ -15,7 +15,7 @@ Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """Where a run's data comes from, and where it goes.
 
     Attributes:

@@ -7,7 +7,7 @@ PyTorch's own takes neither convolutions nor a rate that changes inside a CUDA g
 import torch
 from torch import Tensor, nn
 
-from tiepoint.networks.base import has_bfloat16
+from tiepoint.networks.layers.base import has_bfloat16
 
 _MOMENTUM, _DECAY = 0.95, 0.05
 _SIZE = 0.2  # an update's root mean square, in units of the rate; about Adam's

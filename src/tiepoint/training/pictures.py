@@ -19,7 +19,7 @@ _WAVE = 16  # pictures for each thread, between reports of those that were skipp
 Made = TypeVar("Made")
 
 
-class Picture(NamedTuple):
+class TrainingFile(NamedTuple):
     """One file of the folder.
 
     Attributes:
@@ -47,7 +47,7 @@ class Picture(NamedTuple):
 
 
 def gather(
-    make: Callable[[Picture], Made], folder: Path, wanted: int, seed: int, report: Callable[[str], None]
+    make: Callable[[TrainingFile], Made], folder: Path, wanted: int, seed: int, report: Callable[[str], None]
 ) -> list[Made]:
     """What `make` gives for up to `wanted` random pictures in and under a folder, and for at least two.
 
@@ -58,7 +58,7 @@ def gather(
     def attempt(number: int) -> Made | str:
         random = np.random.default_rng([seed, number])
         try:
-            return make(Picture(root / names[number], number, wanted / len(names), random))
+            return make(TrainingFile(root / names[number], number, wanted / len(names), random))
         except TiepointError as error:
             return f"skipped: {error}"
 

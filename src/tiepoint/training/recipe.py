@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import torch
 
-from tiepoint.networks.architectures import build
-from tiepoint.training.data import Data, Source
+from tiepoint.networks.runtime.architectures import build
+from tiepoint.training.data import Data, DataSource
 
 _SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
 _SCENES = {"cpu": (8, 300), "cuda": (8, 1000)}  # a scene takes about 10 MB
@@ -22,7 +22,7 @@ class Recipe(ABC):
         measure: what `validate` measures; lower is better.
         graphed: a step has fixed shapes and never waits for the GPU, so it can replay from a CUDA graph.
         network: its design, as `architectures.build` takes it.
-        role: what it is for; see `networks.model.ROLES`.
+        role: what it is for; see `networks.runtime.trained.ROLES`.
         batch: examples in a step on a GPU.
         rate: the highest learning rate.
         ratio: a descriptor's limit for the ratio test.
@@ -41,7 +41,7 @@ class Recipe(ABC):
     stages: tuple[float, ...] = (1.0,)
 
     @abstractmethod
-    def prepare(self, source: Source) -> Data[Any]:
+    def prepare(self, source: DataSource) -> Data[Any]:
         """The data."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tiepoint.core.errors import TiepointError, check_name, check_range
-from tiepoint.networks.layout import Layout
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.training.fitted.recipes import FITTED
 from tiepoint.training.images.keynet_recipe import KeyNetRecipe
 from tiepoint.training.images.lift_recipe import LiftRecipe
@@ -15,15 +15,15 @@ from tiepoint.training.images.ucn_recipe import UcnRecipe
 from tiepoint.training.matches.filter_recipe import FilterRecipe
 from tiepoint.training.matches.matcher_recipe import MatcherRecipe
 from tiepoint.training.patches import frame_losses, losses
-from tiepoint.training.patches.batch import Hardship
+from tiepoint.training.patches.batch import Augmentation
 from tiepoint.training.patches.patch_recipe import PatchRecipe
 from tiepoint.training.recipe import Recipe
 
 
 def _patches(
-    network: dict[str, Any], loss: losses.Loss, layout: Layout | None = None, **options: Any
+    network: dict[str, Any], loss: losses.Loss, layout: PatchLayout | None = None, **options: Any
 ) -> PatchRecipe:
-    return PatchRecipe(network=network, loss=loss, layout=layout or Layout(), **options)
+    return PatchRecipe(network=network, loss=loss, layout=layout or PatchLayout(), **options)
 
 
 def _named(architecture: str, **options: Any) -> dict[str, Any]:
@@ -37,23 +37,23 @@ def _l2net(width: int, **options: Any) -> dict[str, Any]:
     return _named("stack", layers=layers, **options)
 
 
-def _tienet(layers: list[list[int]], layout: Layout, hardship: Hardship) -> Recipe:
+def _tienet(layers: list[list[int]], layout: PatchLayout, hardship: Augmentation) -> Recipe:
     network = _named("stack", layers=layers, outputs=128, affine=True)
     return _patches(network, losses.tienet, layout, batch=3072, rate=0.012, ratio=0.92, hardship=hardship)
 
 
-def _scorer(network: dict[str, Any], loss: losses.Loss, layout: Layout) -> Recipe:
+def _scorer(network: dict[str, Any], loss: losses.Loss, layout: PatchLayout) -> Recipe:
     return _patches(network, loss, layout, role="scorer", batch=512, rate=2e-3, teacher="tienet")
 
 
 def _refiner(network: dict[str, Any], loss: losses.Loss, side: int, role: str) -> Recipe:
-    hardship = Hardship(tilt=0.03, parallax=0, light=0.7)
+    hardship = Augmentation(tilt=0.03, parallax=0, light=0.7)
     return _patches(
-        network, loss, Layout(side, (7.0,)), role=role, rate=2e-3, hardship=hardship, teacher="tienet"
+        network, loss, PatchLayout(side, (7.0,)), role=role, rate=2e-3, hardship=hardship, teacher="tienet"
     )
 
 
-_FINE, _TWO_STREAMS = Layout(64), Layout(32, (6.0, 12.0))
+_FINE, _TWO_STREAMS = PatchLayout(64), PatchLayout(32, (6.0, 12.0))
 _HARDNET = _patches(_l2net(32, outputs=128, dropout=0.3), losses.hardnet)
 _GLUE = {"inputs": 128, "width": 48, "depth": 3, "heads": 2, "shortlisted": True}
 _SUPERGLUE = MatcherRecipe(network=_named("superglue", **_GLUE, encoder=[32], rounds=10))
@@ -61,18 +61,18 @@ _SUPERGLUE = MatcherRecipe(network=_named("superglue", **_GLUE, encoder=[32], ro
 RECIPES: dict[str, Recipe] = {
     "tienet": _tienet(
         [[24, 4, 2, 1], [48, 3, 2, 1], [72, 3, 2, 1]],
-        Layout(24, (32.0,), inner=1.5),
-        Hardship(parallax=1.8, light=1.2, spun=0.08, run=256),
+        PatchLayout(24, (32.0,), inner=1.5),
+        Augmentation(parallax=1.8, light=1.2, spun=0.08, run=256),
     ),
     "tienet-large": _tienet(
         [[48, 4, 2, 1], [64, 3, 2, 1], [64, 3, 1, 1], [128, 3, 2, 1], [128, 3, 1, 1], [512, 4, 1, 0]],
-        Layout(32, (40.0,), inner=1.2),
-        Hardship(tilt=0.09, parallax=1.8, light=1.7, inverted=0.06, spun=0.25, run=256),
+        PatchLayout(32, (40.0,), inner=1.2),
+        Augmentation(tilt=0.09, parallax=1.8, light=1.7, inverted=0.06, spun=0.25, run=256),
     ),
     "l2net": _patches(_l2net(32, outputs=128), losses.l2net, batch=512, ratio=0.8),
     "hardnet": _HARDNET,
     "sosnet": _patches(_l2net(32, outputs=128, dropout=0.1), losses.sosnet),
-    "logpolardesc": replace(_HARDNET, layout=Layout(32, (48.0,), inner=1.0)),
+    "logpolardesc": replace(_HARDNET, layout=PatchLayout(32, (48.0,), inner=1.0)),
     "deepdesc": _patches(_named("deepdesc"), losses.deepdesc, _FINE, batch=512, rate=2e-3, ratio=0.8),
     "pnnet": _patches(_named("tfeat"), losses.pnnet, rate=2e-3, ratio=0.8),
     "tfeat": _patches(_named("tfeat"), losses.tfeat, rate=2e-3, ratio=0.8),
@@ -84,7 +84,7 @@ RECIPES: dict[str, Recipe] = {
     ),
     "gloss-snet": _scorer(_named("snet"), losses.gloss_similarity, _FINE),
     "gloss-cs-snet": _scorer(_named("two-stream", norm=True), losses.gloss_similarity, _TWO_STREAMS),
-    "matchnet": _scorer(_named("matchnet"), losses.MatchNet(), _FINE),
+    "matchnet": _scorer(_named("matchnet"), losses.MatchNetLoss(), _FINE),
     "deepcompare": _scorer(_named("two-stream"), losses.deepcompare, _TWO_STREAMS),
     "deepcompare-siamese": _scorer(_named("siamese"), losses.deepcompare, _FINE),
     "deepcompare-2ch": _scorer(_named("two-channel"), losses.deepcompare, _FINE),

@@ -9,8 +9,8 @@ from typing import Any
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.weights import SUFFIX, write_weights
-from tiepoint.networks.model import load_model
-from tiepoint.networks.running import require_torch, torch_threads
+from tiepoint.networks.runtime.running import require_torch, torch_threads
+from tiepoint.networks.runtime.trained import load_model
 from tiepoint.training.fitted.recipes import FITTED, fit
 from tiepoint.training.job import Job
 
@@ -127,7 +127,7 @@ def _train_network(
     import torch
 
     from tiepoint.training import checkpoint
-    from tiepoint.training.data import Source
+    from tiepoint.training.data import DataSource
     from tiepoint.training.recipes import choose
     from tiepoint.training.trainer import Trainer, seeded
 
@@ -155,7 +155,7 @@ def _train_network(
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
         job.warn_of_replacing()
         report(f"preparing about {scenes} scenes")
-        data = recipe.prepare(Source(job.pictures, scenes, where, seed, report))
+        data = recipe.prepare(DataSource(job.pictures, scenes, where, seed, report))
         error, findings = trainer.validate(data)
         report(f"{data.record['pictures']:,} pictures; held-out {recipe.measure} {error:.2%}")
         torch.manual_seed(seed + trainer.steps + 1)  # a later piece must not repeat an earlier one's batches

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.weights import Weights
-from tiepoint.networks.architectures import load_into, restore, state
-from tiepoint.networks.model import Model
+from tiepoint.networks.runtime.architectures import load_into, restore, state
+from tiepoint.networks.runtime.trained import TrainedNetwork
 from tiepoint.training.data import Data
 from tiepoint.training.optimiser import Muon
 from tiepoint.training.recipe import Recipe
@@ -32,7 +32,12 @@ class Trainer:
     """
 
     def __init__(
-        self, recipe: Recipe, seconds: float, device: torch.device, start: Model | None, teacher: Model | None
+        self,
+        recipe: Recipe,
+        seconds: float,
+        device: torch.device,
+        start: TrainedNetwork | None,
+        teacher: TrainedNetwork | None,
     ) -> None:
         self.recipe = copy.deepcopy(recipe)  # a loss may keep state
         self.budget, self.spent, self.steps = seconds, 0.0, 0

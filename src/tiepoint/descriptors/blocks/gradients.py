@@ -8,20 +8,22 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, Vector, select, vmax, vmin, vsqrt
-from tiepoint.descriptors.blocks.pooling import Transform
+from tiepoint.descriptors.blocks.pooling import ChannelTransform
 
 ARCTANGENT = (1.2673, -0.3676, 0.1003)  # odd powers of a slope up to 1, for its angle in eighths of a turn
 
 
-def direction_bins(count: int, *, quadratic: bool = False) -> Transform:
+def direction_bins(count: int, *, quadratic: bool = False) -> ChannelTransform:
     """The gradient's length, shared among the nearest directions by a linear or a quadratic B-spline."""
-    return Transform(_quadratic if quadratic else _linear, np.arange(count, dtype=np.float32)[:, None], count)
+    return ChannelTransform(
+        _quadratic if quadratic else _linear, np.arange(count, dtype=np.float32)[:, None], count
+    )
 
 
-def rectified_derivatives(count: int) -> Transform:
+def rectified_derivatives(count: int) -> ChannelTransform:
     """The positive part of the derivative in each of `count` directions."""
     angles = 2 * np.pi * np.arange(count) / count
-    return Transform(_rectified, np.c_[np.cos(angles), np.sin(angles)].astype(np.float32), count)
+    return ChannelTransform(_rectified, np.c_[np.cos(angles), np.sin(angles)].astype(np.float32), count)
 
 
 @kernel(inline=True)

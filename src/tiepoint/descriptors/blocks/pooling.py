@@ -19,7 +19,7 @@ GROUP = 8  # channels that are summed in registers together
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
+class ChannelTransform:
     """How a sample and its neighbours become channels.
 
     Attributes:
@@ -43,7 +43,7 @@ class Pooling:
             K such patches end to end, which add up.
     """
 
-    def __init__(self, transform: Transform, weights: np.ndarray) -> None:
+    def __init__(self, transform: ChannelTransform, weights: np.ndarray) -> None:
         rim, self.side = transform.rim, weights.shape[-1] + 2 * transform.rim
         self._transform, self._regions = transform, len(weights)
         self.width = len(weights) * transform.channels

@@ -10,7 +10,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import LANES, Vector, splat, vmax
-from tiepoint.descriptors.blocks.pooling import Transform
+from tiepoint.descriptors.blocks.pooling import ChannelTransform
 
 RIM, _DIRECTIONS = 4, 4
 _COLUMNS = 2 + 2 * _DIRECTIONS
@@ -27,13 +27,13 @@ def quadrature_filters(sigma: float) -> np.ndarray:
     return filters - bell * filters.sum((1, 2), keepdims=True) / bell.sum((1, 2), keepdims=True)
 
 
-def quadrature(sigma: float) -> Transform:
+def quadrature(sigma: float) -> ChannelTransform:
     """16 channels: the positive and the negative part of each even response, then of each odd one."""
     filters = quadrature_filters(sigma).reshape(_DIRECTIONS, -1)
     v, u = np.indices((2 * RIM + 1,) * 2).reshape(2, -1) - RIM
     # Opposite taps are equal or opposite, so half of them say all.
     taps = np.c_[u, v, filters.real.T, filters.imag.T][: len(u) // 2]
-    return Transform(_respond, taps[taps[:, 2:].any(1)].astype(np.float32), 4 * _DIRECTIONS, RIM)
+    return ChannelTransform(_respond, taps[taps[:, 2:].any(1)].astype(np.float32), 4 * _DIRECTIONS, RIM)
 
 
 @kernel(inline=True)

@@ -12,9 +12,9 @@ from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
 from tiepoint.formats.access import PathLike, quoted
 from tiepoint.matching.learned.shortlist import shortlisted, unit_rows
-from tiepoint.networks.model import Trained
-from tiepoint.networks.points import Points
-from tiepoint.networks.running import inference
+from tiepoint.networks.matching.points import Points
+from tiepoint.networks.runtime.running import inference
+from tiepoint.networks.runtime.trained import Trained
 
 # Shipped weights that stand in for others, by the features' descriptor.
 _SIBLINGS = {"superglue": {"superpoint": "superglue-superpoint"}}

@@ -14,8 +14,8 @@ from tiepoint.core.errors import TiepointError, check_count, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.model import BATCH, Trained
-from tiepoint.networks.running import infer_each, inference
+from tiepoint.networks.runtime.running import infer_each, inference
+from tiepoint.networks.runtime.trained import BATCH, Trained
 
 _MOST_PAIRS = 10**12
 

@@ -21,8 +21,8 @@ from tiepoint.matching.motions import (
     radius,
 )
 from tiepoint.matching.search.neighbours import Neighbours, Search
-from tiepoint.networks.dense import unit
-from tiepoint.networks.points import PAIR_CUES, Points
+from tiepoint.networks.matching.points import PAIR_CUES, Points
+from tiepoint.networks.runtime.tiling import unit
 
 _NEIGHBOURS, _CANDIDATES = 8, 5
 _MOTIONS = 4  # that a keypoint consults; near a depth edge they disagree

@@ -9,8 +9,8 @@ import numpy as np
 from tiepoint import __version__
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.formats.store_file import digest
-from tiepoint.networks.fitted import Fitted
-from tiepoint.networks.model import Trained
+from tiepoint.networks.runtime.fitted import Fitted
+from tiepoint.networks.runtime.trained import Trained
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
 from tiepoint.pipeline.pairing import Pairing

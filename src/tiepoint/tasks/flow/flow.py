@@ -14,11 +14,11 @@ from tiepoint.core.image import ImageLike
 from tiepoint.core.room import check_room
 from tiepoint.core.values import Value
 from tiepoint.descriptors.ucn import Ucn
-from tiepoint.detectors.score_maps import shrunk
+from tiepoint.detectors.blocks.score_maps import shrunk
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.images import as_image
 from tiepoint.imaging.intensity import intensity
-from tiepoint.networks.dense import dense_maps
+from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.tasks.flow.cells import cleaned, search_everywhere, search_nearby
 from tiepoint.tasks.flow.fields import enlarged, filled, grid, round_trip
 from tiepoint.tasks.flow.filters import read

@@ -10,8 +10,8 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.descriptors.freak import Freak
 from tiepoint.descriptors.orb import OrbDescriptor
-from tiepoint.imaging.fields import PIXEL, Fields, read_fields
 from tiepoint.imaging.patterns import all_pairs
+from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, read_fields
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_method
@@ -55,7 +55,7 @@ def choose_tests(samples: np.ndarray, pairs: np.ndarray, count: int) -> np.ndarr
     return pairs[order[best]].astype(np.int16)
 
 
-def _samples(material: Material, detector: str, fields: Fields) -> np.ndarray:
+def _samples(material: Material, detector: str, fields: ReceptiveFields) -> np.ndarray:
     method, parts = resolve_method(detector), []
     for grey in material.greys:
         space = ScaleSpace(Image(grey))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.evaluation.patch_pairs import PatchPairs, cut_pairs
+from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.intensity import intensity
-from tiepoint.training.pictures import Picture, as_bytes
+from tiepoint.training.pictures import TrainingFile, as_bytes
 from tiepoint.training.render import render, resize
 
 _MOST_PIXELS = 640 * 640
@@ -56,7 +56,7 @@ class Material:
             raise TiepointError("the pictures have too little texture to learn from")
 
 
-def read_grey(picture: Picture) -> np.ndarray:
+def read_grey(picture: TrainingFile) -> np.ndarray:
     """The whole of it, as one of `Material.greys`."""
     grey = intensity(read_image(picture.path))[0]
     if grey.size > _MOST_PIXELS:

@@ -22,7 +22,7 @@ from tiepoint.descriptors.winder_brown import (
     pipeline,
     used_parameters,
 )
-from tiepoint.evaluation.patch_pairs import APART, PatchPairs
+from tiepoint.evaluation.protocols.patch_pairs import APART, PatchPairs
 from tiepoint.training.fitted.material import Material, Outcome
 
 START = Parameters(blur=0.6, width=1.2, clip=1.6, outer=0.65, inner=0.4, narrow=0.09, wide=0.18)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tiepoint.formats.weights import SUFFIX, Weights, write_weights
-from tiepoint.networks.fitted import ROLE
+from tiepoint.networks.runtime.fitted import ROLE
 from tiepoint.pipeline import catalogue
 from tiepoint.training.job import Job
 
@@ -24,7 +24,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 30
 
 def fit(job: Job) -> dict[str, Any]:
     """Runs a recipe, scores its descriptor on held-out pictures, writes the file and returns its record."""
-    from tiepoint.evaluation.patch_pairs import false_positive_rate
+    from tiepoint.evaluation.protocols.patch_pairs import false_positive_rate
     from tiepoint.training.fitted.material import Material, read_grey
     from tiepoint.training.pictures import gather
 

@@ -16,10 +16,10 @@ from torch.nn import functional
 from tiepoint.compute import threads
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.intensity import intensity
-from tiepoint.networks.dense import colours
-from tiepoint.training.data import Data, Source, generators, split
+from tiepoint.networks.runtime.tiling import colours
+from tiepoint.training.data import Data, DataSource, generators, split
 from tiepoint.training.images.warps import pixels, project, pull
-from tiepoint.training.pictures import Picture, as_bytes, cut_window, gather
+from tiepoint.training.pictures import TrainingFile, as_bytes, cut_window, gather
 from tiepoint.training.render import photograph, resize
 
 _WINDOWS_A_SCENE = 8  # a window takes far less memory than a patch recipe's scene
@@ -28,7 +28,7 @@ _TRIES = 3  # places looked at for each scene; the busiest is taken
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class ViewChange:
     """The most by which two views differ. Each view takes up to half, so small changes are the commonest.
 
     Attributes:
@@ -79,7 +79,7 @@ class Pictures:
     def __init__(self, windows: Sequence[np.ndarray], device: torch.device) -> None:
         self.windows, self.device = windows, device
 
-    def views(self, count: int, views: int, side: int, change: Change) -> Views:
+    def views(self, count: int, views: int, side: int, change: ViewChange) -> Views:
         """Several views of `count` random scenes."""
         scenes = threads.run(partial(self._scene, views, side, change), generators(count))
         images, valid, matrices = (
@@ -87,7 +87,7 @@ class Pictures:
         )
         return Views(images, valid, matrices.float())
 
-    def pairs(self, count: int, side: int, change: Change) -> Pairs:
+    def pairs(self, count: int, side: int, change: ViewChange) -> Pairs:
         """Two views of `count` random scenes."""
         images, valid, matrices = self.views(count, 2, side, change)
         b_from_a, masks = matrices[1] @ matrices[0].inverse(), valid[:, :, None].float()
@@ -96,7 +96,7 @@ class Pictures:
         return Pairs(images[0], images[1], valid_a, valid_b, b_from_a)
 
     def _scene(
-        self, views: int, side: int, change: Change, random: np.random.Generator
+        self, views: int, side: int, change: ViewChange, random: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
         window = self.windows[int(random.integers(len(self.windows)))]
         picture_from_scene = _place(window, side, change.reduction, random)
@@ -111,14 +111,14 @@ class Pictures:
         return tuple(map(np.stack, zip(*made, strict=True)))
 
 
-def picture_data(source: Source, *, colour: bool = False) -> Data[Pictures]:
+def picture_data(source: DataSource, *, colour: bool = False) -> Data[Pictures]:
     """Windows of the source's pictures, in grey or as `colours`."""
     wanted = _WINDOWS_A_SCENE * source.scenes
     made = gather(partial(_windows, colour), source.folder, wanted, source.seed, source.report)
     return split(made, lambda windows: Pictures(windows, source.device), "photographs")
 
 
-def _windows(colour: bool, picture: Picture) -> list[np.ndarray]:
+def _windows(colour: bool, picture: TrainingFile) -> list[np.ndarray]:
     image = read_image(picture.path)
     whole = as_bytes(picture.checked(np.dstack(list(colours(image))) if colour else intensity(image)[0]))
     first = cut_window(whole, picture.random)[0]
@@ -140,7 +140,7 @@ def _place(window: np.ndarray, side: int, reduction: float, random: np.random.Ge
     return np.array([[scale, 0, x + (scale - 1) / 2], [0, scale, y + (scale - 1) / 2], [0, 0, 1]])
 
 
-def _homography(side: int, change: Change, random: np.random.Generator) -> np.ndarray:
+def _homography(side: int, change: ViewChange, random: np.random.Generator) -> np.ndarray:
     """The matrix from a scene to a view."""
 
     def turned(angle: float) -> np.ndarray:

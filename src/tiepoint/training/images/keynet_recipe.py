@@ -11,18 +11,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tiepoint.networks.base import fast_precision
-from tiepoint.networks.lift import soft_argmax
-from tiepoint.training.data import Data, Source
+from tiepoint.networks.dense.lift import soft_argmax
+from tiepoint.networks.layers.base import fast_precision
+from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images import repeatability
-from tiepoint.training.images.image_pairs import Change, Pictures, picture_data
+from tiepoint.training.images.image_pairs import Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pull
 from tiepoint.training.recipe import Recipe
 
 _WINDOWS = {8: 256, 16: 128, 24: 48, 32: 16, 40: 5}  # side, and weight in the loss
 _PLAY = 0.5  # pixels of error that cost little: a maximum is rounded by as much
 _SIDE, _BORDER = 96, 8  # of a view, and of its rim, where scores see the padding
-_CHANGE = Change(turn=720, zoom=1.6, tilt=1.6, shift=0.08)
+_CHANGE = ViewChange(turn=720, zoom=1.6, tilt=1.6, shift=0.08)
 _TESTS, _TEST_SIDE = 48, 128
 
 
@@ -35,7 +35,7 @@ class KeyNetRecipe(Recipe):
     batch: int = 12
     rate: float = 1e-2
 
-    def prepare(self, source: Source) -> Data[Pictures]:
+    def prepare(self, source: DataSource) -> Data[Pictures]:
         return picture_data(source)
 
     def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:

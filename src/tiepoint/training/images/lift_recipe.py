@@ -15,20 +15,20 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from tiepoint.networks.architectures import load_into
-from tiepoint.networks.lift import SIGMA, Lift
-from tiepoint.networks.model import load_model
-from tiepoint.training.data import Data, Source
+from tiepoint.networks.dense.lift import SIGMA, LiftNetwork
+from tiepoint.networks.runtime.architectures import load_into
+from tiepoint.networks.runtime.trained import load_model
+from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images.quadruplets import Quadruplets, located
 from tiepoint.training.patches import frame_losses, losses
 from tiepoint.training.patches.bank import Bank
-from tiepoint.training.patches.batch import Batch, Hardship
+from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.photographs import photograph_data
 from tiepoint.training.recipe import Recipe
 
 _DESCRIPTOR, _DETECTOR = 0, 2  # stages
 _PARTS = {"orientation": "yi", "descriptor": "deepdesc"}  # the shipped weights that they start from
-_HARDSHIP = Hardship(parallax=0.5, light=0.7)
+_HARDSHIP = Augmentation(parallax=0.5, light=0.7)
 _LABELS, _SHARES = (1.0, 1.0, 1.0, -1.0), (1 / 6, 1 / 6, 1 / 6, 1 / 2)  # of the four branches
 _CROP = 12.0  # σ; the side of the squares whose overlap is measured
 _SOFT = 4.0  # scores are multiplied by this in a soft maximum
@@ -56,10 +56,10 @@ class LiftRecipe(Recipe):
             load_into(network.get_submodule(part), load_model(name).weights)
         return network
 
-    def prepare(self, source: Source) -> Data[Bank]:
+    def prepare(self, source: DataSource) -> Data[Bank]:
         return photograph_data(source)
 
-    def step(self, network: Lift, teacher: None, data: Data[Bank], count: int, stage: int) -> Tensor:
+    def step(self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int, stage: int) -> Tensor:
         if stage < _DETECTOR:
             batch = Batch(data.training, count, _HARDSHIP)
             if stage == _DESCRIPTOR:
@@ -80,7 +80,7 @@ class LiftRecipe(Recipe):
             return loss + losses.distances(*branches.described(network, places, count, 2)).mean()
 
     def validate(
-        self, network: Lift, teacher: None, data: Data[Bank], count: int
+        self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int
     ) -> tuple[float, dict[str, Any]]:
         """The share of pairs that are not nearest in their batch; each patch is found and turned alone."""
         missed = []

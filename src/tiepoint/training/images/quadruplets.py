@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from tiepoint.networks.frames import rotations
-from tiepoint.networks.layout import Layout
-from tiepoint.networks.lift import SIGMA, SIZE, Lift, soft_argmax
+from tiepoint.imaging.patch_layout import PatchLayout
+from tiepoint.networks.dense.lift import SIGMA, SIZE, LiftNetwork, soft_argmax
+from tiepoint.networks.runtime.frames import rotations
 from tiepoint.training.patches.bank import Bank
 
 _MAP = 10  # scores along each side of a branch
-_SEARCHED = Layout(SIZE - 1 + _MAP, ((SIZE - 1 + _MAP) / 2 / SIGMA,))
+_SEARCHED = PatchLayout(SIZE - 1 + _MAP, ((SIZE - 1 + _MAP) / 2 / SIGMA,))
 _JITTER = 1.5  # σ from a branch's middle to its keypoint, at most, along each axis
 _AWAY = 6.0, 16.0  # σ from a keypoint to the place that stands for none
 
@@ -38,11 +38,13 @@ class Quadruplets:
         away = torch.empty(count, 1, 1, device=device).uniform_(*_AWAY)
         self._centres[3 * count :] += self._frames[3 * count :, :, :1] * away
 
-    def scores(self, network: Lift) -> Tensor:
+    def scores(self, network: LiftNetwork) -> Tensor:
         """(4N, 10, 10): the detector's."""
         return network.detector(self._read(_SEARCHED, self._frames, self._centres, slice(None)))
 
-    def described(self, network: Lift, places: Tensor, count: int, branches: int) -> tuple[Tensor, ...]:
+    def described(
+        self, network: LiftNetwork, places: Tensor, count: int, branches: int
+    ) -> tuple[Tensor, ...]:
         """(count, 128) for each of the first branches: cropped at (4N, 2) `places`, turned, described."""
         rows = torch.arange(len(places), device=places.device).view(4, -1)[:branches, :count].flatten()
         frames = self._frames[rows]
@@ -53,7 +55,7 @@ class Quadruplets:
             branches
         )
 
-    def _read(self, layout: Layout, frames: Tensor, centres: Tensor, rows: Tensor | slice) -> Tensor:
+    def _read(self, layout: PatchLayout, frames: Tensor, centres: Tensor, rows: Tensor | slice) -> Tensor:
         (grid,) = layout.grids
         x, y = (frames @ frames.new_tensor(grid.points).T + centres)[:, :, None].unbind(1)
         blur = self._scales[rows, None] * grid.blur

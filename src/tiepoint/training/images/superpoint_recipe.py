@@ -21,12 +21,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from tiepoint.compute import threads
-from tiepoint.detectors.score_maps import peaks
-from tiepoint.networks.base import fast_precision
-from tiepoint.networks.contrast import local_contrast
-from tiepoint.networks.superpoint import CELL, probabilities
-from tiepoint.training.data import Data, Source, generators
-from tiepoint.training.images.image_pairs import Change, Pictures, Views, picture_data
+from tiepoint.detectors.blocks.score_maps import peaks
+from tiepoint.networks.dense.superpoint import CELL, probabilities
+from tiepoint.networks.layers.base import fast_precision
+from tiepoint.networks.layers.contrast import local_contrast
+from tiepoint.training.data import Data, DataSource, generators
+from tiepoint.training.images.image_pairs import Pictures, ViewChange, Views, picture_data
 from tiepoint.training.images.shapes import shapes
 from tiepoint.training.images.warps import project, pull, sample
 from tiepoint.training.recipe import Recipe
@@ -45,13 +45,13 @@ class SuperPointRecipe(Recipe):
     """The three stages, on views that differ by `change`."""
 
     measure: ClassVar[str] = "unmatched keypoints"
-    change: Change = field(default_factory=partial(Change, turn=60.0, zoom=1.7, tilt=1.6, shift=0.1))
+    change: ViewChange = field(default_factory=partial(ViewChange, turn=60.0, zoom=1.7, tilt=1.6, shift=0.1))
     role: str = "features"
     batch: int = 16
     rate: float = 8e-3
     stages: tuple[float, ...] = (0.05, 0.075, 1.0)
 
-    def prepare(self, source: Source) -> Data[Pictures]:
+    def prepare(self, source: DataSource) -> Data[Pictures]:
         return picture_data(source)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:

@@ -16,16 +16,16 @@ from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.tilde import REACH
-from tiepoint.training.data import Data, Source, generators
+from tiepoint.networks.dense.tilde import REACH
+from tiepoint.training.data import Data, DataSource, generators
 from tiepoint.training.images import daylight, repeatability
-from tiepoint.training.images.image_pairs import Change, Pairs, Pictures, picture_data
+from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels
 from tiepoint.training.recipe import Recipe
 
 _SIDE = 98
 _LIGHTS, _SHOWN = 5, 2  # all of a stack's views choose the keypoints, and the network sees a few
-_TURNED = Change(turn=720, zoom=1, tilt=1, perspective=0, shift=0, light=0)
+_TURNED = ViewChange(turn=720, zoom=1, tilt=1, perspective=0, shift=0, light=0)
 _SCALES = 1.3, 4.0  # σ of the blobs that fit the filters
 _SAME = 1.5  # pixels within which two detections are one point
 _PIXELS_PER_POINT = 300
@@ -43,7 +43,7 @@ class TildeRecipe(Recipe):
     batch: int = 12
     rate: float = 5e-4
 
-    def prepare(self, source: Source) -> Data[Pictures]:
+    def prepare(self, source: DataSource) -> Data[Pictures]:
         return picture_data(source, colour=True)
 
     def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:

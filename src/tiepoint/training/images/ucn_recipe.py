@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tiepoint.networks.base import fast_precision
-from tiepoint.networks.ucn import CELL
-from tiepoint.training.data import Data, Source
-from tiepoint.training.images.image_pairs import Change, Pairs, Pictures, picture_data
+from tiepoint.networks.dense.ucn import CELL
+from tiepoint.networks.layers.base import fast_precision
+from tiepoint.training.data import Data, DataSource
+from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels, project, pull, sample
 from tiepoint.training.recipe import Recipe
 
@@ -41,12 +41,12 @@ class UcnRecipe(Recipe):
     """The contrastive loss, on views that differ by `change`."""
 
     measure: ClassVar[str] = "misplaced points"
-    change: Change = field(default_factory=partial(Change, turn=50.0, shift=0.1, light=0.7))
+    change: ViewChange = field(default_factory=partial(ViewChange, turn=50.0, shift=0.1, light=0.7))
     role: str = "dense"
     batch: int = 16
     rate: float = 8e-3
 
-    def prepare(self, source: Source) -> Data[Pictures]:
+    def prepare(self, source: DataSource) -> Data[Pictures]:
         return picture_data(source)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:

@@ -15,16 +15,16 @@ from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.evaluation.correspondences import turns
+from tiepoint.evaluation.metrics.correspondences import turns
 from tiepoint.formats.access import quoted
 from tiepoint.matching.learned.shortlist import unit_rows
 from tiepoint.matching.motions import nearest, points_of
-from tiepoint.networks.dense import unit
+from tiepoint.networks.runtime.tiling import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.data import Data, Source
+from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images.image_pairs import picture_data
-from tiepoint.training.matches.planes import SIZE, Shot, carry, shots
+from tiepoint.training.matches.planes import SIZE, SyntheticView, carry, shots
 
 _VIEWS, _KEYPOINTS, _FEWEST_KEYPOINTS = 5, 900, 30
 _HELD_OUT = 12  # training scenes for each that is held out
@@ -50,7 +50,7 @@ class FeaturePair(NamedTuple):
 
 
 class _View(NamedTuple):
-    shot: Shot
+    shot: SyntheticView
     features: Features
 
 
@@ -123,7 +123,7 @@ class Scenes:
         return partners
 
 
-def feature_data(source: Source, method: str) -> Data[Scenes]:
+def feature_data(source: DataSource, method: str) -> Data[Scenes]:
     """Scenes made of the pictures in and under a folder, with the features of a method."""
     pictures, chain = picture_data(source), resolve_method(method)
     oriented = chain.oriented

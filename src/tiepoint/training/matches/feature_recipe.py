@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from tiepoint.training.data import Data, Source
+from tiepoint.training.data import Data, DataSource
 from tiepoint.training.matches.feature_pairs import Scenes, feature_data
 from tiepoint.training.recipe import Recipe
 
@@ -25,7 +25,7 @@ class FeatureRecipe(Recipe):
     def scenes(self, minutes: float, device: torch.device) -> int:
         return min(2 * super().scenes(minutes, device), 1000)
 
-    def prepare(self, source: Source) -> Data[Scenes]:
+    def prepare(self, source: DataSource) -> Data[Scenes]:
         return feature_data(source, self.features)
 
 

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from tiepoint.compute import threads
 from tiepoint.matching.nearest import Nearest
-from tiepoint.networks.base import fast_precision
-from tiepoint.networks.pointcn import eight_point, sampson, weights_of
+from tiepoint.networks.layers.base import fast_precision
+from tiepoint.networks.matching.pointcn import eight_point, sampson, weights_of
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold

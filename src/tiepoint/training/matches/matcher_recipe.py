@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from tiepoint.compute import threads
 from tiepoint.matching.learned.shortlist import shortlisted
-from tiepoint.networks.assignment import NEVER, Assignment
-from tiepoint.networks.lightglue import LightGlueNetwork
-from tiepoint.networks.points import Points, joined, shifted
+from tiepoint.networks.matching.assignment import NEVER, Assignment
+from tiepoint.networks.matching.lightglue import LightGlueNetwork
+from tiepoint.networks.matching.points import Points, joined, shifted
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes

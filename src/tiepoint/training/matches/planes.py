@@ -18,7 +18,7 @@ _MOST_ORBIT = np.radians(42)  # of a camera from the scene's axis
 _MOST_ZOOM = 1.5  # either way
 
 
-class Shot(NamedTuple):
+class SyntheticView(NamedTuple):
     """One camera's view.
 
     Attributes:
@@ -38,7 +38,9 @@ class _Plane(NamedTuple):
     outline: np.ndarray | None
 
 
-def shots(pictures: Sequence[np.ndarray], count: int, roll: float, random: np.random.Generator) -> list[Shot]:
+def shots(
+    pictures: Sequence[np.ndarray], count: int, roll: float, random: np.random.Generator
+) -> list[SyntheticView]:
     """Views of the first uint8 picture with cut-outs of the others before it, each turned by up to `roll`."""
     focal = random.uniform(500, 1000)
     depths = [None, *np.sort(random.uniform(0.72, 0.98, len(pictures) - 1))[::-1]]  # painted from the back
@@ -47,7 +49,9 @@ def shots(pictures: Sequence[np.ndarray], count: int, roll: float, random: np.ra
     return [_shoot(planes, *_camera(focal, boldness, roll, random), random) for _ in range(count)]
 
 
-def carry(xy: np.ndarray, source: Shot, target: Shot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def carry(
+    xy: np.ndarray, source: SyntheticView, target: SyntheticView
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where (N, 2) points lie in another view, the (N, 2, 2) derivatives, and whether it sees them."""
     planes = _planes_at(source, xy)
     matrices = (target.from_planes @ np.linalg.inv(source.from_planes))[planes]
@@ -58,7 +62,7 @@ def carry(xy: np.ndarray, source: Shot, target: Shot) -> tuple[np.ndarray, np.nd
     return there, derivatives, inside & (_planes_at(target, there) == planes)
 
 
-def _planes_at(shot: Shot, xy: np.ndarray) -> np.ndarray:
+def _planes_at(shot: SyntheticView, xy: np.ndarray) -> np.ndarray:
     x, y = xy.round().clip(0, np.subtract(SIZE, 1)).astype(int).T
     return shot.planes[y, x]
 
@@ -103,7 +107,7 @@ def _camera(
 
 def _shoot(
     planes: Sequence[_Plane], view: np.ndarray, centre: np.ndarray, random: np.random.Generator
-) -> Shot:
+) -> SyntheticView:
     matrices = np.stack([view @ (plane.to_space - np.outer(centre, [0, 0, 1])) for plane in planes])
     labels = PIL.Image.new("L", SIZE)
     for k, (plane, matrix) in enumerate(zip(planes, matrices, strict=True)):
@@ -113,4 +117,4 @@ def _shoot(
     for k, (plane, matrix) in enumerate(zip(planes, matrices, strict=True)):
         if (seen := shown == k).any():
             np.copyto(pixels, warp(plane.texture, matrix, shown.shape), where=seen)
-    return Shot(photograph(pixels / 255, random), shown, matrices)
+    return SyntheticView(photograph(pixels / 255, random), shown, matrices)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tiepoint.networks.transformer import Atlas, Levels
+from tiepoint.networks.layers.transformer import Atlas, Levels
 from tiepoint.training.data import Data, split
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class PatchScene:
     """Some images and M pairs in them, in random order.
 
     Attributes:
@@ -32,13 +32,13 @@ class Scene:
 
 
 class Bank:
-    """Scenes end to end, with `Scene`'s arrays as tensors.
+    """Scenes end to end, with `PatchScene`'s arrays as tensors.
 
     Attributes:
         reach: samples stay within this many σ of their keypoint.
     """
 
-    def __init__(self, scenes: Sequence[Scene], device: torch.device, reach: float = np.inf) -> None:
+    def __init__(self, scenes: Sequence[PatchScene], device: torch.device, reach: float = np.inf) -> None:
         def joined(arrays: list[np.ndarray], dtype: torch.dtype) -> torch.Tensor:
             return torch.from_numpy(np.concatenate(arrays)).to(device, dtype)
 
@@ -58,7 +58,7 @@ class Bank:
 
 
 def banks(
-    pictures: Sequence[Sequence[Scene]], kind: str, device: torch.device, reach: float = np.inf
+    pictures: Sequence[Sequence[PatchScene]], kind: str, device: torch.device, reach: float = np.inf
 ) -> Data[Bank]:
     """From the scenes of two or more pictures."""
     data = split(pictures, lambda scenes: Bank(scenes, device, reach), kind)

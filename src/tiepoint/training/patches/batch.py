@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiepoint.networks.layout import Layout
+from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.training.patches.bank import Bank
 
 _WAVES = 16
@@ -19,7 +19,7 @@ _WAVELENGTHS = 16, 128  # σ
 
 
 @dataclass(frozen=True)
-class Hardship:
+class Augmentation:
     """How much the two patches of a pair differ, beyond what their views already do.
 
     Attributes:
@@ -42,7 +42,7 @@ class Hardship:
 class Batch:
     """N random pairs. Tensors of 2N rows hold all first patches, then all second ones."""
 
-    def __init__(self, bank: Bank, count: int, hardship: Hardship) -> None:
+    def __init__(self, bank: Bank, count: int, hardship: Augmentation) -> None:
         self.count, self._bank, self._hardship = count, bank, hardship
         run = min(hardship.run, max(count // 4, 1))
         starts = torch.randint(len(bank), (-(-count // run), 1), device=bank.device)
@@ -75,7 +75,7 @@ class Batch:
         a, b, c, d = first.flatten(1).T
         return matrices(d, -b, -c, a) / (a * d - b * c)[:, None, None] @ self._bank.slips[self._rows] @ second
 
-    def read(self, layout: Layout, changes: Tensor | None = None) -> Tensor:
+    def read(self, layout: PatchLayout, changes: Tensor | None = None) -> Tensor:
         """(2N, *layout.shape) patches, in frames that (2N, 2, 2) `changes` may have turned or stretched."""
         basis, blurs = _basis(layout, self._bank.device)
         frames = self._frames if changes is None else self._frames @ changes
@@ -161,7 +161,7 @@ def matrices(*entries: Tensor) -> Tensor:
 
 
 @functools.lru_cache(16)
-def _basis(layout: Layout, device: torch.device) -> tuple[Tensor, Tensor]:
+def _basis(layout: PatchLayout, device: torch.device) -> tuple[Tensor, Tensor]:
     """Functions at a layout's points: u, v, 1, and waves that are 0 at the centre; and each grid's blur.
 
     Standard normal weights on the waves give a smooth field whose slope is about 1.

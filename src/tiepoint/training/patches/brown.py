@@ -7,16 +7,16 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
 from tiepoint.formats.brown import ACROSS, PATCH, RADIUS, read_points, read_sheet
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.transformer import levels_of
-from tiepoint.training.data import Data, Source
-from tiepoint.training.patches.bank import Bank, Scene, banks
+from tiepoint.networks.layers.transformer import levels_of
+from tiepoint.training.data import Data, DataSource
+from tiepoint.training.patches.bank import Bank, PatchScene, banks
 
 
-def brown_data(source: Source) -> Data[Bank]:
+def brown_data(source: DataSource) -> Data[Bank]:
     """All pairs of patches of one point that share a sheet. Each of the first sheets is a scene."""
     folder, points = source.folder, read_points(source.folder)
 
-    def scene(span: tuple[int, int]) -> Scene:
+    def scene(span: tuple[int, int]) -> PatchScene:
         number, shown = span[0] // ACROSS**2, points[slice(*span)]
         sheet = read_sheet(folder, number)
         pairs = np.random.default_rng([source.seed, number]).permutation(
@@ -26,7 +26,7 @@ def brown_data(source: Source) -> Data[Bank]:
         frames[..., :2] = np.eye(2) * PATCH / (2 * RADIUS)
         frames[..., 2] = (np.stack([pairs % ACROSS, pairs // ACROSS], 2) + 0.5) * PATCH - 0.5
         images, slips = [levels_of(ScaleSpace(sheet).pyramid)], np.tile(np.eye(2), (len(pairs), 1, 1))
-        return Scene(
+        return PatchScene(
             images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
         )
 

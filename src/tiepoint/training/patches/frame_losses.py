@@ -9,8 +9,8 @@ about small errors, and none says much about large ones.
 import torch
 from torch import Tensor
 
-from tiepoint.networks.base import PatchNetwork
-from tiepoint.networks.frames import rotations, shapes
+from tiepoint.networks.layers.base import PatchNetwork
+from tiepoint.networks.runtime.frames import rotations, shapes
 from tiepoint.training.patches.batch import Batch
 from tiepoint.training.patches.losses import described, distances, nearest_other
 

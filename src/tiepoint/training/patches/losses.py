@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tiepoint.networks.base import PatchNetwork, half_precision
+from tiepoint.networks.layers.base import PatchNetwork, half_precision
 from tiepoint.training.patches.batch import Batch, differ
 
 Loss = Callable[[Any, Batch, Any], Tensor]
@@ -174,7 +174,7 @@ def gloss_similarity(network: Any, batch: Batch, teacher: PatchNetwork) -> Tenso
     return _global(different, same, 1.0, 1.0)
 
 
-class MatchNet:
+class MatchNetLoss:
     """Cross-entropy, with non-matches from a reservoir: an even sample of all the patches seen so far."""
 
     def __init__(self, size: int = 16384) -> None:

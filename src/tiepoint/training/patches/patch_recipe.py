@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from tiepoint.evaluation.roc import fpr95, threshold95
+from tiepoint.evaluation.metrics.roc import fpr95, threshold95
 from tiepoint.formats.brown import is_brown
-from tiepoint.networks.architectures import build
-from tiepoint.networks.layout import Layout
-from tiepoint.training.data import Data, Source
+from tiepoint.imaging.patch_layout import PatchLayout
+from tiepoint.networks.runtime.architectures import build
+from tiepoint.training.data import Data, DataSource
 from tiepoint.training.patches import frame_losses
 from tiepoint.training.patches.bank import Bank
-from tiepoint.training.patches.batch import Batch, Hardship
+from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.brown import brown_data
 from tiepoint.training.patches.losses import Loss, described, distances
 from tiepoint.training.patches.photographs import photograph_data
@@ -31,8 +31,8 @@ class PatchRecipe(Recipe):
     measure: ClassVar[str] = "FPR95"
     graphed: ClassVar[bool] = True
     loss: Loss
-    layout: Layout = field(default_factory=Layout)
-    hardship: Hardship = field(default_factory=partial(Hardship, parallax=0.7, light=0.7))
+    layout: PatchLayout = field(default_factory=PatchLayout)
+    hardship: Augmentation = field(default_factory=partial(Augmentation, parallax=0.7, light=0.7))
     role: str = "descriptor"
     batch: int = 1024
     rate: float = 8e-3
@@ -40,7 +40,7 @@ class PatchRecipe(Recipe):
     def build(self) -> torch.nn.Module:
         return build(self.network, self.layout)
 
-    def prepare(self, source: Source) -> Data[Bank]:
+    def prepare(self, source: DataSource) -> Data[Bank]:
         return brown_data(source) if is_brown(source.folder) else photograph_data(source)
 
     def step(self, network: Any, teacher: Any, data: Data[Bank], count: int, stage: int) -> torch.Tensor:

@@ -10,17 +10,17 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.image import Image
-from tiepoint.evaluation.correspondences import corresponding
+from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.formats.images import read_image
 from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.transformer import levels_of
+from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.data import Data, Source
-from tiepoint.training.patches.bank import Bank, Scene, banks
-from tiepoint.training.pictures import Picture, cut_window, gather
+from tiepoint.training.data import Data, DataSource
+from tiepoint.training.patches.bank import Bank, PatchScene, banks
+from tiepoint.training.pictures import TrainingFile, cut_window, gather
 from tiepoint.training.render import render
 
 _VIEWS = 8  # of each scene
@@ -31,13 +31,13 @@ _FEWEST_PAIRS = 16
 _APART = 4.0  # pixels, beyond σ, from which two keypoints count as different
 
 
-def photograph_data(source: Source) -> Data[Bank]:
+def photograph_data(source: DataSource) -> Data[Bank]:
     """About as many scenes as the source asks for."""
     made = gather(_scenes, source.folder, source.scenes, source.seed, source.report)
     return banks(made, "photographs", source.device)
 
 
-def _scenes(picture: Picture) -> list[Scene]:
+def _scenes(picture: TrainingFile) -> list[PatchScene]:
     grey = picture.checked(intensity(read_image(picture.path))[0])
     made = threads.run(
         partial(_scene, grey, picture.number), picture.random.spawn(max(round(picture.share), 1))
@@ -47,7 +47,7 @@ def _scenes(picture: Picture) -> list[Scene]:
     return usable
 
 
-def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> Scene:
+def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> PatchScene:
     grey, to_picture = cut_window(whole, random)
     method, images, frames, true = resolve_method("dog"), [], [], []
     for _ in range(_VIEWS):
@@ -69,4 +69,4 @@ def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> Scen
             )
     views, ends, slips, places = map(np.concatenate, zip(*parts, strict=True))
     kept = random.permutation(len(views))[:_MOST_PAIRS]
-    return Scene(images, views[kept], ends[kept], slips[kept], np.full(len(kept), subject), places[kept])
+    return PatchScene(images, views[kept], ends[kept], slips[kept], np.full(len(kept), subject), places[kept])

@@ -15,8 +15,8 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
 from tiepoint.matching.motions import fit_affine, local_motions, points_of, radius
-from tiepoint.networks.model import Trained
-from tiepoint.networks.running import inference
+from tiepoint.networks.runtime.running import inference
+from tiepoint.networks.runtime.trained import Trained
 
 FEWEST = 8  # matches that fix an epipolar geometry
 _MOST_SEEDS = 1000

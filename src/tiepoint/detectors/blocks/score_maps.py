@@ -1,0 +1,111 @@
+"""From a network's dense score map to keypoints: what all learned detectors share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import PIL.Image
+from scipy.ndimage import maximum_filter
+
+from tiepoint.core.errors import check_count
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.networks.runtime.tiling import dense_maps
+from tiepoint.networks.runtime.trained import Trained
+
+FAINTEST = 0.01  # above the score of flat ground
+_SIGMA = 2.0  # of a keypoint in the pixels of its level: about that of the blobs that the networks learn from
+_SMALLEST_LEVEL = 16  # pixels
+_AROUND = np.arange(-1, 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeakDetector(Trained, ABC):
+    """Base of the detectors that keep each peak of a network's scores, on every one of a few sizes.
+
+    Attributes:
+        border: nearer than this to the edge, the network's padding makes peaks.
+    """
+
+    role: ClassVar[str] = "detector"
+    border: ClassVar[int]
+    levels: int
+    radius: int
+    upright: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("levels", self.levels)
+        check_count("radius", self.radius, 1, 64)
+        super().__post_init__()
+
+    @abstractmethod
+    def _scores(self, level: np.ndarray) -> np.ndarray:
+        """(H, W), and 0 on flat ground."""
+
+    def _search(self, image: np.ndarray) -> Keypoints:
+        def search(level: np.ndarray) -> Keypoints:
+            scores = self._scores(level)
+            return peaks(scores, radius=self.radius, threshold=FAINTEST, border=self.border, scale=_SIGMA)
+
+        if min(image.shape[-2:]) <= 2 * self.border:
+            return Keypoints.from_points([])
+        return over_scales(image, search, levels=self.levels)
+
+
+def score_map(network: Any, image: np.ndarray) -> np.ndarray:
+    """(H, W): a detector network's answer at each pixel."""
+    return dense_maps(network, image, reach=network.reach)[0][..., 0]
+
+
+def peaks(
+    scores: np.ndarray, *, radius: int, threshold: float, border: int, scale: float, centroid: bool = False
+) -> Keypoints:
+    """The local maxima of an (H, W) map, between pixels, with upright frames of σ = `scale`.
+
+    Args:
+        radius: a peak is the highest value within this many pixels along each axis. Flat ground has none.
+        threshold: it lies above this value.
+        border: and at least this many pixels, and at least one, from the edge.
+        centroid: the map holds probabilities, so a peak lies at the centre of mass of its 3×3 pixels and
+            scores their sum. Otherwise it lies at the top of a parabola along each axis.
+    """
+    border = max(border, 1)
+    found = (scores > threshold) & (scores == maximum_filter(scores, 2 * radius + 1, mode="nearest"))
+    y, x = np.add(np.nonzero(found[border:-border, border:-border]), border)
+    around = scores[y[:, None, None] + _AROUND[:, None], x[:, None, None] + _AROUND]
+    first = around[:, 1, 1] > around.reshape(-1, 9)[:, :4].max(1)  # of equal neighbours
+    around, xy = around[first], np.c_[x, y][first]
+    if centroid:
+        strength = around.sum((1, 2))
+        offsets = np.c_[around.sum(1) @ _AROUND, around.sum(2) @ _AROUND] / strength[:, None]
+    else:
+        strength = around[:, 1, 1]
+        before, after = (strength[:, None] - around[:, [1, k], [k, 1]] for k in (0, 2))
+        offsets = (before - after) / (2 * (before + after))
+    return Keypoints.from_points(xy + offsets, scales=scale, scores=strength)
+
+
+def over_scales(
+    image: np.ndarray, detect: Callable[[np.ndarray], Keypoints], *, levels: int, step: float = 2**0.5
+) -> Keypoints:
+    """What `detect` finds in an (H, W) or (C, H, W) image and ever smaller copies, in its own pixels."""
+    found = [detect(image)]
+    for level in range(1, levels):
+        if min(image.shape[-2:]) / step**level < _SMALLEST_LEVEL:
+            break
+        small, factors = shrunk(image, step**level)
+        part = detect(small)
+        found.append(Keypoints((part.xy + 0.5) * factors - 0.5, part.frames * step**level, part.scores))
+    return Keypoints.join(found)
+
+
+def shrunk(image: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
+    """An anti-aliased copy of float32 (H, W) or (C, H, W), and the exact factors along x and y."""
+    height, width = image.shape[-2:]
+    size = max(round(width / factor), 1), max(round(height / factor), 1)
+    planes = [
+        np.asarray(PIL.Image.fromarray(plane).resize(size, PIL.Image.Resampling.BICUBIC))
+        for plane in image.reshape(-1, height, width)
+    ]
+    return np.reshape(planes, (*image.shape[:-2], *size[::-1])), np.divide((width, height), size)

@@ -1,0 +1,1 @@
+"""Refiners, which give frames an affine shape or an orientation."""

@@ -1,0 +1,47 @@
+"""Frames that a network predicts from the patch in the present frame.
+
+Orientation: Yi, Verdie, Fua and Lepetit (2016), and OriNet. Affine shape: AffNet (Mishkin, Radenović and
+Matas, 2018). A shape keeps the vertical, so it comes before the orientation.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.runtime.frames import rotations, shapes
+from tiepoint.networks.runtime.trained import Trained
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedOrientation(Trained):
+    """Turns each frame to one learned direction.
+
+    Attributes:
+        weights: a weights file, or the name of a network that ships.
+    """
+
+    role: ClassVar[str] = "orientation"
+    orients: ClassVar[bool] = True
+
+    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+        """The same keypoints, turned."""
+        return replace(keypoints, frames=keypoints.frames @ rotations(self.model.run(space, keypoints), np))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedShape(Trained):
+    """Stretches each frame to undo the tilt of the surface, and keeps its area.
+
+    Attributes:
+        weights: a weights file, or the name of a network that ships.
+    """
+
+    role: ClassVar[str] = "shape"
+    orients: ClassVar[bool] = False
+
+    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+        """The same keypoints, as ellipses."""
+        return replace(keypoints, frames=keypoints.frames @ shapes(self.model.run(space, keypoints), np))

@@ -1,0 +1,1 @@
+"""Measures of keypoints, matches and geometry against ground truth."""

@@ -1,0 +1,1 @@
+"""Running the methods under test on a data set."""

@@ -1,0 +1,123 @@
+"""Patch verification on the Brown (PhotoTour) sets (Brown, Hua and Winder, 2011)."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiepoint.compute.threads import spans
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
+from tiepoint.core.image import Image
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.evaluation.datasets.scenes import some
+from tiepoint.evaluation.metrics.roc import fpr95, roc
+from tiepoint.evaluation.protocols.patch_pairs import likeness, pair_scores
+from tiepoint.evaluation.protocols.under_test import MethodUnderTest
+from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.brown import ACROSS, PATCH, STANDARD_PAIRS, read_patch_pairs, read_points, read_sheet
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline.method import resolve, resolve_method
+
+_RIM = 16  # pixels of a patch's own edge around it, so that its neighbours do not blur into it
+_Scorer = Callable[[np.ndarray, Callable[[], tuple[ScaleSpace, Keypoints]]], np.ndarray]
+
+
+def verify_patches(
+    folders: Mapping[str, Path],
+    entrants: Sequence[MethodUnderTest],
+    *,
+    pairs: PathLike | None,
+    max_pairs: int | None,
+    radius: float,
+    seed: int,
+    progress: Callable[[str, int, int], None],
+) -> list[dict[str, Any]]:
+    """A row for each entrant and set, with its FPR95 and its curve."""
+    if pairs is not None and len(folders) > 1:
+        raise TiepointError("a list of pairs of patches goes only with a single set")
+    scorers = {entrant.label: _scorer(entrant) for entrant in entrants}
+    lists = {name: _pairs(folder, pairs, max_pairs, seed) for name, folder in folders.items()}
+    rows = []
+    for name, (numbers, same) in lists.items():
+        progress(name, 0, len(same))
+        wanted, places = np.unique(numbers.ravel(), return_inverse=True)
+        patches, scores = _patches(folders[name], wanted), np.empty((len(scorers), len(same)))
+        for start, stop in spans(len(same), ACROSS**2 // 2):
+            batch = patches[places[2 * start : 2 * stop]]
+            mosaic = functools.cache(functools.partial(_mosaic, batch, radius))
+            scores[:, start:stop] = [scorer(batch, mosaic) for scorer in scorers.values()]
+            progress(name, stop, len(same))
+        for label, own in zip(scorers, scores, strict=True):
+            if not np.isfinite(own).all():
+                raise TiepointError(f"{label!r} gives descriptors with a NaN or infinite value")
+            rate, curve = 100 * fpr95(own[same], own[~same]), (100 * roc(own[same], own[~same])).tolist()
+            rows.append({"method": label, "scene": name, "pairs": len(same), "fpr95": rate, "roc": curve})
+    return [row for label in scorers for row in rows if row["method"] == label]
+
+
+def _pairs(folder: Path, path: PathLike | None, most: int | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    lists = sorted(
+        folder.glob("m50_*.txt"), key=lambda file: (file.name == STANDARD_PAIRS, file.stat().st_size)
+    )
+    if path is None and not lists:
+        raise TiepointError(f"{quoted(folder)} has no list of pairs, such as {STANDARD_PAIRS}")
+    numbers, same = read_patch_pairs(path := path or lists[-1], read_points(folder))
+    rows = some(len(same), most, seed)
+    if same[rows].all() or not same[rows].any():
+        raise TiepointError(f"the pairs taken from {quoted(path)} must include matches and others")
+    return numbers[rows], same[rows]
+
+
+def _patches(folder: Path, numbers: np.ndarray) -> np.ndarray:
+    """(N, 64, 64) uint8."""
+    patches = np.empty((len(numbers), PATCH, PATCH), np.uint8)
+    sheets, places = np.divmod(numbers, ACROSS**2)
+    for sheet in np.unique(sheets):
+        pixels = np.atleast_3d(read_sheet(folder, sheet).pixels)[..., 0].reshape(ACROSS, PATCH, ACROSS, PATCH)
+        rows, columns = np.divmod(places[sheets == sheet], ACROSS)
+        patches[sheets == sheet] = pixels[rows, :, columns]
+    return patches
+
+
+def _mosaic(patches: np.ndarray, radius: float) -> tuple[ScaleSpace, Keypoints]:
+    """One image of all the patches, with an upright keypoint on each."""
+    count, cell = len(patches), PATCH + 2 * _RIM
+    cells = np.pad(patches, ((0, -count % ACROSS), (_RIM, _RIM), (_RIM, _RIM)), "edge")
+    image = cells.reshape(-1, ACROSS, cell, cell).swapaxes(1, 2).reshape(-1, ACROSS * cell)
+    xy = (np.stack(np.divmod(np.arange(count), ACROSS)[::-1], 1) + 0.5) * cell - 0.5
+    return ScaleSpace(Image(image)), Keypoints.from_points(xy, scales=PATCH / 2 / radius)
+
+
+def _scorer(entrant: MethodUnderTest) -> _Scorer:
+    """From patches, each followed by its partner, to how alike each pair is."""
+    if entrant.stored or entrant.filters:
+        raise TiepointError(
+            f"{entrant.label!r} cannot score patches: give a descriptor, a network or a function"
+        )
+    if entrant.is_function:
+        return lambda patches, _: _called(entrant, patches)
+    if entrant.matcher in (None, "nearest"):
+        method: Any = resolve_method(entrant.source or "tienet").descriptor
+    else:
+        method = getattr(resolve("matcher", entrant.matcher), "model", None)
+        if getattr(method, "role", None) != "scorer":
+            raise TiepointError(f"{entrant.label!r} matches whole images, and cannot score a pair of patches")
+
+    def score(_patches: np.ndarray, mosaic: Callable[[], tuple[ScaleSpace, Keypoints]]) -> np.ndarray:
+        space, keypoints = mosaic()
+        return pair_scores(method, (space, space), keypoints[::2], keypoints[1::2], [slice(None)])[0]
+
+    return score
+
+
+def _called(entrant: MethodUnderTest, patches: np.ndarray) -> np.ndarray:
+    made = entrant.source(patches.copy())
+    rows, metric = (made.descriptors, made.metric) if isinstance(made, Features) else (np.asarray(made), "l2")
+    if rows.ndim != 2 or len(rows) != len(patches):
+        raise TiepointError(
+            f"{entrant.label!r} must give a row for each of {len(patches)} patches, not {rows.shape}"
+        )
+    return likeness(rows[::2], rows[1::2], metric)

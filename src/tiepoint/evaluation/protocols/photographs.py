@@ -1,0 +1,196 @@
+"""The protocols on pairs of photographs: planar and pose."""
+
+import functools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
+from tiepoint.core.image import Image
+from tiepoint.core.matches import Matches
+from tiepoint.evaluation.datasets.layouts import full_name
+from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Truth
+from tiepoint.evaluation.metrics import planar
+from tiepoint.evaluation.metrics.overlap import overlap
+from tiepoint.evaluation.metrics.pose import estimated_pose_error
+from tiepoint.evaluation.metrics.truth import Plane
+from tiepoint.evaluation.protocols.own_features import Files, called
+from tiepoint.evaluation.protocols.under_test import MethodUnderTest
+from tiepoint.evaluation.results.tables import Row
+from tiepoint.formats.images import read_image
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.matching.nearest import Nearest
+from tiepoint.pipeline.extract import extract
+from tiepoint.pipeline.match_descriptors import check_comparable
+from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.pairing import Pairing
+
+# From an image's file to its features, and the milliseconds that they took.
+_Extractor = Callable[[Path], tuple[Features, float | None]]
+_OF_DETECTOR = {"method", "scene", "a", "b", "features", "repeatability", "point_repeatability", "extract_ms"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """Scenes, and what is the same for all entrants."""
+
+    scenes: Mapping[str, BenchmarkScene]
+    max_features: int
+    ratio: float | None
+    seed: int
+
+    def run(
+        self, entrants: Sequence[MethodUnderTest], progress: Callable[[str, int, int], None]
+    ) -> tuple[list[Row], list[Path]]:
+        """A row for each entrant and pair, and the files of features. Each source is extracted once."""
+        sources = [entrant.source for entrant in entrants]
+        groups: dict[int, list[MethodUnderTest]] = {}
+        for entrant in entrants:
+            groups.setdefault(sources.index(entrant.source), []).append(entrant)
+        # Everything is checked first, so that a slip in the last name costs no wait.
+        files = {
+            key: Files(group[0].source, self._names()) for key, group in groups.items() if group[0].stored
+        }
+        plans = [
+            (
+                _reader(files[key]) if key in files else self._extractor(group[0]),
+                {entrant.label: self._pairing(entrant) for entrant in group},
+            )
+            for key, group in groups.items()
+        ]
+        total, rows = sum(len(scene.pairs) for scene in self.scenes.values()), []
+        for extractor, pairings in plans:
+            progress(stage := ", ".join(pairings), 0, total)
+            cold = set(pairings)
+            pairs = (
+                part
+                for scene in self.scenes.items()
+                for part in self._rows(*scene, extractor, pairings, cold)
+            )
+            for done, part in enumerate(pairs, 1):
+                rows += part
+                progress(stage, done, total)
+        own = (_alike([row for row in rows if row["method"] == entrant.label]) for entrant in entrants)
+        return [row for part in own for row in part], [path for read in files.values() for path in read.paths]
+
+    def _names(self) -> dict[Path, str]:
+        """What the user calls each image of the pairs."""
+        return {
+            scene.images[image]: full_name(name, image, self.scenes)
+            for name, scene in self.scenes.items()
+            for pair in scene.pairs
+            for image in pair
+        }
+
+    def _pairing(self, entrant: MethodUnderTest) -> Pairing:
+        return Pairing.checked(matcher=entrant.matcher or "nearest", filters=entrant.filters, seed=self.seed)
+
+    def _extractor(self, entrant: MethodUnderTest) -> _Extractor:
+        make: Callable[[Image], Features] = functools.partial(called, entrant.source)
+        if not entrant.is_function:
+            resolve_method(method := "dog+tienet" if entrant.source is None else entrant.source)
+            make = functools.partial(extract, method=method, max_features=self.max_features)
+        return lambda path: _timed(make, read_image(path))
+
+    def _rows(
+        self,
+        name: str,
+        scene: BenchmarkScene,
+        extractor: _Extractor,
+        pairings: Mapping[str, Pairing],
+        cold: set[str],
+    ) -> Iterator[list[Row]]:
+        """The rows of each pair. `cold` holds the labels that have yet to match anything."""
+        uses = Counter(image for pair in scene.pairs for image in pair)
+        held: dict[str, tuple[Features, float | None]] = {}
+        space = functools.lru_cache(2)(lambda image: ScaleSpace(read_image(scene.images[image])))
+        for pair in scene.pairs:
+            held |= {image: extractor(scene.images[image]) for image in pair if image not in held}
+            uses.subtract(pair)
+            # Only b's time counts: a may be the very first image, which waits for the compiler.
+            (a, _), (b, extracting) = (held[image] if uses[image] else held.pop(image) for image in pair)
+            a, b = self._comparable(a, b, [scene.images[image] for image in pair])
+            truth = scene.truth(pair, a, b)
+            shared = {"scene": name, "a": pair[0], "b": pair[1], "features": (len(a) + len(b)) / 2}
+            shared |= _of_features(a, b, truth)
+            rows = []
+            for label, pairing in pairings.items():
+                row = {"method": label} | shared
+                if a.descriptors.shape[1]:
+                    images = None if isinstance(pairing.matcher, Nearest) else tuple(map(space, pair))
+                    if label in cold and len(a) and len(b):
+                        cold.remove(label)
+                        _matches(pairing, a, b, images)  # untimed, since it may compile
+                    matches, spent = _timed(_matches, pairing, a, b, images)
+                    row |= {"matches": len(matches), **self._of_matches(a, b, matches, truth)}
+                    row["match_ms"] = spent
+                elif not isinstance(truth, Plane):
+                    raise TiepointError(f"{label!r} has no descriptors, which a pose needs")
+                rows.append(row if extracting is None else row | {"extract_ms": extracting})
+            yield rows
+
+    def _comparable(self, a: Features, b: Features, paths: Sequence[Path]) -> tuple[Features, Features]:
+        """An image without features may not know what its descriptors would be, and counts as a failure."""
+        if not (len(a) and len(b)):
+            fuller = max(a, b, key=len)
+            none = fuller[:0] if len(fuller) else Features(a.keypoints, np.empty((0, 1), np.uint8))
+            a, b = (s if len(s) else replace(none, size=s.size, orientation=s.orientation) for s in (a, b))
+        check_comparable(a, b)
+        if (a.metric, a.descriptors.shape[1]) != (b.metric, b.descriptors.shape[1]):
+            raise TiepointError("the descriptors of '{}' and '{}' are of two kinds".format(*paths))
+        return a if self.ratio is None else replace(a, ratio=self.ratio), b
+
+    def _of_matches(self, a: Features, b: Features, matches: Matches, truth: Truth) -> Row:
+        given = a.keypoints, b.keypoints, matches
+        if not isinstance(truth, Plane):
+            return {"pose_error": estimated_pose_error(*given, truth, seed=self.seed)}
+        precision, recall = planar.precision_recall(*given, truth)
+        return {
+            "precision": 100 * precision,
+            "recall": 100 * recall,
+            "ransac_error": planar.homography_error(*given, truth, seed=self.seed),
+            "dlt_error": planar.homography_error(*given, truth, estimator="dlt"),
+        }
+
+
+def _reader(files: Files) -> _Extractor:
+    return lambda path: (files.read(path), None)
+
+
+def _alike(rows: list[Row]) -> list[Row]:
+    """One entrant's rows, all with the same measures, so that no mean leaves out a pair."""
+    if not (bare := next((row for row in rows if "matches" not in row), None)):
+        return rows
+    if any(row["features"] and "matches" in row for row in rows):
+        fault = "{method!r} has descriptors for some images, but not for {a!r} and {b!r} of {scene!r}"
+        raise TiepointError(fault.format(**bare))
+    return [{key: value for key, value in row.items() if key in _OF_DETECTOR} for row in rows]
+
+
+def _of_features(a: Features, b: Features, truth: Truth) -> Row:
+    if not isinstance(truth, Plane):
+        return {}
+    regions = overlap(a, b, truth)
+    points = planar.point_repeatability(a.keypoints, b.keypoints, truth)
+    row = {"repeatability": 100 * regions.repeatability, "point_repeatability": 100 * points}
+    if (score := regions.matching_score) is None:
+        return row
+    return row | {"matching_score": 100 * score, "nn_map": 100 * planar.nearest_neighbour_ap(a, b, truth)}
+
+
+def _matches(pairing: Pairing, a: Features, b: Features, images: Any) -> Matches:
+    """What `match` would hand to its refinement."""
+    if not (len(a) and len(b)):
+        return Matches(np.empty((0, 2), np.int64), np.empty(0))
+    return pairing.search(a, b, images).passing(pairing.filters).matches
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(*arguments), 1e3 * (time.perf_counter() - start)

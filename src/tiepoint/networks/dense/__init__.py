@@ -1,0 +1,1 @@
+"""Fully convolutional networks, which see whole images."""

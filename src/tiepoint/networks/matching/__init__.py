@@ -1,0 +1,1 @@
+"""Networks that match keypoints or filter matches."""

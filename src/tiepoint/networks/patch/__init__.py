@@ -1,0 +1,1 @@
+"""Networks that see one patch, or a pair of them."""

@@ -1,0 +1,77 @@
+"""Plain stacks of convolution, batch normalisation and ReLU: the networks that run in integers.
+
+L2-Net (Tian, Fan and Wu, 2017) set the pattern; HardNet, SOSNet, LogPolarDesc, AffNet, OriNet and tienet
+follow it. Inputs and activations are clipped in training just where the integer kernels clip them, so
+rounding is all that the conversion costs, and it needs no calibration.
+"""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tiepoint.compute.layers import INPUT_GAIN, INPUT_ZERO
+from tiepoint.imaging.patch_layout import PatchLayout
+from tiepoint.networks.layers.base import PatchNetwork, channels_last, standardise
+from tiepoint.networks.runtime.integer import CEILING, NORM_EPSILON, TOP
+
+
+class Stack(PatchNetwork):
+    """Convolutions, then one that covers all that is left of the patch.
+
+    Args:
+        layers: outputs, kernel, stride and padding of each hidden layer.
+        unit: normalise the result, as a descriptor. Otherwise the last layer has a bias and nothing after it.
+        affine: hidden normalisations learn a scale and a shift.
+    """
+
+    def __init__(
+        self,
+        layout: PatchLayout,
+        layers: Sequence[Sequence[int]],
+        outputs: int,
+        unit: bool = True,
+        affine: bool = False,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(layout)
+        self.unit, self.dropout = unit, dropout
+        self.convs, self.norms = nn.ModuleList(), nn.ModuleList()
+        inputs, side, _ = layout.shape
+        for width, kernel, stride, padding in layers:
+            self.convs.append(_Conv(inputs, width, kernel, stride, padding, bias=False))
+            self.norms.append(nn.BatchNorm2d(width, NORM_EPSILON, affine=affine))
+            inputs, side = width, (side + 2 * padding - kernel) // stride + 1
+        self.convs.append(_Conv(inputs, outputs, side, bias=not unit))
+        if unit:
+            self.norms.append(nn.BatchNorm2d(outputs, NORM_EPSILON, affine=False))
+
+    def embed(self, patches: Tensor) -> Tensor:
+        """(N, outputs)."""
+        return self.head(self.maps(patches)[-1])
+
+    def maps(self, patches: Tensor) -> list[Tensor]:
+        """The activations of every hidden layer."""
+        maps = [
+            channels_last(
+                standardise(patches).clamp(-INPUT_ZERO / INPUT_GAIN, (TOP - INPUT_ZERO) / INPUT_GAIN)
+            )
+        ]
+        for conv, norm in zip(list(self.convs)[:-1], self.norms, strict=False):
+            maps.append(functional.hardtanh(norm(conv(maps[-1])), 0, CEILING))
+        return maps[1:]
+
+    def head(self, last: Tensor) -> Tensor:
+        """The result, from the last hidden layer."""
+        result = self.convs[-1](functional.dropout(last, self.dropout, self.training)).float()
+        return functional.normalize(self.norms[-1](result).flatten(1)) if self.unit else result.flatten(1)
+
+
+class _Conv(nn.Conv2d):
+    """A kernel as large as its input is a matrix product, which is faster."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[2:] != self.kernel_size or self.padding != (0, 0):
+            return super().forward(input)
+        rows, weight = (part.permute(0, 2, 3, 1).flatten(1) for part in (input, self.weight))
+        return functional.linear(rows, weight, self.bias)[:, :, None, None]

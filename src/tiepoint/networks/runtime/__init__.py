@@ -1,0 +1,1 @@
+"""Loading and running trained networks. Only `architectures` imports PyTorch when it is imported."""

@@ -1,0 +1,80 @@
+"""PyTorch networks from their records, and back to weights."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.formats.weights import Weights
+from tiepoint.imaging.patch_layout import PatchLayout, layout_of
+from tiepoint.networks.dense import keynet, lift, tilde
+from tiepoint.networks.dense.superpoint import SuperPointNetwork
+from tiepoint.networks.dense.ucn import UcnNetwork
+from tiepoint.networks.matching.lightglue import LightGlueNetwork
+from tiepoint.networks.matching.oanet import OANetNetwork
+from tiepoint.networks.matching.pointcn import PointCNNetwork
+from tiepoint.networks.matching.superglue import SuperGlueNetwork
+from tiepoint.networks.patch import affnet, deepcompare, deepdesc, gloss, matchnet, stack, tfeat, yi
+
+ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
+    "stack": stack.Stack,
+    "tfeat": tfeat.TFeat,
+    "deepdesc": deepdesc.DeepDesc,
+    "matchnet": matchnet.MatchNet,
+    "siamese": deepcompare.Siamese,
+    "two-channel": deepcompare.two_channel,
+    "two-channel-deep": deepcompare.two_channel_deep,
+    "two-stream": deepcompare.two_stream,
+    "tnet": gloss.TNet,
+    "snet": gloss.snet,
+    "yi": yi.YiOrientation,
+    "affnet": affnet.AffNet,
+    "orinet": affnet.OriNet,
+    "keynet": keynet.KeyNetNetwork,
+    "tilde": tilde.TildeNetwork,
+    "lift": lift.LiftNetwork,
+    "superpoint": SuperPointNetwork,
+    "superglue": SuperGlueNetwork,
+    "lightglue": LightGlueNetwork,
+    "pointcn": PointCNNetwork,
+    "oanet": OANetNetwork,
+    "ucn": UcnNetwork,
+}
+
+
+def build(design: Mapping[str, Any], layout: PatchLayout | None = None) -> nn.Module:
+    """An untrained network. `design` holds the name of its "architecture", and that one's options.
+
+    Only networks that see patches have a layout.
+    """
+    options = dict(design)
+    name = options.pop("architecture")
+    check_name("architecture", name, ARCHITECTURES)
+    return ARCHITECTURES[name](*([layout] if layout else []), **options)
+
+
+def state(network: nn.Module) -> dict[str, torch.Tensor]:
+    """The tensors that a weights file holds."""
+    return {name: tensor for name, tensor in network.state_dict().items() if tensor.is_floating_point()}
+
+
+def load_into(network: nn.Module, weights: Weights) -> nn.Module:
+    """Fills a network, or names the first tensor that does not fit."""
+    given = weights.floats()
+    for name, tensor in state(network).items():
+        if name not in given:
+            raise TiepointError(f"the tensor {name} is missing")
+        if given[name].shape != tensor.shape:
+            raise TiepointError(f"{name} has shape {given[name].shape}, not {tuple(tensor.shape)}")
+        tensor.copy_(torch.tensor(given[name]))
+    return network
+
+
+def restore(weights: Weights) -> nn.Module:
+    """The trained network that the weights describe, frozen."""
+    # Whatever defaults the caller gave PyTorch, and without drawing from the caller's random numbers.
+    with torch.random.fork_rng([]), torch.device("cpu"):
+        network = build(weights.record["network"], layout_of(weights.record)).float()
+    return load_into(network, weights).eval().requires_grad_(False)

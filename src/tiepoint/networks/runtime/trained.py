@@ -1,0 +1,210 @@
+"""Trained networks, ready to run on keypoints. PyTorch is imported only for those that need it."""
+
+import functools
+import os
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tiepoint.compute import threads
+from tiepoint.compute.layers import IntegerNetwork
+from tiepoint.core.errors import TiepointError, check_name, check_range
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.checkpoints import Checkpoint, is_weights_file, locate
+from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
+from tiepoint.imaging.patch_layout import PatchLayout, layout_of
+from tiepoint.imaging.sampler import map_patches, sample
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.networks.published import adopt
+from tiepoint.networks.released import RELEASED
+from tiepoint.networks.runtime.integer import integer_network
+from tiepoint.networks.runtime.running import infer_each, inference, require_torch
+
+ROLES = {
+    "descriptor": "a descriptor",
+    "orientation": "an orientation network",
+    "shape": "an affine shape network",
+    "scorer": "a pair-scoring network",
+    "detector": "a detector",
+    "features": "a detector and descriptor",
+    "dense": "a dense descriptor",
+    "matcher": "a matcher",
+    "filter": "a match filter",
+}
+_PATCH_ROLES = "descriptor", "orientation", "shape", "scorer"
+_OUTPUTS = {"orientation": 2, "shape": 3}
+BATCH = 256  # patches that PyTorch sees at once
+_CACHED_BATCH = 32  # few enough for the maps of 64² patches to stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedNetwork:
+    """A loaded weights file.
+
+    Attributes:
+        name: the method's name for the weights in `RELEASED`. For all others it is the recipe and a
+            digest, so features from different weights never pass for the same.
+        network: an `IntegerNetwork`, or a frozen PyTorch module.
+        batch: how many patches that module sees at once.
+    """
+
+    name: str
+    weights: Weights
+    network: Any
+    batch: int = BATCH
+
+    @functools.cached_property
+    def layout(self) -> PatchLayout:
+        """The patch that a patch network sees."""
+        return PatchLayout(**self.weights.record["layout"])
+
+    @property
+    def role(self) -> str:
+        """One of `ROLES`."""
+        return self.weights.record["role"]
+
+    def part(self, name: str) -> "TrainedNetwork":
+        """A patch network inside this one."""
+        network = getattr(self.network, name)
+        return TrainedNetwork(
+            self.name, Weights({}, {"layout": asdict(network.layout)}), network, _CACHED_BATCH
+        )
+
+    def run(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+        """(N, D) float32: the network's outputs at each keypoint."""
+        if isinstance(self.network, IntegerNetwork):
+            width = self.network.outputs
+            return map_patches(space.pyramid, keypoints, self.layout.grids, self.network, width, np.float32)
+        if not len(keypoints):
+            return _blank_output(self.network, self.layout)[:0]
+        _ = space.pyramid  # made once, before the threads ask for it
+        batches = [keypoints[slice(*span)] for span in threads.spans(len(keypoints), self.batch)]
+        return np.concatenate(infer_each(lambda batch: self.embed(space, batch).numpy(), batches))
+
+    def embed(self, space: ScaleSpace, keypoints: Keypoints) -> Any:
+        """A PyTorch network's outputs for one batch, as a tensor."""
+        import torch
+
+        patches = sample(space.pyramid, keypoints, self.layout.grids)
+        return self.network(torch.from_numpy(patches).reshape(-1, *self.layout.shape))
+
+
+def load_model(source: PathLike, role: str | None = None) -> TrainedNetwork:
+    """The model of a weights file, a checkpoint's folder or hub name, or a shipped network's name.
+
+    It must play `role`, if that is given.
+    """
+    if is_weights_file(source):
+        checkpoint = locate(source)
+    else:
+        path = SHIPPED / f"{source}{SUFFIX}"
+        if not os.path.isfile(path):  # noqa: PTH113 - this one never raises
+            check_name("network", source, RELEASED)
+        checkpoint = locate(path)
+    status = checkpoint.path.stat()
+    model = _load(checkpoint, status.st_ino, status.st_mtime_ns, status.st_size)
+    if role not in (None, model.role):
+        raise TiepointError(f"{quoted(source)} is {ROLES[model.role]}, not {ROLES[role]}")
+    return model
+
+
+@functools.lru_cache(16)
+def _load(checkpoint: Checkpoint, *version: int) -> TrainedNetwork:
+    """`version` makes a file that was written again load again."""
+    weights, path = read_weights(checkpoint.path), checkpoint.name
+    try:
+        weights = adopt(checkpoint, weights)
+        record, layout = weights.record, layout_of(weights.record)
+        check_name("role", record["role"], ROLES)
+        check_range("ratio", record["ratio"], 0, 1, above=True)
+        name = _name(weights, layout)
+        if record["network"]["architecture"] != "stack":
+            require_torch(name if name in RELEASED else quoted(path))
+        return TrainedNetwork(name, weights, _network(weights))
+    except TiepointError as error:
+        if isinstance(error.__cause__, ImportError):  # no fault of the file
+            raise
+        raise TiepointError(f"cannot use weights {quoted(path)}: {error}") from error
+    except (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0]
+        raise TiepointError(
+            f"cannot use weights {quoted(path)}: they do not fit their record: {cause}"
+        ) from error
+
+
+def _network(weights: Weights) -> Any:
+    if weights.record["role"] in _PATCH_ROLES:
+        return _patch_network(weights, PatchLayout(**weights.record["layout"]))
+    from tiepoint.networks.runtime.architectures import restore
+
+    with inference():
+        network = restore(weights)
+    if getattr(network, "role", None) != weights.record["role"]:
+        raise TiepointError(f"this architecture cannot be {ROLES[weights.record['role']]}")
+    return network
+
+
+def _patch_network(weights: Weights, layout: PatchLayout) -> Any:
+    role = weights.record["role"]
+    network: Any
+    if weights.record["network"]["architecture"] == "stack":
+        network = integer_network(weights, layout)
+        outputs = network.outputs
+    else:
+        from tiepoint.networks.runtime.architectures import restore
+
+        with inference():
+            network = restore(weights)
+        outputs = _blank_output(network, layout).shape[1]  # fails if the layout does not suit
+    if hasattr(network, "score") != (role == "scorer"):
+        raise TiepointError("only a network that scores pairs can be a scorer, and it can be nothing else")
+    if outputs != _OUTPUTS.get(role, outputs):
+        raise TiepointError(f"a network with {outputs} outputs cannot be {ROLES[role]}")
+    return network
+
+
+def _blank_output(network: Any, layout: PatchLayout) -> np.ndarray:
+    with inference() as torch:
+        return network(torch.from_numpy(np.zeros((1, *layout.shape), np.float32))).numpy()
+
+
+def _name(weights: Weights, layout: PatchLayout | None) -> str:
+    recipe, digest = (
+        weights.record["recipe"],
+        weights.digest([weights.record["network"], layout and asdict(layout)]),
+    )
+    return recipe if RELEASED.get(recipe) == digest else f"{recipe}@{digest}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """Base of the methods that a network drives. Bad weights are refused when one is made.
+
+    A method that can run only one `architecture` names it.
+    """
+
+    role: ClassVar[str]
+    architecture: ClassVar[str] = ""
+    weights: PathLike
+
+    def __post_init__(self) -> None:
+        given = load_model(self.weights, self.role).weights.record["network"]["architecture"]
+        if self.architecture not in ("", given):
+            raise TiepointError(
+                f"{quoted(self.weights)} holds a {given} network, not a {self.architecture} one"
+            )
+
+    @functools.cached_property
+    def model(self) -> TrainedNetwork:
+        """The network, as it was when first used."""
+        return load_model(self.weights, self.role)
+
+    @property
+    def name(self) -> str:
+        """That of the model."""
+        return self.model.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
