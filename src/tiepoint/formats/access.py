@@ -1,8 +1,12 @@
 """Opening the user's files, so that every failure is one line with the file and the cause."""
 
 import contextlib
+import errno
 import io
+import itertools
 import os
+import secrets
+import traceback
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO, TypeAlias
@@ -12,18 +16,51 @@ from tiepoint.core.files import replacing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _MOST_TEXT = 1 << 30  # bytes
+_PROBE = 1 << 20  # bytes; more than a file system has to spare once it has cut a write short
+_DECODERS = (
+    *("PIL", "astropy", "h5py", "imagecodecs", "pillow_heif", "rasterio", "safetensors", "tifffile"),
+    *("_csv", "gzip", "json", "sqlite3", "struct", "xml", "zipfile", "zlib"),
+    "numpy.lib._npyio_impl",  # np.load and np.loadtxt
+)
+_UNFIT = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
+# These use a TIFF's tags throughout as if inside `unchecked`.
+_UNCHECKED_READERS = {f"tiepoint.formats.{x}" for x in ("rasters", "tiff_rasters", "tiff_windows", "tiffs")}
 
 
 @contextlib.contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[io.BufferedReader]:
-    """A file that is not empty. Any error in the block is reported as a fault of that file."""
+    """A file that is not empty. Its faults leave the block as one TiepointError that names it.
+
+    The rule for a reader: check a value from the file before you use it, or use it inside `unchecked`.
+
+    The file is blamed for a TiepointError, and for whatever one of the `_DECODERS` raises, so calls to them
+    need no handling. The system's errors keep their own words. Any other error is a bug of ours, and passes.
+    """
     try:
         with Path(path).open("rb") as file:
             if not file.peek(1):
                 raise TiepointError("the file is empty")
             yield file
-    except Exception as error:  # on damaged data, decoders raise every kind
-        raise TiepointError(f"cannot read {kind} {quoted(path)}: {_cause(error)}") from error
+    except Exception as error:
+        if isinstance(error, TiepointError) or _is_of_the_system(error):
+            cause = _cause(error)
+        elif _is_from_a_decoder(error):
+            cause = _damage(error)
+        else:
+            raise
+        raise TiepointError(f"cannot read {kind} {quoted(path)}: {cause}") from error
+
+
+@contextlib.contextmanager
+def unchecked() -> Iterator[None]:
+    """Inside `reading`, lines or a function that take the file's values to be there and of the right kind.
+
+    The errors of a missing or unfit value are blamed on the file. That can hide a bug, so keep it short.
+    """
+    try:
+        yield
+    except _UNFIT as error:
+        raise TiepointError(_damage(error)) from error
 
 
 @contextlib.contextmanager
@@ -52,9 +89,28 @@ def check_version(found: int, newest: int) -> None:
 
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all."""
-    with _blaming(path), replacing(Path(path)) as file:
-        yield file
+    """A file that appears whole or not at all, and never in place of a read-only one.
+
+    A TiepointError or an error of the system, such as a full disk, leaves the block as one TiepointError that
+    names the file. Any other error is a bug of ours, and passes.
+    """
+    with _blaming(path):
+        _check_replaceable(Path(path))
+        with replacing(Path(path)) as file, filling(file):
+            yield file
+
+
+@contextlib.contextmanager
+def filling(file: BinaryIO) -> Iterator[None]:
+    """Gives a short write to `file` its cause, which NumPy's `tofile`, and so tifffile, leave out."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None and not file.closed:  # writing on makes the system say it again
+            file.seek(0, os.SEEK_END)
+            for _ in range(2):  # without a buffer, the first may only be cut short
+                file.write(secrets.token_bytes(_PROBE))
+        raise
 
 
 def suffix_of(path: PathLike) -> str:
@@ -76,11 +132,12 @@ def check_output(path: PathLike, suffixes: Collection[str], inputs: Iterable[obj
 
 
 def check_path(path: PathLike) -> None:
-    """Refuses an output that is no path, or whose folder could not take it."""
+    """Refuses an output that is no path, is read-only, or whose folder could not take it."""
     if not isinstance(path, (str, os.PathLike)):
         raise TiepointError(f"the output must be a path, not {type(path).__name__}")
     with _blaming(path):
-        if not (folder := Path(path).parent).is_dir():
+        _check_replaceable(target := Path(path))
+        if not (folder := (Path(os.path.realpath(path)) if target.is_symlink() else target).parent).is_dir():
             raise TiepointError(f"there is no folder {quoted(folder)}")
         if not os.access(folder, os.W_OK):
             raise TiepointError("its folder is read-only")
@@ -89,6 +146,15 @@ def check_path(path: PathLike) -> None:
 def quoted(path: object) -> str:
     """A path as messages show it."""
     return repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
+
+
+def _check_replaceable(path: Path) -> None:
+    """Renaming asks only the folder's permission, and root needs none, so the file's own is checked here."""
+    if path.is_file():
+        if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise TiepointError("it is read-only")
+    elif path.exists() and not path.is_dir():
+        raise TiepointError("it is not a regular file")
 
 
 @contextlib.contextmanager
@@ -102,13 +168,33 @@ def _blaming(output: PathLike) -> Iterator[None]:
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    if isinstance(error, MemoryError):
-        return "there is not enough memory"
-    text = " ".join(str(error).split())
-    if isinstance(error, TiepointError):
-        return text
-    return (
-        "the file is truncated"
-        if "truncated" in text.lower()
-        else f"the file is truncated or damaged ({text})"
+    return "there is not enough memory" if isinstance(error, MemoryError) else " ".join(str(error).split())
+
+
+def _damage(error: Exception) -> str:
+    text = f"{error} is missing" if isinstance(error, KeyError) else _cause(error)
+    if "truncated" in text.lower():
+        return "the file is truncated"
+    return f"the file is truncated or damaged ({text})"
+
+
+def _is_of_the_system(error: Exception) -> bool:
+    # Decoders raise OSError without a number too, and a damaged offset makes a seek invalid.
+    return isinstance(error, MemoryError) or (
+        isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    )
+
+
+def _is_from_a_decoder(error: Exception) -> bool:
+    """Whether a decoder raised it, since the last of our own lines. Compiled ones show only by its class."""
+    frames = [
+        frame.f_globals.get("__name__") or frame.f_code.co_filename.replace(os.sep, ".")  # Cython's lack one
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, _UNFIT) and not _UNCHECKED_READERS.isdisjoint(frames):
+        return True
+    foreign = itertools.takewhile(lambda module: not module.startswith("tiepoint."), reversed(frames))
+    modules = (type(error).__module__, *foreign)
+    return not isinstance(error, ImportError) and any(
+        f"{module}.".startswith(f"{decoder}.") for module in modules for decoder in _DECODERS
     )

@@ -19,7 +19,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value, checked_array
-from tiepoint.formats.access import PathLike, check_version, reading, writing
+from tiepoint.formats.access import PathLike, check_version, reading, unchecked, writing
 from tiepoint.formats.text import type_name
 
 VERSION = 1
@@ -38,7 +38,7 @@ def write_archive(result: Features | Geometry, path: PathLike) -> None:
 
 def load(path: PathLike) -> Features | Geometry:
     """The result that `save` wrote to an .npz file."""
-    with reading(path, "result") as file:
+    with reading(path, "result") as file, unchecked():
         if not file.peek(2).startswith(b"PK"):
             raise TiepointError(_FOREIGN)
         with np.load(file, allow_pickle=False) as arrays:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import reading, text_of
+from tiepoint.formats.access import reading, text_of, unchecked
 from tiepoint.formats.numbers import numbers_in
 
 _MOST_DISTORTION = 1  # no lens has a whole number beyond this among its first four coefficients
@@ -67,6 +67,7 @@ def _from_file(path: str) -> Callable[[str], Camera]:
     return camera_of
 
 
+@unchecked()
 def _from_entries(entries: dict[str, Any], image: Path) -> Camera:
     # Folders of a collection often repeat their file names, so the key with most of the path counts.
     endings = ("/".join(image.parts[k:]) for k in range(len(image.parts)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.access import PathLike, reading, unchecked
 from tiepoint.formats.decoding import exif_of, kind_of
 
 _DEVICE_TAGS = "Make", "Model", "LensModel", "BodySerialNumber"
@@ -33,6 +33,7 @@ def read_capture(path: PathLike) -> Capture:
     return Capture(device, position)
 
 
+@unchecked()
 def _position(gps: Mapping[str, Any]) -> tuple[float, float, float | None] | None:
     def degrees(name: str, negative: str) -> float:
         angle = sum(float(part) / 60**place for place, part in enumerate(gps[name]))

@@ -10,7 +10,7 @@ from typing import Any
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
-from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, text_of
+from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, text_of, unchecked
 from tiepoint.formats.weights import SUFFIX
 
 HUB = "hf:"
@@ -39,7 +39,7 @@ class Checkpoint:
         """Its config.json; empty if it has none."""
         if not (path := self._beside(_CONFIG)):
             return {}
-        with reading(path, "settings") as file:
+        with reading(path, "settings") as file, unchecked():
             return dict(json.loads(text_of(file, _MOST_TEXT)))
 
     def licence(self) -> str:

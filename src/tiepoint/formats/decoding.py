@@ -12,6 +12,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.core.room import check_room
+from tiepoint.formats.access import unchecked
 from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
 
 MAX_PIXELS = 1_000_000_000
@@ -177,6 +178,7 @@ def _is_deep_ppm(picture: Any) -> bool:
     return picture.mode == "RGB" and tile.codec_name != "raw" and tile.args[-1] > 255
 
 
+@unchecked()
 def _deep_pnm(data: bytes, picture: Any) -> np.ndarray:
     """Samples above 255, which Pillow would rescale."""
     tile, (width, height) = picture.tile[0], picture.size

@@ -3,11 +3,11 @@
 import contextlib
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.files import partial_folder
 from tiepoint.formats.access import PathLike, check_path, quoted
 
 
@@ -79,7 +79,7 @@ def making(folder: Path) -> Iterator[None]:
 def placing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
     """A hidden folder whose entries of these `names` move into `folder` if the block succeeds."""
     try:
-        with making(folder), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+        with making(folder), partial_folder(folder) as scratch:
             (new := Path(scratch, "new")).mkdir()
             yield new
             check_folder(folder, names, overwrite)  # again, since the block may have taken hours

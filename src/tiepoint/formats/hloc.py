@@ -19,7 +19,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.values import MOST_ROWS
-from tiepoint.formats.access import PathLike, quoted, reading
+from tiepoint.formats.access import PathLike, quoted, reading, unchecked
 from tiepoint.formats.conventions import moved, stored_from_upright, stored_size, unit_vectors
 from tiepoint.formats.exports import check_apart, check_folder, check_text, placing
 from tiepoint.formats.outside import Entries, StoredFeatures
@@ -163,5 +163,5 @@ def _opened(path: PathLike) -> Iterator[Any]:
     with reading(path, "hloc file") as stream:
         if not is_hdf5(stream):
             raise TiepointError("it is not an HDF5 file")
-        with h5py.File(stream) as file:
+        with h5py.File(stream) as file, unchecked():  # any entry may be missing, or a group
             yield file

@@ -12,7 +12,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.access import PathLike, reading, text_in, writing
+from tiepoint.formats.access import PathLike, reading, text_in, unchecked, writing
 from tiepoint.formats.conventions import as_stored, narrowed
 from tiepoint.formats.tables import Columns, numbers_of, text_of_rows
 
@@ -75,7 +75,8 @@ def read_oxford(path: PathLike, *, radius: float = RADIUS) -> Features:
         table, rows = _read(text, 5, count_first=False)
         a, b, c = table[:, 2:5].T
         _check_rows((a > 0) & (a * c > b * b), "is no ellipse")
-        frames = np.linalg.cholesky(np.linalg.inv(table[:, [2, 3, 3, 4]].reshape(-1, 2, 2))) / radius
+        with unchecked():  # rounding can still flatten one
+            frames = np.linalg.cholesky(np.linalg.inv(table[:, [2, 3, 3, 4]].reshape(-1, 2, 2))) / radius
         return Features(Keypoints(table[:, :2], frames, np.ones(len(table))), rows)
 
 
@@ -106,8 +107,9 @@ def _read(text: TextIO, lead: int, *, count_first: bool) -> tuple[np.ndarray, np
         raise TiepointError(
             f"its header promises {count:,} features of {lead + width} numbers each, but {total:,} follow"
         )
-    table = np.concatenate(leads).reshape(count, lead + width * doubtful)
-    rows = narrowed(table[:, lead:]) if doubtful else np.concatenate(rests).reshape(count, width)
+    with unchecked():  # no features at all may claim any length
+        table = np.concatenate(leads).reshape(count, lead + width * doubtful)
+        rows = narrowed(table[:, lead:]) if doubtful else np.concatenate(rests).reshape(count, width)
     return table[:, :lead], rows
 
 

@@ -8,7 +8,15 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.values import Value, checked_array
-from tiepoint.formats.access import PathLike, check_output, check_version, reading, text_of, writing
+from tiepoint.formats.access import (
+    PathLike,
+    check_output,
+    check_version,
+    reading,
+    text_of,
+    unchecked,
+    writing,
+)
 from tiepoint.formats.rasters import GRID_TAGS, Tags
 
 VERSION = 1
@@ -61,7 +69,7 @@ class Transform(Value):
     @classmethod
     def load(cls, path: PathLike) -> "Transform":
         """The transform that `save` wrote."""
-        with reading(path, "transform") as file:
+        with reading(path, "transform") as file, unchecked():
             record = json.loads(text_of(file))
             if not isinstance(record, dict) or record.get("type") != "Transform":
                 raise TiepointError("it is not a transform that 'tiepoint align' saved")

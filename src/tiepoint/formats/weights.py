@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, check_version, reading, writing
+from tiepoint.formats.access import PathLike, check_version, reading, unchecked, writing
 
 VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
@@ -60,9 +60,10 @@ class Weights:
 def read_weights(path: PathLike) -> Weights:
     """The contents of a weights file. The record is empty if another program wrote it."""
     with reading(path, "weights"), safetensors.safe_open(path, "numpy") as file:
-        record = json.loads((file.metadata() or {}).get("tiepoint", "{}"))
-        check_version(record.get("version", VERSION), VERSION)
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        with unchecked():
+            record = json.loads((file.metadata() or {}).get("tiepoint", "{}"))
+            check_version(record.get("version", VERSION), VERSION)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         for name, values in tensors.items():
             if values.dtype.kind == "c":
                 raise TiepointError(f"{name} has complex values")

@@ -12,7 +12,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.values import checked_array
 from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Pair, some
-from tiepoint.formats.access import quoted, reading, text_of
+from tiepoint.formats.access import quoted, reading, text_of, unchecked
 from tiepoint.formats.colmap.posed import model_suffix, read_posed
 from tiepoint.formats.models import Shot
 
@@ -98,7 +98,7 @@ def _aligned(rotations: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _read_shots(path: Path) -> dict[str, Shot]:
-    with reading(path, "cameras") as file:
+    with reading(path, "cameras") as file, unchecked():
         entries, shots = json.loads(text_of(file)), {}
         for name, entry in entries.items() if isinstance(entries, dict) else ():
             if isinstance(entry, dict):

@@ -14,7 +14,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats import archive, hloc, loading
-from tiepoint.formats.access import PathLike, quoted, reading, suffix_of
+from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, unchecked
 from tiepoint.formats.colmap.reading import read_colmap
 from tiepoint.formats.conventions import as_upright, stored_size
 from tiepoint.formats.images import read_image
@@ -148,7 +148,7 @@ def _outside(xy: np.ndarray, size: tuple[int, int]) -> int:
 
 def _read_arrays(path: str) -> Features:
     """Our own .npz, or one with the arrays "keypoints" and "descriptors", as research code writes them."""
-    with reading(path, "features") as file, np.load(file, allow_pickle=False) as arrays:
+    with reading(path, "features") as file, unchecked(), np.load(file, allow_pickle=False) as arrays:
         plain: Mapping[str, np.ndarray] = {k: arrays[k] for k in ("keypoints", "descriptors") if k in arrays}
     if "keypoints" not in plain:
         return _as_features(archive.load(path), quoted(path))

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import reading, text_in
+from tiepoint.formats.access import reading, text_in, unchecked
 from tiepoint.formats.colmap.cameras import FULL_OPENCV, axes_of, colmap_from_upright, from_intrinsics
 from tiepoint.formats.conventions import stored_size
 from tiepoint.formats.models import Shot
@@ -74,7 +74,7 @@ def read_posed(folder: Path) -> dict[str, Posed]:
     cameras_of, images_of = (
         (_binary_cameras, _binary_images) if suffix == ".bin" else (_text_cameras, _text_images)
     )
-    with reading(folder / f"cameras{suffix}", "COLMAP cameras") as file:
+    with reading(folder / f"cameras{suffix}", "COLMAP cameras") as file, unchecked():
         cameras = {
             number: (size, np.pad(parameters[places], (0, 12 - len(places))))
             for number, places, size, parameters in cameras_of(file)
@@ -82,7 +82,7 @@ def read_posed(folder: Path) -> dict[str, Posed]:
         if any(min(size) < 1 for size, _ in cameras.values()):
             raise TiepointError("a camera has no width or height")
     images = {}
-    with reading(folder / f"images{suffix}", "COLMAP images") as file:
+    with reading(folder / f"images{suffix}", "COLMAP images") as file, unchecked():
         for name, camera, pose, points in images_of(file):
             if camera not in cameras:
                 raise TiepointError(f"the camera of {name!r} is not in cameras{suffix}")

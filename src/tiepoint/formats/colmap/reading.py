@@ -12,7 +12,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.formats.access import PathLike, reading
+from tiepoint.formats.access import PathLike, reading, unchecked
 from tiepoint.formats.colmap.export import PAIR_BASE
 from tiepoint.formats.outside import Entries, StoredFeatures
 
@@ -46,7 +46,7 @@ def _features(path: PathLike, image: int) -> Features:
         query = "SELECT * FROM images JOIN cameras USING (camera_id) JOIN keypoints USING (image_id)"
         row = database.execute(f"{query} WHERE image_id = ?", (image,)).fetchone()
         keypoints, size = _keypoints(_table(row, "<f4")), (row["width"], row["height"])
-        for length in size:  # SQLite lets any column hold anything
+        for length in size:
             check_count("a camera's width or height", length, 0)
         row = database.execute("SELECT * FROM descriptors WHERE image_id = ?", (image,)).fetchone()
         rows = np.empty((len(keypoints), 0), np.uint8) if row is None else _table(row, "u1")
@@ -84,4 +84,5 @@ def _opened(path: PathLike) -> Iterator[sqlite3.Connection]:
         mode = "mode=ro" if target.with_name(f"{target.name}-wal").exists() else "immutable=1"
         with contextlib.closing(sqlite3.connect(f"{target.as_uri()}?{mode}", uri=True)) as database:
             database.row_factory = sqlite3.Row
-            yield database
+            with unchecked():  # SQLite lets any column hold anything
+                yield database

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.core.values import Value, checked_array
-from tiepoint.formats.access import PathLike, check_version, reading, text_of, writing
+from tiepoint.formats.access import PathLike, check_version, reading, text_of, unchecked, writing
 from tiepoint.tasks.stitching.adjustment import GENERATORS
 from tiepoint.tasks.stitching.lens import STRONGEST, undistortion
 
@@ -134,7 +134,7 @@ class Layout(Value):
     @classmethod
     def load(cls, path: PathLike) -> "Layout":
         """The layout that `save` wrote."""
-        with reading(path, "layout") as file:
+        with reading(path, "layout") as file, unchecked():
             record = json.loads(text_of(file)) if b"{" in file.peek(16)[:16] else {}
             if (record.get("format"), record.get("type")) != ("tiepoint", "Layout"):
                 raise TiepointError("it is not a layout that tiepoint saved")
