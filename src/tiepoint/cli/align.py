@@ -54,7 +54,7 @@ def align(
         raise tp.TiepointError("a saved transform has no tie points to report on")
     check_all(saved, _RECORDS, [*images, transform])
     others = [path for path in outputs if path not in saved]
-    targets = _given_targets(moving, others) if outputs else _default_targets(moving, reference)
+    targets = _given_targets(moving, others, images) if outputs else _default_targets(moving, reference)
 
     records = []
     results = tp.align_all(moving, reference, outputs=targets, **rest)
@@ -95,7 +95,7 @@ def _default_targets(moving: Sequence[str], reference: Any) -> list[Any]:
     return names
 
 
-def _given_targets(moving: Sequence[str], given: list[str]) -> list[Any]:
+def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str]) -> list[Any]:
     """The file, or `None`, for each image."""
     from tiepoint.formats.images import IMAGE_SUFFIXES
 
@@ -104,14 +104,16 @@ def _given_targets(moving: Sequence[str], given: list[str]) -> list[Any]:
     if len(given) > 1:
         raise tp.TiepointError(f"give one image or folder to write to, not {len(given)}")
     if Path(given[0]).is_dir():
-        return [str(Path(given[0], Path(source).name)) for source in moving]
+        targets = [str(Path(given[0], Path(source).name)) for source in moving]
+        check_all(targets, IMAGE_SUFFIXES, inputs)
+        return targets
     if given[0].endswith(("/", os.sep)):
         raise tp.TiepointError(f"there is no folder {given[0]!r}")
     if len(moving) > 1:
         raise tp.TiepointError(
             f"{len(moving)} images need a folder to go to, and there is no folder {given[0]!r}"
         )
-    check_all(given, (*IMAGE_SUFFIXES, *_RECORDS))  # so that a wrong extension is shown all the right ones
+    check_all(given, (*IMAGE_SUFFIXES, *_RECORDS), inputs)  # a wrong extension is shown all the right ones
     return given
 
 

@@ -10,7 +10,7 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import options, progress
-from tiepoint.cli.outputs import announce
+from tiepoint.cli.outputs import announce, check_all
 from tiepoint.core.errors import check_name
 
 
@@ -53,12 +53,13 @@ def evaluate(
 ) -> int:
     """Compare methods, or your own features, on a data set."""
     from tiepoint.cli import tuning
-    from tiepoint.evaluation.results.evaluation import LEVELS, check_saving
+    from tiepoint.evaluation.results.evaluation import LEVELS, SUFFIXES, check_saving
     from tiepoint.evaluation.results.tables import as_text
 
     check_name("level", by, LEVELS)
     for output in outputs:
         check_saving(output, [pairs, *(_data_files(data, images, pairs) if Path(output).exists() else ())])
+    check_all(outputs, SUFFIXES)
     labelled = {text: tuning.method(text) for text in methods}
     with progress.shown() as show:
         result = tp.evaluate(data, labelled, images=images, pairs=pairs, progress=show, **rest)

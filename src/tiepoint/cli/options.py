@@ -9,13 +9,24 @@ from typing import Any
 import click
 
 import tiepoint as tp
+from tiepoint.cli.outputs import allow_overwriting
 
 Option = Callable[[Callable[..., int]], Callable[..., int]]
 
 
 def outputs(kinds: str) -> Option:
-    """A repeatable -o."""
-    return click.option("--output", "-o", "outputs", metavar="FILE", multiple=True, help=kinds)
+    """A repeatable -o, and --overwrite."""
+    option = click.option("--output", "-o", "outputs", metavar="FILE", multiple=True, help=kinds)
+    return together(option, overwrite())
+
+
+def overwrite(
+    meaning: str = "Also replace files that tiepoint did not write.", *, passed: bool = False
+) -> Option:
+    """--overwrite, which `check_all` heeds. With `passed`, it is also a parameter of the command."""
+    return click.option(
+        "--overwrite", is_flag=True, callback=allow_overwriting, expose_value=passed, help=meaning
+    )
 
 
 def choice(flag: str, meaning: str, default: str = "auto") -> Option:
@@ -93,7 +104,7 @@ collection = together(
         default="auto",
         help="For COLMAP: auto (by EXIF), shared (one for all), fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file.",
     ),
-    click.option("--overwrite", is_flag=True, help="Replace an earlier export or model."),
+    overwrite("Replace an earlier export or model, and files that tiepoint did not write.", passed=True),
     choice("--pairs", "auto, exhaustive, sequential, gps, retrieval, or a file of pairs."),
     click.option("--neighbours", metavar="N", default=20, help="How many partners each image seeks."),
     choice("--effort", "To join groups, auto retries likely pairs, fast none, max many."),

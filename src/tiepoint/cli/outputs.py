@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import tiepoint as tp
 PAIR_SUFFIXES = (".html", ".png", ".jpg", ".jpeg", ".npz", ".json", ".csv")
 # What `--json` leaves of a geometry to `-o result.json`.
 BULKY_FIELDS = ("inliers", "keypoints_a", "keypoints_b", "matches")
+_OVERWRITE = "tiepoint.overwrite"
 
 
 def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str = "") -> str:
@@ -24,15 +26,35 @@ def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str
     suffix = ".ome" + suffix if path.stem.lower().endswith(".ome") else suffix
     stem = path.stem[:-4] if suffix.startswith(".ome") else path.stem
     names = (f"{stem}{ending}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
-    return next(name for name in names if name not in taken and not Path(name).exists())
+    return next(name for name in names if name not in taken and not os.path.lexists(name))
 
 
 def check_all(outputs: Iterable[str], suffixes: Collection[str], inputs: Collection[object] = ()) -> None:
-    """Refuses a bad output before any work is done."""
+    """Refuses a bad output before any work, and without --overwrite a file that tiepoint did not write."""
     from tiepoint.formats.access import check_output
+    from tiepoint.formats.authorship import is_ours
 
     for output in outputs:
         check_output(output, suffixes, inputs)
+        if is_at_stake(output) and not is_ours(output):
+            raise refusal(output, "it exists, and is not marked as tiepoint's own, unchanged output")
+
+
+def allow_overwriting(context: click.Context, _option: Any, given: bool) -> bool:
+    """The callback of --overwrite."""
+    context.meta[_OVERWRITE] = given
+    return given
+
+
+def is_at_stake(output: str) -> bool:
+    """Whether writing would lose something, and --overwrite was not given."""
+    path = Path(output)
+    return not click.get_current_context().meta[_OVERWRITE] and path.is_file() and path.stat().st_size > 0
+
+
+def refusal(output: str, cause: str) -> Exception:
+    """The error for an output that needs --overwrite."""
+    return tp.TiepointError(f"cannot write {output!r}: {cause}; to replace it, pass --overwrite")
 
 
 def save_all(result: Any, outputs: Iterable[str], images: Any, cameras: Any = None) -> None:

@@ -40,10 +40,12 @@ def rectify(
 ) -> int:
     """Flatten a plane, or line up the rows of a stereo pair."""
     from tiepoint.formats.access import suffix_of
+    from tiepoint.formats.images import IMAGE_SUFFIXES
 
     data = [path for path in outputs if suffix_of(path) in (".json", ".csv")]
     check_all(data, (".csv",) if b else (".json",), [a, b, template, *cameras])
     images = [path for path in outputs if path not in data]
+    check_all(images, IMAGE_SUFFIXES, [a, b, template])
     if not outputs:
         for source in filter(None, (a, b)):
             images.append(free_name(source, "_rectified", images))

@@ -13,6 +13,7 @@ from tiepoint.cli.outputs import announce, check_all
 @click.argument("query", help="An image of the object or place.")
 @click.option("--store", metavar="FILE", required=True, help="A store from 'tiepoint match-all'.")
 @click.option("--output", "-o", metavar="FILE", help="Draw the hits, outlined, as .png or .jpg.")
+@options.overwrite()
 @click.option("--top", metavar="N", default=10, help="The most hits.")
 @click.option("--mask", metavar="IMAGE", help="Ignore the query where this is black.")
 @click.option(

@@ -7,6 +7,7 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import options
+from tiepoint.cli.outputs import is_at_stake, refusal
 
 
 @click.command()
@@ -15,6 +16,7 @@ from tiepoint.cli import options
     "pictures", metavar="PHOTOS", help="A folder of pictures; patch networks also take a Brown set."
 )
 @click.option("--output", "-o", metavar="FILE", required=True, help="The .safetensors to write.")
+@options.overwrite("Replace the file if it exists, even the weights of an earlier run.")
 @click.option("--minutes", metavar="N", default=10.0, help="The whole time budget.")
 @click.option("--piece", metavar="N", type=float, help="Stop after N minutes; the same command goes on.")
 @click.option("--start", metavar="WEIGHTS", help="Fine-tune this file, checkpoint or shipped network.")
@@ -35,6 +37,12 @@ def train(recipe: str, pictures: str, output: str, as_json: bool, **rest: Any) -
     """Train a method on your own pictures, with no labels."""
     from dataclasses import asdict
 
+    from tiepoint.formats.access import check_output
+    from tiepoint.formats.weights import SUFFIX
+
+    check_output(output, [SUFFIX], [rest["start"], rest["teacher"]])
+    if is_at_stake(output):
+        raise refusal(output, "it exists, and weights can take hours to make again")
     result = tp.train(recipe, pictures, output, report=lambda line: click.echo(line, err=True), **rest)
     path = click.format_filename(result.path)
     state = (

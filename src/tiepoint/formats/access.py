@@ -37,7 +37,7 @@ def reading(path: PathLike, kind: str) -> Iterator[io.BufferedReader]:
     need no handling. The system's errors keep their own words. Any other error is a bug of ours, and passes.
     """
     try:
-        with Path(path).open("rb") as file:
+        with _opened(path) as file:
             if not file.peek(1):
                 raise TiepointError("the file is empty")
             yield file
@@ -146,6 +146,13 @@ def check_path(path: PathLike) -> None:
 def quoted(path: object) -> str:
     """A path as messages show it."""
     return repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
+
+
+def _opened(path: PathLike) -> io.BufferedReader:
+    try:
+        return Path(path).open("rb")
+    except (TypeError, ValueError):
+        raise TiepointError("that cannot be the name of a file") from None
 
 
 def _check_replaceable(path: Path) -> None:

@@ -10,9 +10,15 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.formats.access import PathLike, quoted, suffix_of
+from tiepoint.formats.authorship import BLANK_SEAL, sealed
 
 _JPEG_QUALITY = 95
 _AFTER_PNG_HEADER = 33  # bytes
+_XMP = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+    b'<rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:CreatorTool="%s"/>'
+    b"</rdf:RDF></x:xmpmeta>"
+)
 
 
 class _Format(NamedTuple):
@@ -47,7 +53,7 @@ def check_holds(image: Image, path: PathLike) -> None:
 
 
 def encode(image: Image, suffix: str, exif: bytes = b"") -> bytes:
-    """A file of a format that holds the image. Only JPEG loses anything; BMP and PNM hold no EXIF."""
+    """A sealed file of a format that holds the image. Only JPEG loses anything; BMP and PNM hold no EXIF."""
     import imagecodecs
     import PIL.Image
 
@@ -60,18 +66,28 @@ def encode(image: Image, suffix: str, exif: bytes = b"") -> bytes:
         png = imagecodecs.PNG
         data = imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
         data = _with_chunk(data, b"eXIf" + exif.removeprefix(b"Exif\0\0")) if exif else data
-        return _with_chunk(data, b"iCCPICC profile\0\0" + zlib.compress(profile)) if profile else data
+        data = _with_chunk(data, b"iCCPICC profile\0\0" + zlib.compress(profile)) if profile else data
+        return sealed_png(data)
     if name in ("PGM", "PPM", "PNM"):
         (width, height), top = image.size, np.iinfo(pixels.dtype).max
-        header = f"P{6 if pixels.ndim == 3 else 5}\n{width} {height}\n{top}\n"
-        return header.encode() + pixels.astype(pixels.dtype.newbyteorder(">")).tobytes()
+        header = f"P{6 if pixels.ndim == 3 else 5}\n# {BLANK_SEAL.decode()}\n{width} {height}\n{top}\n"
+        return sealed(header.encode() + pixels.astype(pixels.dtype.newbyteorder(">")).tobytes())
     options: dict[str, dict[str, Any]] = {
-        "JPEG": {"quality": _JPEG_QUALITY, "subsampling": "4:4:4"},
-        "WebP": {"lossless": True, "exact": True, "method": 0},
+        "JPEG": {"quality": _JPEG_QUALITY, "subsampling": "4:4:4", "comment": BLANK_SEAL},
+        "WebP": {"lossless": True, "exact": True, "method": 0, "xmp": _XMP % BLANK_SEAL},
     }
     stream = io.BytesIO()
     PIL.Image.fromarray(pixels).save(stream, name, icc_profile=profile, exif=exif, **options.get(name, {}))
-    return stream.getvalue()
+    if name == "BMP":  # it has no metadata, but readers stop after the pixels
+        size = stream.tell() + stream.write(BLANK_SEAL)
+        stream.getbuffer()[2:6] = size.to_bytes(4, "little")
+    return sealed(stream.getvalue())
+
+
+def sealed_png(png: bytes) -> bytes:
+    """A PNG file with a seal as the text "Software"."""
+    blank, start = b"tEXtSoftware\0" + BLANK_SEAL, _AFTER_PNG_HEADER + 4
+    return _with_chunk(png, sealed(_with_chunk(png, blank))[start : start + len(blank)])
 
 
 def fitting_profile(image: Image) -> bytes | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted, writing
+from tiepoint.formats.authorship import BLANK_SEAL, sealed
 
 _PROJECTIONS = {"planar": 0, "cylindrical": 1, "spherical": 2}
 _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}  # clockwise, from stored to upright pixels
@@ -75,7 +76,7 @@ def write_project(
         for x, y, u, v in np.hstack([_stored(shots[a], points_a), _stored(shots[b], points_b)]):
             lines.append(f"c n{a} N{b} x{x:.3f} y{y:.3f} X{u:.3f} Y{v:.3f} t0")
     with writing(path) as file:
-        file.write(os.fsencode("\n".join(lines) + "\n"))
+        file.write(sealed(os.fsencode("\n".join(lines)) + b"\n# %s\n" % BLANK_SEAL))
 
 
 def _relative(file: str, path: PathLike) -> str:

@@ -1,6 +1,7 @@
 """The curves behind an evaluation's figures, drawn by matplotlib."""
 
 import contextlib
+import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from tiepoint.evaluation.metrics.curves import accuracy
 from tiepoint.evaluation.metrics.roc import RATES
 from tiepoint.evaluation.results.tables import Row
 from tiepoint.formats.access import PathLike, suffix_of, writing
+from tiepoint.formats.authorship import BLANK_SEAL, sealed
+from tiepoint.formats.encoding import sealed_png
 
 # For each column of a pair's row: the title, and for errors the axis and where it ends.
 _ERRORS = {
@@ -36,8 +39,11 @@ def figure(path: PathLike, width: float, height: float) -> Iterator[Any]:
     style = {"text.parse_math": False, "text.usetex": False, "axes.grid": True, "grid.alpha": 0.3}
     with matplotlib.rc_context(style | {"axes.spines.top": False, "axes.spines.right": False}):
         yield (drawn := Figure((width, height), layout="constrained"))
+        kind, stream = suffix_of(path)[1:], io.BytesIO()
+        metadata = {"Software": None} if kind == "png" else {"Creator": BLANK_SEAL.decode()}
+        drawn.savefig(stream, format=kind, dpi=120, metadata=metadata)
         with writing(path) as file:
-            drawn.savefig(file, format=suffix_of(path)[1:], dpi=120)
+            file.write((sealed_png if kind == "png" else sealed)(stream.getvalue()))
 
 
 def write_plots(protocol: str, rows: Sequence[Row], path: PathLike) -> None:
