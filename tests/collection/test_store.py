@@ -18,7 +18,8 @@ import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
-from tiepoint.tasks.collection import recipe, saturation
+from tiepoint.tasks.collection import matching, recipe, saturation
+from tiepoint.tasks.collection.summary import summary
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
 KILLED = """
@@ -138,6 +139,35 @@ def test_an_interrupted_run_leaves_the_last_collection(album, copy, contents):
 
     with pytest.raises(KeyboardInterrupt):
         tp.match_all(copy[0], store=copy[1], max_features=100, progress=interrupt)
+    assert contents(tp.Store(copy[1])) == contents(album.store)
+
+
+def test_a_pair_that_raises_is_named_and_tried_again(album, tmp_path, rerun, contents, monkeypatch):
+    sides = [album.store.features(image).descriptors for image in album.store.groups[0][:2]]
+    names = tuple(album.store.photos[image].name for image in album.store.groups[0][:2])
+
+    def faulty(found, a, b, record=matching.pair_record):
+        if all(map(np.array_equal, sides, (a.descriptors, b.descriptors))):
+            raise ValueError("math domain\nerror")
+        return record(found, a, b)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(matching, "pair_record", faulty)
+        store = rerun(album.folder, tmp_path / "p.db")[0]
+    assert store.failed == ((*names, "ValueError: math domain error"),)
+    assert store.groups == album.store.groups and store.pair_count == album.store.pair_count - 1
+    assert "{} and {}: ValueError: math domain error".format(*names) in summary(store)
+
+    store, done = rerun(album.folder, tmp_path / "p.db")
+    assert done["matching"] == 1 and not store.failed and contents(store) == contents(album.store)
+
+
+def test_many_pairs_that_raise_end_the_run_and_leave_the_last_collection(
+    album, copy, rerun, contents, monkeypatch
+):
+    monkeypatch.setattr(matching, "pair_record", lambda *_: 1 / 0)
+    with pytest.raises(tp.TiepointError, match=r"such as '.+' and '.+': ZeroDivisionError"):
+        rerun(*copy, seed=1)
     assert contents(tp.Store(copy[1])) == contents(album.store)
 
 

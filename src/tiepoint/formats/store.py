@@ -117,6 +117,7 @@ class Store:
         root: the folder that holds the photographs.
         photos: the readable ones, in the natural order of their names. An image's number is its index.
         unreadable: the name of each other one, and why.
+        failed: the names of any two images whose matching raised an exception, and what it said.
         groups: the numbers of the images that verified pairs connect, largest group first.
         unconnected: the numbers of the images that are in no pair.
         pair_count, track_count: how many `pairs` and `tracks` give.
@@ -138,6 +139,7 @@ class Store:
             images = itertools.starmap(unsealed, rows)
             self.photos = tuple(Photo.of(self.root, each["name"], each["key"], each) for each in images)
         self.unreadable: dict[str, str] = summary["unreadable"]
+        self.failed: tuple[tuple[str, str, str], ...] = tuple(map(tuple, summary.get("failed", ())))
         self.groups: tuple[tuple[int, ...], ...] = tuple(map(tuple, summary["groups"]))
         self.unconnected = tuple(sorted(set(range(len(self.photos))).difference(*self.groups)))
         self.pair_count: int = summary["pairs"]

@@ -8,7 +8,8 @@ pairs go first, two groups get few chances, and the whole is rationed.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from tiepoint.core.features import Features
 from tiepoint.formats.images import read_image
@@ -17,7 +18,14 @@ from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import LEAST_INLIERS, LEAST_SIGNIFICANCE, Link, pair_record
+from tiepoint.tasks.collection.matching import (
+    LEAST_INLIERS,
+    LEAST_SIGNIFICANCE,
+    Link,
+    Pending,
+    outcome,
+    verify_pairs,
+)
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.retrieval import Ranking
 from tiepoint.tasks.collection.sources import Source
@@ -62,14 +70,13 @@ def least_support(count: int) -> float:
 
 def _try_harder(run: Run, members: Sequence[Member], batch: list[Link]) -> list[Link]:
     pairing = run.recipe.pairing_key("auto")
-    keys = [digest("hard pair", pairing, members[link.a].key, members[link.b].key) for link in batch]
-    new = {key: link for key, link in zip(keys, batch, strict=True) if key not in run.work}
-    jobs = (
-        (run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in (link.a, link.b)])
-        for key, link in new.items()
-    )
-    run.do("trying harder", len(new), _escalate, jobs)
-    return [Link.of(run, link.a, link.b, key) for key, link in zip(keys, batch, strict=True)]
+    keys = {(a, b): digest("hard pair", pairing, members[a].key, members[b].key) for a, b, *_ in batch}
+
+    def jobs(new: Pending) -> Iterator[tuple]:
+        for key, pair in new:
+            yield run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in pair]
+
+    return verify_pairs(run, "trying harder", members, keys, _escalate, jobs)
 
 
 def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
@@ -107,4 +114,4 @@ def _escalate(job: tuple[Recipe, str, list[tuple[Source, Features]]]) -> Results
         View(ScaleSpace(read_image(source.checked())), None, recipe.method, recipe.max_features, features)
         for source, features in sides
     )
-    return [(key, pair_record(recipe.pairing("auto").match(a, b), a.features, b.features))]
+    return [(key, outcome(partial(recipe.pairing("auto").match, a, b), a.features, b.features))]

@@ -8,13 +8,13 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.formats.capture import read_capture
 from tiepoint.formats.images import read_image
-from tiepoint.formats.store_file import Record, digest, features_record
+from tiepoint.formats.store_file import digest, features_record
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
 from tiepoint.pipeline.extract import extract
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
-from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.stages import Results, Run
 
 _GPU_BATCH = 16
 
@@ -29,19 +29,13 @@ class Member:
 
 
 def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
-    """Failures go to `unreadable`. They are not kept, since the next run may have what this one lacks."""
+    """The readable images, with their features in the store. The others go to `unreadable`."""
     keys = [digest("features", run.recipe.key, source.content) for source in sources]
     new = list(
         {key: source for key, source in zip(keys, sources, strict=True) if key not in run.work}.items()
     )
-    reasons: dict[str, str] = {}
-
-    def keep(results: list[tuple[str, Record | str]]) -> None:
-        run.work.keep((key, result) for key, result in results if isinstance(result, Record))
-        reasons.update((key, result) for key, result in results if isinstance(result, str))
-
     spans = threads.spans(len(new), 1 if run.recipe.device == "cpu" else _GPU_BATCH)
-    run.do("extracting", len(new), _extract, ((run.recipe, new[slice(*span)]) for span in spans), keep)
+    reasons = run.do("extracting", len(new), _extract, ((run.recipe, new[slice(*span)]) for span in spans))
     members = []
     for key, source in zip(keys, sources, strict=True):
         if key in reasons:
@@ -51,10 +45,10 @@ def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> 
     return members
 
 
-def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> list[tuple[str, Record | str]]:
+def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> Results:
     recipe, items = job
     recipe.check_here()
-    results: list[tuple[str, Record | str]] = []
+    results: Results = []
     read = []
 
     def images() -> Iterator[Image]:

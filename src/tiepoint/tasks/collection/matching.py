@@ -1,13 +1,14 @@
 """Matching and verifying the chosen pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
@@ -15,6 +16,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.formats.store_file import Record, digest, keypoint_rows
 from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.evidence import places
+from tiepoint.tasks.collection.executors import Function
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.stages import Results, Run
@@ -24,7 +26,10 @@ from tiepoint.tasks.collection.stages import Results, Run
 LEAST_SIGNIFICANCE = 8.0
 LEAST_INLIERS = 15
 PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
+_MOST_FAILURES = 20  # more than this are no accident, and would leave a collection that only seems whole
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
+
+Pending: TypeAlias = Sequence[tuple[str, tuple[int, int]]]  # keys, each with its two images
 
 
 class Link(NamedTuple):
@@ -36,12 +41,6 @@ class Link(NamedTuple):
     inliers: int  # 0 if refused
     significance: float
 
-    @classmethod
-    def of(cls, run: Run, a: int, b: int, key: str) -> "Link":
-        """From the store."""
-        summary = run.work.summary(key)
-        return cls(a, b, key, summary["inliers"], summary["significance"])
-
 
 class PairJob(NamedTuple):
     """Some pairs: where each one's result goes, and its two sides."""
@@ -51,10 +50,10 @@ class PairJob(NamedTuple):
     sides: list[tuple[Features, Features]]
 
     @classmethod
-    def of(cls, run: Run, pairs: Sequence[tuple[str, str, str]]) -> "PairJob":
-        """From the keys of each result and of its sides. An image is read once, however many pairs it has."""
-        read = cache(run.features)
-        return cls(run.recipe, [key for key, _, _ in pairs], [(read(a), read(b)) for _, a, b in pairs])
+    def of(cls, run: Run, members: Sequence[Member], pairs: Pending) -> "PairJob":
+        """Reads the features of some pairs: each image's once, however many pairs it has."""
+        read = cache(lambda image: run.features(members[image].key))
+        return cls(run.recipe, [key for key, _ in pairs], [(read(a), read(b)) for _, (a, b) in pairs])
 
 
 def is_convincing(found: Geometry) -> bool:
@@ -66,14 +65,46 @@ def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> l
     """By their stored features alone."""
     pairing = run.recipe.pairing_key("fast")
     pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0] // _TILE))].tolist()
-    keys = [digest("pair", pairing, members[a].key, members[b].key) for a, b in pairs]
-    sides = {key: (members[a].key, members[b].key) for key, (a, b) in zip(keys, pairs, strict=True)}
-    new = [(key, *both) for key, both in sides.items() if key not in run.work]
+    keys = {(a, b): digest("pair", pairing, members[a].key, members[b].key) for a, b in pairs}
 
-    on_cpu = run.recipe.device == "cpu"
-    spans = threads.shares(len(new), PAIRS_AT_ONCE) if on_cpu else threads.spans(len(new), _GPU_BATCH)
-    run.do("matching", len(new), _match, (PairJob.of(run, new[slice(*span)]) for span in spans))
-    return sorted(Link.of(run, a, b, key) for key, (a, b) in zip(keys, pairs, strict=True))
+    def jobs(new: Pending) -> Iterator[PairJob]:
+        on_cpu = run.recipe.device == "cpu"
+        spans = threads.shares(len(new), PAIRS_AT_ONCE) if on_cpu else threads.spans(len(new), _GPU_BATCH)
+        return (PairJob.of(run, members, new[slice(*span)]) for span in spans)
+
+    return sorted(verify_pairs(run, "matching", members, keys, _match, jobs))
+
+
+def verify_pairs(
+    run: Run,
+    stage: str,
+    members: Sequence[Member],
+    keys: Mapping[tuple[int, int], str],
+    function: Function,
+    jobs: Callable[[Pending], Iterable[Any]],
+) -> list[Link]:
+    """The link of each pair, after the `jobs` of those that the store lacks. One that fails is refused."""
+    new = list({key: pair for pair, key in keys.items() if key not in run.work}.items())
+    failures, links = run.do(stage, len(new), function, jobs(new)), []
+    for (a, b), key in keys.items():
+        if key in failures:
+            run.failed[a, b] = failures[key]
+            if len(run.failed) > _MOST_FAILURES:
+                names = f"{members[a].source.name!r} and {members[b].source.name!r}"
+                raise TiepointError(
+                    f"over {_MOST_FAILURES} pairs failed, such as {names}: {failures[key]}"
+                )
+        summary = {"inliers": 0, "significance": 0.0} if key in failures else run.work.summary(key)
+        links.append(Link(a, b, key, summary["inliers"], summary["significance"]))
+    return links
+
+
+def outcome(verify: Callable[[], Geometry], a: Features, b: Features) -> Record | str:
+    """A pair's record, or its exception in words: one pair must not cost a collection all the others."""
+    try:
+        return pair_record(verify(), a, b)
+    except Exception as error:
+        return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 def pair_record(found: Geometry, a: Features, b: Features) -> Record:
@@ -149,4 +180,4 @@ def _match(job: PairJob) -> Results:
     if gpu := open_gpu(job.recipe.device):
         pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), job.sides))
     pairs = zip(job.keys, job.sides, strict=True)
-    return [(key, pair_record(pairing.match(a, b), a, b)) for key, (a, b) in pairs]
+    return [(key, outcome(partial(pairing.match, a, b), a, b)) for key, (a, b) in pairs]

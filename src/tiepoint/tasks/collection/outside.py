@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from tiepoint import __version__
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
+from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.formats import hloc
@@ -20,10 +22,10 @@ from tiepoint.formats.colmap.reading import read_colmap
 from tiepoint.formats.conventions import as_upright, stored_size
 from tiepoint.formats.images import read_image
 from tiepoint.formats.outside import StoredFeatures
-from tiepoint.formats.store_file import Record, digest, features_record, keypoint_rows
+from tiepoint.formats.store_file import digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, Link, PairJob, pair_record
+from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, Link, PairJob, Pending, outcome, verify_pairs
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
 from tiepoint.tasks.collection.stages import Results, Run
@@ -85,13 +87,10 @@ class Outside:
             given = self._features_of(source.name)
             contents = keypoint_rows(given.keypoints), given.descriptors, given.ratio, given.size, stored
             keys[source] = digest("features", run.recipe.key, source.content, *contents)
-        new = [source for source, key in keys.items() if key not in run.work]
-
-        def keep(results: list[tuple[Source, Record | str]]) -> None:
-            run.work.keep((keys[source], result) for source, result in results if isinstance(result, Record))
-            unreadable.update((source.name, result) for source, result in results if isinstance(result, str))
-
-        run.do("importing", len(new), _adopt, ((s, self._features_of(s.name), stored) for s in new), keep)
+        new = {key: source for source, key in keys.items() if key not in run.work}
+        jobs = ((key, source, self._features_of(source.name), stored) for key, source in new.items())
+        reasons = run.do("importing", len(new), _adopt, jobs)
+        unreadable |= {source.name: reasons[key] for source, key in keys.items() if key in reasons}
         usable = ((source, key) for source, key in keys.items() if source.name not in unreadable)
         return [Member(source, key, run.work.summary(key)["count"]) for source, key in usable]
 
@@ -113,17 +112,12 @@ class Outside:
             return digest("outside pair", run.recipe.seed, *sides, found.indices, found.scores)
 
         keys = {pair: key_of(*pair) for pair in sorted(given)}
-        new = [pair for pair, key in keys.items() if key not in run.work]
 
-        def jobs() -> Iterator[tuple[PairJob, list[Matches]]]:
-            for start, stop in threads.shares(len(new), PAIRS_AT_ONCE):
-                job = PairJob.of(
-                    run, [(keys[a, b], members[a].key, members[b].key) for a, b in new[start:stop]]
-                )
-                yield job, [matches_of(*pair) for pair in new[start:stop]]
+        def jobs(new: Pending) -> Iterator[tuple[PairJob, list[Matches]]]:
+            for some in (new[slice(*span)] for span in threads.shares(len(new), PAIRS_AT_ONCE)):
+                yield PairJob.of(run, members, some), [matches_of(*pair) for _, pair in some]
 
-        run.do("verifying", len(new), _verify, jobs())
-        return [link for pair, key in keys.items() if (link := Link.of(run, *pair, key)).inliers]
+        return [link for link in verify_pairs(run, "verifying", members, keys, _verify, jobs) if link.inliers]
 
     def _features_of(self, name: str) -> Features:
         given = _as_features(self.features[name])
@@ -160,29 +154,31 @@ def _kind(features: Features) -> tuple:
     return features.descriptor, features.metric, features.descriptors.dtype.str, features.descriptors.shape[1]
 
 
-def _adopt(job: tuple[Source, Features, bool]) -> list[tuple[Source, Record | str]]:
-    source, features, stored = job
+def _adopt(job: tuple[str, Source, Features, bool]) -> Results:
+    key, source, features, stored = job
     path = source.checked()
     try:
         image = read_image(path)
     except TiepointError as error:
-        return [(source, reason_of(error))]
+        return [(key, reason_of(error))]
     size = stored_size(image.size, image.orientation) if stored else image.size
     if features.size is not None and tuple(features.size) != size:
-        return [(source, "its features are for {} × {} pixels, not {} × {}".format(*features.size, *size))]
+        return [(key, "its features are for {} × {} pixels, not {} × {}".format(*features.size, *size))]
     if stored:
         features = as_upright(features, image.size, image.orientation)
     features = replace(features, size=image.size, orientation=image.orientation)
-    return [(source, features_record(features, focal=image.focal, **read_capture(path)._asdict()))]
+    return [(key, features_record(features, focal=image.focal, **read_capture(path)._asdict()))]
 
 
 def _verify(given: tuple[PairJob, list[Matches]]) -> Results:
-    job, results = given[0], []
-    for key, (a, b), matches in zip(job.keys, job.sides, given[1], strict=True):
+    job, matches = given
+
+    def verify(a: Features, b: Features, matches: Matches) -> Geometry:
         points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
         found = estimate(
             *points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=job.recipe.seed
         )
-        found = replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
-        results.append((key, pair_record(found, a, b)))
-    return results
+        return replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
+
+    pairs = zip(job.keys, job.sides, matches, strict=True)
+    return [(key, outcome(partial(verify, a, b, own), a, b)) for key, (a, b), own in pairs]

@@ -104,6 +104,7 @@ def match_all(
         summary = {
             "root": str(root),
             "unreadable": {name: unreadable[name] for name in names if name in unreadable},
+            "failed": [(readable[a], readable[b], why) for (a, b), why in sorted(run.failed.items())],
             "settings": settings | {"vocabulary": vocabulary},
         }
         edition = digest(summary, readable, [member.key for member in members], links, bool(refine))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,20 +13,26 @@ from tiepoint.tasks.collection.recipe import Recipe
 
 # Called with the stage, how many of its items are done, and how many it has.
 Progress: TypeAlias = Callable[[str, int, int], None]
-Results: TypeAlias = list[tuple[str, Record]]  # what a job gives, by key
+Results: TypeAlias = list[tuple[str, Record | str]]  # what a job gives by key, or why it could not
 
 _MOST_PIXELS = 110_000_000
 
 
 @dataclass(frozen=True)
 class Run:
-    """One call of `match_all`. Scratch files go in `folder`, beside the store."""
+    """One call of `match_all`.
+
+    Attributes:
+        folder: where scratch files go, beside the store.
+        failed: the exception that each of these pairs of images raised, in words.
+    """
 
     recipe: Recipe
     work: Work
     executor: Executor
     progress: Progress
     folder: Path
+    failed: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def features(self, key: str) -> Features:
         """From the store."""
@@ -38,16 +44,24 @@ class Run:
 
     def do(
         self, stage: str, total: int, function: Function, jobs: Iterable[Any], keep: Finish | None = None
-    ) -> None:
-        """Runs jobs that give `total` results in all, and keeps those of each as it ends."""
-        done = 0
+    ) -> dict[str, str]:
+        """Runs jobs that give `total` results in all, and keeps those of each as it ends.
+
+        Returns the failures by key. They are not kept, since the next run may have what this one lacks.
+        """
+        done, failures = 0, dict[str, str]()
+
+        def store(results: Results) -> None:
+            self.work.keep((key, result) for key, result in results if isinstance(result, Record))
+            failures.update((key, result) for key, result in results if isinstance(result, str))
 
         def finish(results: list[Any]) -> None:
             nonlocal done
-            (keep or self.work.keep)(results)
+            (keep or store)(results)
             done += len(results)
             self.progress(stage, done, total)
 
         if total:
             self.progress(stage, 0, total)
             self.executor.run(function, jobs, finish)
+        return failures

@@ -25,6 +25,7 @@ def record(store: Store) -> dict[str, Any]:
         "groups": [[names[image] for image in group] for group in store.groups],
         "unconnected": [names[image] for image in store.unconnected],
         "unreadable": store.unreadable,
+        "failed": store.failed,
     }
 
 
@@ -46,6 +47,10 @@ def summary(store: Store) -> str:
         (
             f"{len(store.unreadable):,} unreadable",
             [f"{_shown(x)}: {why}" for x, why in store.unreadable.items()],
+        ),
+        (
+            f"{counted(len(store.failed), 'pair')} failed, which a rerun tries again",
+            [f"{_shown(a)} and {_shown(b)}: {why}" for a, b, why in store.failed],
         ),
     ):
         if len(entries) > _MOST_LINES:
