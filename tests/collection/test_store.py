@@ -18,7 +18,7 @@ import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
-from tiepoint.tasks.collection import matching, recipe, saturation
+from tiepoint.tasks.collection import matching, part_keys, recipe, saturation
 from tiepoint.tasks.collection.summary import summary
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
@@ -72,7 +72,7 @@ def test_a_rerun_does_not_compare_the_images_again(copy, rerun, monkeypatch):
     assert rerun(*copy)[0].pair_count == 9
 
 
-def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
+def test_the_key_covers_options_weights_and_revision(tmp_path, monkeypatch):
     def key(method="dog+tienet", count=500):
         return recipe.Recipe.checked(method, count, 0, "cpu").key
 
@@ -84,10 +84,18 @@ def test_the_key_covers_options_weights_and_version(tmp_path, monkeypatch):
     write_weights(replace(weights, tensors=weights.tensors | {name: -weights.tensors[name]}), path)
     keys.append(key(tp.Tienet(weights=path)))
     before = recipe.Recipe.checked("sift", 500, 0, "cpu")
-    monkeypatch.setattr(recipe, "PIPELINE", recipe.PIPELINE + 1)
+    monkeypatch.setattr(recipe, "FEATURES_REVISION", recipe.FEATURES_REVISION + 1)
     assert len({*keys, key()}) == 6
     with pytest.raises(tp.TiepointError, match="a worker has another version"):
         before.check_here()
+
+
+def test_a_worker_of_another_version_is_refused(monkeypatch):
+    made = recipe.Recipe.checked("sift", 500, 0, "cpu")
+    monkeypatch.setattr(recipe, "__version__", "9.0")
+    assert recipe.Recipe.checked("sift", 500, 0, "cpu").key == made.key
+    with pytest.raises(tp.TiepointError, match="a worker has another version"):
+        made.check_here()
 
 
 def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
@@ -102,7 +110,7 @@ def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
 def test_the_key_covers_all_of_an_array_in_a_part_of_ones_own():
     a, b = SimpleNamespace(table=np.ones(5000)), SimpleNamespace(table=np.ones(5000))
     b.table[2500] += 1e-12
-    assert recipe._key((a,), 1) != recipe._key((b,), 1)
+    assert part_keys.described(a) != part_keys.described(b)
 
 
 @pytest.mark.process

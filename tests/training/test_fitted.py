@@ -13,7 +13,8 @@ import tiepoint as tp
 from tiepoint.descriptors import winder_brown
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime.fitted import FOLDER, RELEASED
-from tiepoint.tasks.collection.recipe import Recipe, _described
+from tiepoint.tasks.collection.part_keys import described
+from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.training.fitted.material import Material
 from tiepoint.training.fitted.powell import START, roc_area, search
 from tiepoint.training.fitted.recipes import FITTED
@@ -113,7 +114,7 @@ def test_a_collections_key_follows_the_files_contents_and_only_options_that_chan
         )
         keys.add(Recipe.checked(tp.Gloh(weights=path), 100, 0, "cpu").key)
     assert len(keys) == 2
-    assert _described(tp.Sift()) == ["Sift", {}] != _described(tp.Sift(bins="quadratic"))
+    assert described(tp.Sift()) == ["Sift", {}] != described(tp.Sift(bins="quadratic"))
 
 
 @pytest.mark.parametrize(

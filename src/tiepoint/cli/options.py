@@ -108,8 +108,16 @@ collection = together(
     choice("--pairs", "auto, exhaustive, sequential, gps, retrieval, or a file of pairs."),
     click.option("--neighbours", metavar="N", default=20, help="How many partners each image seeks."),
     choice("--effort", "To join groups, auto retries likely pairs, fast none, max many."),
-    method,
-    max_features(),
+    click.option(
+        "--method", "-m", metavar="NAME", help="As for match.  [default: the store's own, or dog+tienet]"
+    ),
+    click.option(
+        "--max-features",
+        "-n",
+        metavar="N",
+        type=int,
+        help="The most for each image.  [default: the store's own, or 8000]",
+    ),
     click.option(
         "--features", metavar="FILE", help="Take the features from a COLMAP database or an hloc file."
     ),

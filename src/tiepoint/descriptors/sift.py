@@ -6,7 +6,7 @@ RootSIFT takes the square root of the histogram's shares, so that L2 distance is
 """
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -48,7 +48,7 @@ class Sift:
     metric: ClassVar[str] = "l2"
     ratio: ClassVar[float] = 0.85
     root: ClassVar[bool] = False
-    bins: str = field(default="linear", metadata={"keyed": "if changed"})
+    bins: str = "linear"
 
     def __post_init__(self) -> None:
         check_name("bin kernel", self.bins, ["linear", "quadratic"])

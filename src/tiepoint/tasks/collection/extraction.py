@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
@@ -63,12 +64,11 @@ def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> Results:
                 read.append((key, {"focal": image.focal, **read_capture(path)._asdict()}))
                 yield image
 
+    options: dict[str, Any] = {"max_features": recipe.max_features, "spread": recipe.spread}
     if recipe.device == "cpu":  # the executor's threads are enough
-        found = [extract(image, recipe.parts, max_features=recipe.max_features) for image in images()]
+        found = [extract(image, recipe.parts, **options) for image in images()]
     else:
-        found = list(
-            extract_many(images(), recipe.parts, max_features=recipe.max_features, device=recipe.device)
-        )
+        found = list(extract_many(images(), recipe.parts, **options, device=recipe.device))
     return results + [
         (key, features_record(each, **more)) for (key, more), each in zip(read, found, strict=True)
     ]

@@ -91,9 +91,7 @@ def verify_pairs(
             run.failed[a, b] = failures[key]
             if len(run.failed) > _MOST_FAILURES:
                 names = f"{members[a].source.name!r} and {members[b].source.name!r}"
-                raise TiepointError(
-                    f"over {_MOST_FAILURES} pairs failed, such as {names}: {failures[key]}"
-                )
+                raise TiepointError(f"over {_MOST_FAILURES} pairs failed, such as {names}: {failures[key]}")
         summary = {"inliers": 0, "significance": 0.0} if key in failures else run.work.summary(key)
         links.append(Link(a, b, key, summary["inliers"], summary["significance"]))
     return links

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiepoint import __version__
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
@@ -26,7 +25,7 @@ from tiepoint.formats.store_file import digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, Link, PairJob, Pending, outcome, verify_pairs
-from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.recipe import OUTSIDE, SALT, Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
 from tiepoint.tasks.collection.stages import Results, Run
 
@@ -39,8 +38,12 @@ MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarra
 class _Recipe(Recipe):
     """Its key stands for a kind of descriptor, not for an extraction that a worker could get wrong."""
 
-    def check_here(self) -> None:
-        pass
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"method": f"{OUTSIDE}{self.key[:8]}", "max_features": self.max_features, "key": self.key}
+
+    def _key_here(self) -> str:
+        return self.key
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Outside:
 
     def recipe(self, own: Recipe) -> Recipe:
         """The run's options under a key that no extraction shares."""
-        return replace(_Recipe(**vars(own)), key=digest("outside", __version__, _kind(self.example)))
+        return replace(_Recipe(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
 
     def take_features(self, run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
         """As `extract_all`. An image without features counts as unreadable."""
@@ -109,7 +112,7 @@ class Outside:
 
         def key_of(a: int, b: int) -> str:
             found, sides = matches_of(a, b), (members[a].key, members[b].key)
-            return digest("outside pair", run.recipe.seed, *sides, found.indices, found.scores)
+            return digest("outside pair", run.recipe.pairing_key("fast"), *sides, found.indices, found.scores)
 
         keys = {pair: key_of(*pair) for pair in sorted(given)}
 

@@ -6,16 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.formats.store_file import Record, Work, sealed
+from tiepoint.formats.store_file import Record, Work, digest, sealed, unsealed
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
 from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.recipe import OUTSIDE
 from tiepoint.tasks.collection.tracks import Tracks, rows_of
+
+BEGUN = digest("settings")  # where a run keeps its settings before it has finished
 
 
 def is_published(database: sqlite3.Connection, edition: str) -> bool:
     """Whether the store already shows the collection with this digest."""
     return database.execute("SELECT edition FROM collection").fetchone() == (edition,)
+
+
+def own_settings(database: sqlite3.Connection) -> dict[str, Any] | None:
+    """How the store extracts: as for the collection that it shows, or else as in the last run that began."""
+    row, work = database.execute("SELECT edition, summary FROM collection").fetchone(), Work(database)
+    if row and not (settings := unsealed(*row)["settings"])["method"].startswith(OUTSIDE):
+        return settings
+    return work.summary(BEGUN) if BEGUN in work else None
 
 
 def publish(

@@ -1,22 +1,27 @@
 """The options of a run, and the keys that tell work done under them from any other."""
 
-import sys
-from dataclasses import dataclass, fields, is_dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from tiepoint import __version__
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.formats.store_file import digest
-from tiepoint.networks.runtime.fitted import Fitted
-from tiepoint.networks.runtime.trained import Trained
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
 from tiepoint.pipeline.pairing import Pairing
+from tiepoint.tasks.collection import released_options
+from tiepoint.tasks.collection.part_keys import as_first_released, described, rebuilt, recorded
 
-# Raise this whenever the same options come to give other results. A release does so too.
-PIPELINE = 1
+# Raise this when stored features are no longer fit to be matched with new ones of the same options. Every
+# store then extracts again. A changed default needs no such thing, since a store keeps its options.
+FEATURES_REVISION = 1
+# Raise this when the same features come to give other pairs or tracks, as through a changed threshold.
+VERDICT_REVISION = 2
+SALT = "0.1.0"  # the first stores had the package's version in their keys, and so all have this
+METHOD, MAX_FEATURES = "dog+tienet", 8000  # of a new store
+OUTSIDE = "outside@"  # begins the method's name in a store of another tool's features
 
 
 @dataclass(frozen=True)
@@ -24,28 +29,57 @@ class Recipe:
     """What every job needs to know. It travels to the workers.
 
     Attributes:
-        key: stands for the extraction: every parameter, the weights' contents, and the code's version.
+        key: stands for the extraction: every option, the weights' contents and the features' revision.
+        version: of the package that the run began with. No key depends on it.
     """
 
     parts: tuple[Any, ...]
     max_features: int
+    spread: float
     seed: int
     device: str
     key: str
+    version: str
 
     @classmethod
-    def checked(cls, method: MethodLike, max_features: int, seed: int, device: str) -> "Recipe":
-        """From the options as a caller writes them."""
+    def checked(
+        cls,
+        method: MethodLike | None,
+        max_features: int | None,
+        seed: int,
+        device: str,
+        stored: dict[str, Any] | None = None,
+    ) -> "Recipe":
+        """From the options as a caller writes them. What is `None` comes from a store's `settings`."""
+        if max_features is None:
+            max_features = stored["max_features"] if stored else MAX_FEATURES
         check_count("max_features", max_features)
         check_count("seed", seed, 0)
-        # Resolving again pairs a lone descriptor with its detector, so the key is that of the full name.
-        parts = resolve_method(resolve_method(method).parts).parts
-        return cls(parts, int(max_features), int(seed), device, _key(parts, int(max_features)))
+        if method is None:
+            method = stored_parts(stored) if stored else METHOD
+        elif stored and isinstance(method, str) and "(" not in method:
+            with contextlib.suppress(TiepointError):  # bare names mean what they meant to the first stores
+                method = stored_parts(stored, method)
+        parts, count, spread = _parts(method), int(max_features), _spread(stored) if stored else SPREAD
+        key = _key(parts, count, spread, FEATURES_REVISION)
+        return cls(parts, count, spread, int(seed), device, key, __version__)
 
     @property
     def method(self) -> Method:
         """The detector, refiners and descriptor."""
         return resolve_method(self.parts)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a store records, so that searches and reruns extract as this run does."""
+        return {
+            "method": self.method.name,
+            "parts": [recorded(part) for part in self.parts],
+            "max_features": self.max_features,
+            "spread": self.spread,
+            "revision": FEATURES_REVISION,
+            "key": self.key,
+        }
 
     def pairing(self, effort: str = "fast") -> Pairing:
         """How two images are matched."""
@@ -53,36 +87,47 @@ class Recipe:
 
     def pairing_key(self, effort: str) -> str:
         """Stands for `pairing`, and for the weights that its further attempts use."""
-        further = [] if effort == "fast" else [resolve("descriptor", "tienet-large")]
-        return digest(*_described([self.pairing(effort), *further]))
+        further = [] if effort == "fast" else [resolve("descriptor", "tienet-large").name]
+        return digest(VERDICT_REVISION, effort, self.seed, *further)
 
     def check_here(self) -> None:
-        """Refuses a worker whose results would not be those that the key stands for."""
-        if _key(self.parts, self.max_features) != self.key:
+        """Refuses a worker whose results would not be those that the keys stand for."""
+        if (__version__, self._key_here()) != (self.version, self.key):
             raise TiepointError("a worker has another version of tiepoint, or other weights, than this run")
 
+    def _key_here(self) -> str:
+        return _key(self.parts, self.max_features, self.spread, FEATURES_REVISION)
 
-def _key(parts: tuple[Any, ...], max_features: int) -> str:
-    return digest(__version__, PIPELINE, _described(parts), max_features, SPREAD)
+
+def stored_parts(settings: dict[str, Any], method: MethodLike | None = None) -> tuple[Any, ...]:
+    """The method that made a store: from its settings alone, or else the given one if it is that."""
+    rest = settings["max_features"], _spread(settings), settings.get("revision", 1)
+    for parts in map(_parts, _candidates(settings, method)):
+        if _key(parts, *rest) == settings["key"]:
+            return parts
+    raise TiepointError(
+        f"the store holds {settings['method']} features of other options or weights;"
+        " give the method that made it"
+    )
 
 
-def _described(value: Any) -> Any:
-    """An options object as JSON."""
-    if isinstance(value, (tuple, list)):
-        return [_described(part) for part in value]
-    if isinstance(value, np.ndarray):
-        return digest(value)
-    if not is_dataclass(value):
-        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # all of any array within
-            return [type(value).__name__, repr(getattr(value, "__dict__", value))]
-    options = {
-        field.name: _described(getattr(value, field.name))
-        for field in fields(value)
-        # An option that a method gains must not make stored work look stale while it is left alone.
-        if field.metadata.get("keyed") != "if changed" or getattr(value, field.name) != field.default
-    }
-    if isinstance(value, Fitted):
-        options["weights"] = value.fitted.digest(value.recipe)
-    if isinstance(value, Trained):
-        options["weights"] = value.model.weights.digest(value.model.weights.record)
-    return [type(value).__name__, options]
+def _candidates(settings: dict[str, Any], method: MethodLike | None) -> Iterator[MethodLike]:
+    if method is None and "parts" in settings:
+        with contextlib.suppress(KeyError, TypeError):  # a part of the user's own, or of a later release
+            yield [rebuilt(*part) for part in settings["parts"]]
+    elif method is not None or "@" not in settings["method"]:  # which marks weights that do not ship
+        yield (parts := _parts(settings["method"] if method is None else method))
+        yield [as_first_released(part) for part in parts]  # the first stores recorded only a name
+
+
+def _spread(settings: dict[str, Any]) -> float:
+    return settings.get("spread", released_options.SPREAD)
+
+
+def _parts(method: MethodLike) -> tuple[Any, ...]:
+    # Resolving again pairs a lone descriptor with its detector, so the key is that of the full name.
+    return resolve_method(resolve_method(method).parts).parts
+
+
+def _key(parts: tuple[Any, ...], max_features: int, spread: float, revision: int) -> str:
+    return digest(SALT, revision, described(parts), max_features, spread)

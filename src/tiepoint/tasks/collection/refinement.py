@@ -19,6 +19,7 @@ from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.recipe import VERDICT_REVISION
 from tiepoint.tasks.collection.sources import Source
 from tiepoint.tasks.collection.stages import Results, Run
 from tiepoint.tasks.collection.tracks import Tracks
@@ -40,7 +41,7 @@ def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
             anchors = tracks.anchors[tracks.numbers[nodes]]
             homes, home = np.unique(np.searchsorted(tracks.starts, anchors, "right") - 1, return_inverse=True)
             inputs = [members[i].key for i in homes], home, _frames(tracks, nodes), _frames(tracks, anchors)
-            keys[image] = digest("refined", member.key, *inputs)
+            keys[image] = digest("refined", VERDICT_REVISION, member.key, *inputs)
             wanted.update(() if keys[image] in run.work else homes.tolist())
     new = [image for image, key in keys.items() if key not in run.work]
     wanted = {image for image in wanted if run.can_revisit(members[image].key)}  # a blank patch moves nothing

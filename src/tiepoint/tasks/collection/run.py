@@ -8,7 +8,7 @@ from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.colmap.export import CameraChoice
 from tiepoint.formats.store import Store
-from tiepoint.formats.store_file import SUFFIXES, Work, digest, opened
+from tiepoint.formats.store_file import SUFFIXES, Record, Work, digest, opened
 from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairing import EFFORTS
@@ -19,7 +19,7 @@ from tiepoint.tasks.collection.exports import Exports
 from tiepoint.tasks.collection.extraction import extract_all
 from tiepoint.tasks.collection.linking import link_all
 from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
-from tiepoint.tasks.collection.publishing import is_published, publish
+from tiepoint.tasks.collection.publishing import BEGUN, is_published, own_settings, publish
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.refinement import refine_tracks
 from tiepoint.tasks.collection.selection import checked_choice
@@ -36,8 +36,8 @@ def match_all(
     store: PathLike,
     pairs: PathLike = "auto",
     neighbours: int = 20,
-    method: MethodLike = "dog+tienet",
-    max_features: int = 8000,
+    method: MethodLike | None = None,
+    max_features: int | None = None,
     effort: str = "auto",
     refine: bool = True,
     features: FeaturesLike | None = None,
@@ -59,6 +59,7 @@ def match_all(
         pairs: "exhaustive", "sequential", "gps", "retrieval", or a file of pairs. "auto" considers all
             for up to twice `neighbours` images, and beyond that retrieval together with order and GPS.
         neighbours: how many partners each image seeks.
+        method, max_features: by default those that the store was made with, or "dog+tienet" and 8000.
         effort: how many of the refused pairs that would join two groups get further attempts. "fast"
             is none, "auto" the likeliest few, and "max" many.
         refine: fit the points of each track to one another.
@@ -69,7 +70,7 @@ def match_all(
         cluster: the address of a Dask scheduler. Its workers must see the photographs at the same paths.
         progress: called with the name of a stage, how many of its items are done, and how many it has.
     """
-    recipe = Recipe.checked(method, max_features, seed, device)
+    recipe = Recipe.checked(method, max_features, seed, device)  # so that a slip makes no store
     check_count("neighbours", neighbours, 1, _MOST_NEIGHBOURS)
     check_name("effort", effort, EFFORTS)
     if cluster is None:
@@ -86,6 +87,9 @@ def match_all(
 
     workers = nullcontext(Local()) if cluster is None else connected(cluster)
     with workers as executor, opened(store, write=True) as database:
+        if not outside:
+            recipe = Recipe.checked(method, max_features, seed, device, own_settings(database))
+            Work(database).keep([(BEGUN, Record(recipe.settings, {}))])
         run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         unreadable: dict[str, str] = {}
         take_features = outside.take_features if outside else extract_all
@@ -99,13 +103,11 @@ def match_all(
             vocabulary = retrieval.index(run, members)
             links = link_all(run, members, vocabulary, choice, int(neighbours), effort)
 
-        name = f"outside@{recipe.key[:8]}" if outside else recipe.method.name
-        settings = {"method": name, "max_features": recipe.max_features, "key": recipe.key}
         summary = {
             "root": str(root),
             "unreadable": {name: unreadable[name] for name in names if name in unreadable},
             "failed": [(readable[a], readable[b], why) for (a, b), why in sorted(run.failed.items())],
-            "settings": settings | {"vocabulary": vocabulary},
+            "settings": recipe.settings | {"vocabulary": vocabulary},
         }
         edition = digest(summary, readable, [member.key for member in members], links, bool(refine))
         if not is_published(database, edition):

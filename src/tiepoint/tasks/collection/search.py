@@ -18,7 +18,7 @@ from tiepoint.pipeline.method import MethodLike
 from tiepoint.tasks.collection import signatures
 from tiepoint.tasks.collection.matching import is_convincing
 from tiepoint.tasks.collection.outline import corners, outline
-from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.recipe import OUTSIDE, Recipe, stored_parts
 from tiepoint.tasks.collection.retrieval import signature_key, stored
 
 _LEAST_VERIFIED = 10
@@ -62,12 +62,12 @@ def search(
         store: what `match_all` made. The photographs themselves are not read.
         top: the most hits. Twice as many candidates are verified, unless the first ones fill the list.
         mask: the query's size; only where it is not zero counts as the object.
-        method: needed only if `match_all` was given options objects or a weights file.
+        method: needed only if `match_all` was given a weights file or a part of your own.
     """
     check_count("top", top)
     store = store if isinstance(store, Store) else Store(store)
     recipe, vocabulary = _recipe(store, method), store.settings["vocabulary"]
-    features = extract(query, recipe.parts, max_features=recipe.max_features, mask=mask)
+    features = extract(query, recipe.parts, max_features=recipe.max_features, spread=recipe.spread, mask=mask)
     with store.work() as work:
         signature = signatures.sign(features, work[vocabulary].arrays["words"])
         keys = [signature_key(vocabulary, photo.key) for photo in store.photos]
@@ -105,14 +105,6 @@ def _extent(features: Features, masked: bool) -> np.ndarray:
 
 
 def _recipe(store: Store, method: MethodLike | None) -> Recipe:
-    name, count = store.settings["method"], store.settings["max_features"]
-    if name.startswith("outside@"):
+    if store.settings["method"].startswith(OUTSIDE):
         raise TiepointError(f"store {quoted(store.path)} holds another tool's features, which a query lacks")
-    if method is not None or "@" not in name:  # which marks weights that do not ship
-        recipe = Recipe.checked(name if method is None else method, count, 0, "cpu")
-        if recipe.key == store.settings["key"]:
-            return recipe
-    raise TiepointError(
-        f"store {quoted(store.path)} holds {name} features of other options, weights or another version;"
-        " give the method that made it, or run match-all again"
-    )
+    return Recipe.checked(stored_parts(store.settings, method), None, 0, "cpu", store.settings)
