@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 
 import tiepoint as tp
 from tiepoint.formats import store_file
+from tiepoint.formats.sqlite import uri_of
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
 from tiepoint.tasks.collection import matching, part_keys, recipe, saturation
@@ -186,6 +188,36 @@ def test_a_second_writer_is_told(copy, rerun, monkeypatch):
         pytest.raises(tp.TiepointError, match="another run is using it"),
     ):
         rerun(*copy)
+
+
+@pytest.mark.process
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_store_among_the_inputs_keeps_its_lock(album, copy):
+    folder, path = copy[0], copy[1].rename(copy[0] / "p.db")
+    (folder / "hard.png").hardlink_to(path)
+    (folder / "soft.png").symlink_to(path)
+    (folder / "a/journal.png").symlink_to(folder / "p.db-journal")
+    intruder = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).execute('BEGIN IMMEDIATE')"
+    told = []
+
+    def intrude(stage, done, total):
+        if stage == "chaining" and not done:
+            told.append(subprocess.run([sys.executable, "-c", intruder, path], capture_output=True).stderr)
+
+    inputs = [*folder.glob("[!.n]*")]
+    store = tp.match_all(inputs, store=path, progress=intrude, **album.options)
+    assert path in inputs and b"database is locked" in told[0]
+    assert list(store.unreadable) == ["broken.jpg"]
+
+
+def test_a_network_path_has_no_host_in_its_address(tmp_path):
+    assert (
+        uri_of(PureWindowsPath(r"\\nas\my share\p.db"), "mode=rw") == "file:////nas/my%20share/p.db?mode=rw"
+    )
+    assert uri_of(PureWindowsPath(r"C:\a#1\p.db"), "mode=rw") == "file:///C:/a%231/p.db?mode=rw"
+    if os.name == "posix":  # where //tmp/x is /tmp/x, so SQLite itself can judge the form
+        sqlite3.connect(uri_of(PureWindowsPath(f"/{tmp_path}/p.db"), "mode=rwc"), uri=True).close()
+        assert (tmp_path / "p.db").exists()
 
 
 def test_a_photograph_that_changes_during_a_run_is_not_stored_as_the_old_one(copy, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.files import partial_folder
 from tiepoint.formats.access import PathLike, check_path, quoted
+from tiepoint.formats.sqlite import COMPANIONS
 
 
 def check_new(path: PathLike, overwrite: bool) -> None:
@@ -86,7 +87,7 @@ def placing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Pat
             for name in (name for name in names if (new / name).exists()):
                 if (new / name).is_dir() and os.path.lexists(folder / name):
                     (folder / name).rename(Path(scratch, f"old {name}"))
-                for ending in ("-wal", "-shm", "-journal"):  # SQLite would replay these into the new file
+                for ending in COMPANIONS:  # SQLite would replay these into the new file
                     (folder / (name + ending)).unlink(missing_ok=True)
                 (new / name).replace(folder / name)
     except (OSError, sqlite3.Error) as error:

@@ -21,6 +21,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.access import PathLike, quoted
+from tiepoint.formats.sqlite import uri_of
 
 VERSION = 2
 SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -133,7 +134,7 @@ def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connectio
     if Path(path).is_file() and Path(path).stat().st_size == 1:  # SQLite would take it for an empty database
         raise TiepointError(f"{failure}: {_FOREIGN}")
     # Even a reader asks for write access, which SQLite needs to undo what a killed writer had begun.
-    address = f"{Path(path).absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+    address = uri_of(Path(path).absolute(), "mode=rwc" if write else "mode=rw")
     try:
         with contextlib.closing(sqlite3.connect(address, _PATIENCE, uri=True)) as database:
             try:

@@ -15,6 +15,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.formats.access import PathLike, reading, unchecked
 from tiepoint.formats.colmap.export import PAIR_BASE
 from tiepoint.formats.outside import Entries, StoredFeatures
+from tiepoint.formats.sqlite import uri_of
 
 SIGNATURE = b"SQLite format 3\0"
 _SIFT = 0  # later types are floats
@@ -82,7 +83,7 @@ def _opened(path: PathLike) -> Iterator[sqlite3.Connection]:
         # Even a reader makes journal files, unless it is told that there is no writer.
         target = Path(path).resolve()
         mode = "mode=ro" if target.with_name(f"{target.name}-wal").exists() else "immutable=1"
-        with contextlib.closing(sqlite3.connect(f"{target.as_uri()}?{mode}", uri=True)) as database:
+        with contextlib.closing(sqlite3.connect(uri_of(target, mode), uri=True)) as database:
             database.row_factory = sqlite3.Row
             with unchecked():  # SQLite lets any column hold anything
                 yield database

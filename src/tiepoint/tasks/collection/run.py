@@ -77,9 +77,9 @@ def match_all(
         open_gpu(device)
     else:
         check_device(device, ["cpu", "cuda"])
-    root, names = find_files(photos)
-    choice = checked_choice(pairs, names)
     check_output(store, SUFFIXES)
+    root, names = find_files(photos, store)
+    choice = checked_choice(pairs, names)
     exports = Exports(colmap, camera, hloc, overwrite)
     exports.check(root, names, [store, pairs, features, matches])
     if outside := Outside.checked(features, matches, names):

@@ -5,11 +5,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted, reading, suffix_of
+from tiepoint.formats.sqlite import files_of
 from tiepoint.formats.store_file import Record, digest
 from tiepoint.tasks.collection.stages import Run
 
@@ -49,19 +51,25 @@ class Source:
         raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
 
 
-def find_files(photos: PathLike | Iterable[PathLike]) -> tuple[Path, list[str]]:
-    """The innermost folder that holds all images, and their names from there, in natural order."""
+def find_files(
+    photos: PathLike | Iterable[PathLike], store: PathLike | None = None
+) -> tuple[Path, list[str]]:
+    """The innermost folder that holds all images, and their names from there, in natural order.
+
+    The `store` is left out, since a pattern such as photos/* may well include it.
+    """
     given = list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else [photos]
     files: set[Path] = set()
-    folders = []
+    folders, is_store = [], files_of(store) if store else lambda _: False
     for each in given:
         if not isinstance(each, (str, os.PathLike)):
             raise TiepointError(f"photos must be a folder or a list of paths, not {type(each).__name__}")
         path = Path(os.path.abspath(each))  # noqa: PTH100 - links keep their own names
         if not (os.fspath(each) and os.path.lexists(path)):
             raise TiepointError(f"there is no file or folder {quoted(each)}")
-        files.update(_walk(path, frozenset()) if path.is_dir() else [path])
-        folders.append(path if path.is_dir() else path.parent)
+        if not is_store(path):
+            files.update(filterfalse(is_store, _walk(path, frozenset())) if path.is_dir() else [path])
+            folders.append(path if path.is_dir() else path.parent)
     if not files:
         where = f" in {quoted(given[0])}" if len(given) == 1 else ""
         raise TiepointError(f"there are no images{where}; their extensions are {', '.join(SUFFIXES)}")
