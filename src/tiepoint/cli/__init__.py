@@ -4,95 +4,18 @@ A subcommand imports the library only when it runs, so that help appears at once
 """
 
 import atexit
+import contextlib
 import gc
-import io
-import logging
-import sys
-import warnings
 from collections.abc import Sequence
 
-import click
-
-from tiepoint import __version__
-from tiepoint.cli import (
-    align,
-    demo,
-    evaluate,
-    features,
-    match,
-    match_all,
-    methods,
-    reconstruct,
-    rectify,
-    search,
-    stitch,
-    train,
-)
-from tiepoint.core.errors import TiepointError
-
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports those signals
-
-
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(
-    cls=_InOrder,
-    commands=[
-        demo.demo,
-        match.match,
-        features.features,
-        align.align,
-        rectify.rectify,
-        stitch.stitch,
-        match_all.match_all,
-        search.search,
-        reconstruct.reconstruct,
-        evaluate.evaluate,
-        train.train,
-        methods.methods,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
-)
-@click.version_option(__version__, message="tiepoint %(version)s")
-def _tiepoint() -> None:
-    """Find the points that photographs share, and the geometry between them.
-
-    Exit status: 0 found, 1 not found, 2 error.
-    """
+from tiepoint.cli.interrupts import ending_on_interrupt
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs the command and returns its exit status. Any failure is one line on standard error."""
-    for decoder in ("tifffile", "imagecodecs"):  # their warnings would precede our one line
-        logging.getLogger(decoder).setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a result is not lost for a letter that the locale lacks
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None:  # the process ends with the command; sweeping up Numba's objects would take 0.2 s
+    """Runs the command and returns its exit status. Without `arguments`, the process is the command's own."""
+    if arguments is None:  # sweeping up Numba's objects at the end would take 0.2 s
         atexit.register(gc.freeze)
-    try:
-        return int(_tiepoint.main(arguments, "tiepoint", standalone_mode=False))
-    except SystemExit as leaving:  # Click answers a closed pipe with 1, which here means "not found"
-        return _PIPE_CLOSED if leaving.code else 0
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
-        return 2
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "tiepoint"
-        message = f"{error.format_message()} (see '{command} --help')"
-    except (TiepointError, OSError) as error:
-        message = str(error)
-    except MemoryError:
-        message = "there is not enough memory"
-    except Exception as error:  # left to Python, it would exit with 1 too
-        fault = error.__cause__ if isinstance(error, click.Abort) else error
-        if isinstance(fault, KeyboardInterrupt):
-            return _INTERRUPTED
-        if sys.flags.dev_mode:
-            raise
-        message = f"unexpected {type(fault).__name__}: {fault} (PYTHONDEVMODE=1 shows where)"
-    click.echo(f"tiepoint: error: {' '.join(message.split())}", err=True)
-    return 2
+    with ending_on_interrupt() if arguments is None else contextlib.nullcontext():
+        from tiepoint.cli.group import run  # only now, since Ctrl-C may come during any import
+
+        return run(arguments)

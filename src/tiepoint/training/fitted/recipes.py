@@ -1,11 +1,11 @@
 """Every fitted recipe, and the one way to run them."""
 
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tiepoint.core.files import partial_folder
 from tiepoint.formats.weights import SUFFIX, Weights, write_weights
 from tiepoint.networks.runtime.fitted import ROLE
 from tiepoint.pipeline import catalogue
@@ -51,7 +51,7 @@ def fit(job: Job) -> dict[str, Any]:
             "held_out": held,
         },
     }
-    with tempfile.TemporaryDirectory() as trials:  # what is scored is what a user will load
+    with partial_folder(job.output.parent) as trials:  # what is scored is what a user will load
         write_weights(Weights(tensors, record), trial := Path(trials, recipe + SUFFIX))
         record["held_out_fpr95"] = false_positive_rate(catalogue.DESCRIPTORS[recipe](weights=trial), tests)
     write_weights(Weights(tensors, record), job.output)
