@@ -26,7 +26,7 @@ SECTIONS = {
     "Evaluation and training": ("evaluation", "training"),
     "Detectors and refiners": ("detectors",),
     "Descriptors": ("descriptors",),
-    "Matchers and filters": ("matchers",),
+    "Matchers and filters": ("matching", "verification"),
 }
 
 

@@ -12,7 +12,6 @@ from tiepoint.evaluation.metrics.planar import corner_error, precision_recall
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.matching.learned.attentional import LightGlue, SuperGlue
 from tiepoint.pipeline.views import View
-from tiepoint.verification.checks import doubt
 from tiepoint.verification.filters.learned import LearnedFilter
 
 MATCHERS, FILTERS = ["superglue", "lightglue"], ["pointcn", "oanet"]
@@ -168,8 +167,11 @@ def test_thousands_of_keypoints_need_no_square_matrix(name, pair):
     assert len(i) > 0.95 * count and (i == j).all() and max(sizes) < 1000 * count
 
 
-def test_matches_chosen_for_agreeing_prove_less(pair):
-    a, b, _ = pair
-    found = replace(tp.match(a, b), significance=15.0)
-    assert not doubt(found, a, b) and "could explain" in doubt(found, a, b, contextual=True)
-    assert LightGlue.contextual and LearnedFilter.contextual
+@pytest.mark.parametrize("options", [{"matcher": "lightglue"}, {"filters": "oanet"}])
+def test_matches_chosen_for_agreeing_prove_less(pair, options, monkeypatch):
+    def weak(*points, **others):
+        return replace(tp.estimate(*points, **others), significance=15.0)
+
+    monkeypatch.setattr("tiepoint.verification.verifier.estimate", weak)
+    assert tp.match(*pair[:2])
+    assert "could explain" in tp.match(*pair[:2], **options).reason

@@ -13,7 +13,7 @@ def test_only_the_greatest_effort_asks_the_learned_matcher_and_only_with_pytorch
     found = attempt(other, "max")
     assert not found and found.tried[-1] == "lightglue" and found.reason == attempt(other, "auto").reason
     assert "lightglue" not in attempt(other, "auto").tried + attempt(camera, "max").tried
-    monkeypatch.setattr("tiepoint.pipeline.attempts.learned.find_spec", lambda name: None)
+    monkeypatch.setattr("tiepoint.pipeline.attempts.keypoints.find_spec", lambda name: None)
     assert attempt(other, "max").tried == found.tried[:-1]
 
 

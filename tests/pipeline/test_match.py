@@ -10,6 +10,7 @@ import skimage.data
 from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
+from tiepoint.geometry.errors import pixel_errors
 
 
 def errors(found, matrix):
@@ -158,11 +159,22 @@ def test_shared_windows_do_not_make_one_building(model):
     assert np.percentile(errors(found, matrix), 95) < 0.5
 
 
-@pytest.mark.parametrize("other", ["img3.png", "img4.png"])
-def test_the_chosen_model_fits_the_scene_on_a_wall_with_a_ledge(shared, other):
+@pytest.mark.parametrize(
+    ("number", "asked", "model", "scene", "tolerance"),
+    [
+        (2, "auto", "homography", "planar", 1.5),
+        (3, "auto", "fundamental", "general", 3),  # from here, the ledge stands 5 px off the wall
+        (4, "homography", "homography", "planar", 1.5),
+    ],
+)
+def test_the_chosen_model_fits_a_wall_with_a_ledge(shared, number, asked, model, scene, tolerance):
     folder = shared / "eval/oxford/graf"
-    found = tp.match(folder / "img1.png", folder / other)
-    assert (found.model, found.scene) in [("homography", "planar"), ("fundamental", "general")]
+    found = tp.match(folder / "img1.png", folder / f"img{number}.png", model=asked)
+    assert (found.model, found.scene) == (model, scene)
+    truth, wall = np.loadtxt(folder / f"H1to{number}p"), np.mgrid[100:701:100, 100:451:50].reshape(2, -1).T
+    assert pixel_errors(found, wall, transfer(truth, wall)).max() < tolerance
+    on_wall = errors(found, truth)[found.points_a[:, 1] < 480]
+    assert len(on_wall) > 700 and np.median(on_wall) < 0.7 and np.percentile(on_wall, 95) < 3
 
 
 def test_a_timestamp_in_both_frames_is_no_evidence(camera):

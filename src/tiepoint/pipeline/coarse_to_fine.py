@@ -5,12 +5,14 @@ the overviews and one window for each thread are ever in memory.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tiepoint.compute import threads
+from tiepoint.core.features import Features
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
@@ -19,16 +21,18 @@ from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.warp import warped
+from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS
 from tiepoint.pipeline.extract import describe_keypoints, read_mask
-from tiepoint.pipeline.method import Method
-from tiepoint.pipeline.pairing import Pairing
+from tiepoint.pipeline.options import MatchOptions
+from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.tiled import extract_tiled
 from tiepoint.pipeline.views import View
+from tiepoint.verification.correspondences import Correspondences, tie_points
 
 _OVERVIEW_PIXELS = 4_000_000
 _WINDOW = 384
 _GRID = 8  # of windows, each way
-_NEIGHBOURS = 9  # tie points whose frames say how a window turns and scales
+_NEIGHBOURS = 9  # tie points whose frames say how a window is rotated and scaled
 _SLACK = 3.0  # in the guide's thresholds: farther from it, a window has matched a repeat of itself
 _ENOUGH = 1 / 3  # of the windows; if fewer match, the images are blurred at that resolution
 _COARSER = 3
@@ -43,7 +47,7 @@ class _Guide:
 
     def anchors(self) -> list[Keypoints]:
         """Its tie points in the full images."""
-        sides = zip(_tie_points(self.geometry), self.steps, strict=True)
+        sides = zip(tie_points(self.geometry), self.steps, strict=True)
         return [Keypoints((side.xy + 0.5) * k - 0.5, side.frames * k, side.scores) for side, k in sides]
 
     def agrees(self, a: Keypoints, b: Keypoints) -> np.ndarray:
@@ -57,19 +61,21 @@ def as_greys(side: Image | Greys, mask: ImageLike | None) -> Greys:
     return greys if mask is None else replace(greys, mask=read_mask(mask, greys.size))
 
 
-def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int) -> Geometry:
-    """What `match` does, in memory that does not grow with the images."""
+def match_huge(a: Greys, b: Greys, options: MatchOptions) -> Geometry:
+    """The verdict on a pair with a huge image, in memory that does not grow with the images."""
+    method, budget = options.method, options.max_features
     # The overviews have other cameras, and may differ in scale.
-    model = {"essential": "fundamental", "translation": "similarity"}.get(pairing.model, pairing.model)
-    rough = replace(pairing, model=model, cameras=None, threshold=None)
+    model = {"essential": "fundamental", "translation": "similarity"}.get(options.model, options.model)
+    rough = replace(options, model=model, cameras=None, threshold=None)
     step_a, step_b = (math.ceil(math.sqrt(math.prod(side.shape) / _OVERVIEW_PIXELS)) for side in (a, b))
-    views = (View.of(Image(side.reduced(k)), None, method, budget) for side, k in ((a, step_a), (b, step_b)))
-    guide = _Guide(rough.match(*views), (step_a, step_b))
+    views = (View.of(Image(side.reduced(k)), None, rough) for side, k in ((a, step_a), (b, step_b)))
+    guide = _Guide(_match(views, rough), (step_a, step_b))
     tried = guide.geometry.tried
-    if not guide.geometry and pairing.effort != "fast":  # all the texture may be too fine for an overview
+    # All the texture may be too fine for an overview.
+    if not guide.geometry and options.effort != "fast" and options.dense is None:
         describe = partial(describe_keypoints, descriptor=method.descriptor)
         features = (extract_tiled(side, method, 8 * budget, None, 1, describe) for side in (a, b))
-        guide, tried = _Guide(rough.match(*features), (1, 1)), (*tried, "full resolution")
+        guide, tried = _Guide(_match(features, rough), (1, 1)), (*tried, "full resolution")
     if not guide.geometry:
         return replace(guide.geometry, tried=tried)
 
@@ -77,13 +83,14 @@ def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int
         rough,
         model="homography" if guide.geometry.model in PLANAR_MODELS else "auto",
         effort="auto" if len(guide.geometry.tried) > 1 else "fast",
+        dense=None,  # the caller's matcher may not bear threads
     )
     ties = anchors = guide.anchors()
     spacing = 1
     while spacing == 1 or spacing < min(guide.steps):
         frames = _window_frames(anchors[0], anchors[1], spacing)
-        count = max(budget // len(frames), 200)
-        found = threads.run(lambda pair: _match_window(a, b, pair, method, local, count), frames)  # noqa: B023
+        local = replace(local, max_features=max(budget // len(frames), 200))
+        found = threads.run(partial(_match_window, a, b, options=local), frames)
         agreeing = [[side[guide.agrees(*pair)] for side in pair] for pair in found if pair]
         if sum(len(pair[0]) > 0 for pair in agreeing) >= _ENOUGH * len(frames):
             ties, tried = [Keypoints.join(side) for side in zip(*agreeing, strict=True)], (*tried, "windows")
@@ -92,28 +99,20 @@ def match_huge(a: Greys, b: Greys, method: Method, pairing: Pairing, budget: int
     result = estimate(
         ties[0].xy,
         ties[1].xy,
-        model=pairing.model,
-        cameras=pairing.cameras,
-        threshold=pairing.threshold,
+        model=options.model,
+        cameras=options.cameras,
+        threshold=options.threshold,
         sizes=(a.size, b.size),
-        seed=pairing.seed,
+        seed=options.seed,
     )
-    return replace(
-        result,
-        significance=min(result.significance, guide.geometry.significance),  # guided matches prove nothing
-        keypoints_a=ties[0],
-        keypoints_b=ties[1],
-        matches=np.arange(len(ties[0])).repeat(2).reshape(-1, 2),
-        tried=tried,
-    )
+    # Guided matches prove nothing.
+    result = replace(result, significance=min(result.significance, guide.geometry.significance))
+    return Correspondences.by_rows(ties[0], ties[1], np.zeros(len(ties[0]))).reported(result, tried)
 
 
-def _tie_points(found: Geometry) -> tuple[Keypoints, Keypoints]:
-    """The inliers, with their refined positions and their detectors' frames."""
-    assert found.keypoints_a is not None and found.keypoints_b is not None and found.matches is not None
-    rows = found.matches[found.inliers]
-    a, b = found.keypoints_a[rows[:, 0]], found.keypoints_b[rows[:, 1]]
-    return replace(a, xy=found.points_a), replace(b, xy=found.points_b)
+def _match(sides: Iterable[View | Features], options: MatchOptions) -> Geometry:
+    a, b = sides
+    return match_pair(a, b, options, KEYPOINT_ATTEMPTS)
 
 
 def _window_frames(a: Keypoints, b: Keypoints, spacing: int) -> list[np.ndarray]:
@@ -134,16 +133,14 @@ def _window_frames(a: Keypoints, b: Keypoints, spacing: int) -> list[np.ndarray]
     return frames
 
 
-def _match_window(
-    a: Greys, b: Greys, frames: np.ndarray, method: Method, pairing: Pairing, budget: int
-) -> list[Keypoints] | None:
+def _match_window(a: Greys, b: Greys, frames: np.ndarray, options: MatchOptions) -> list[Keypoints] | None:
     windows = (
         warped(side, np.linalg.inv(frame), (_WINDOW, _WINDOW), fill=math.nan)[:, :]
         for side, frame in zip((a, b), frames, strict=True)
     )
-    if not (found := pairing.match(*(View.of(Image(window), None, method, budget) for window in windows))):
+    if not (found := _match((View.of(Image(window), None, options) for window in windows), options)):
         return None
     return [
         Keypoints(side.xy @ frame[:2, :2].T + frame[:2, 2], frame[:2, :2] @ side.frames, side.scores)
-        for side, frame in zip(_tie_points(found), frames, strict=True)
+        for side, frame in zip(tie_points(found), frames, strict=True)
     ]

@@ -1,22 +1,17 @@
-"""Matching two prepared images: attempts, one after another, until the answer is sure."""
+"""The options of `match` that come after extraction, and the search for putative matches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from tiepoint.core.errors import check_name
 from tiepoint.core.features import Features
-from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.attempts.keypoints import attempts
-from tiepoint.pipeline.evidence import Evidence
-from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.method import resolve
-from tiepoint.pipeline.verification import Verifier
-from tiepoint.pipeline.views import View
+from tiepoint.verification.correspondences import Correspondences
 
 EFFORTS = ("fast", "auto", "max")
 _NEAREST = Nearest(separation=10.0)  # pixels between the nearest neighbour and its rival in the ratio test
@@ -65,54 +60,19 @@ class Pairing:
             seed=seed,
         )
 
-    def for_descriptor(self, name: str) -> "Pairing":
+    def for_descriptor(self, name: str) -> Self:
         """With a learned matcher's weights for these features. It refuses features that it does not know."""
         return replace(self, matcher=roles.trained_for(self.matcher, name))
 
-    def match(self, a: View | Features, b: View | Features) -> Geometry:
-        """The verdict on two sides. Refinement and further attempts need the images of both."""
-        first, second = (side.features if isinstance(side, View) else side for side in (a, b))
-        check_comparable(first, second)
-        views = (a, b) if isinstance(a, View) and isinstance(b, View) else None
-        images = views and (views[0].space, views[1].space)
-        contextual = roles.is_contextual(self.matcher) or any(map(roles.is_contextual, self.filters))
-        verifier = Verifier(
-            first,
-            second,
-            images,
-            self.filters,
-            self.model,
-            self.cameras,
-            self.threshold,
-            self.seed,
-            contextual,
-        )
-        evidence, tried = self.search(first, second, images), ["plain"]
-        best = latest = verifier.judge(evidence, 1)
-        if not (len(first) and len(second)):
-            return replace(best.result(tried), reason=f"image {'b' if len(first) else 'a'} has no features")
-
-        for name, attempt in attempts(*views) if views else ():
-            if self.effort == "fast" or (self.effort == "auto" and best.sure):
-                break
-            if sets := attempt(latest):
-                tried.append(name)
-                for features in sets:
-                    pairing = self if features[0].descriptor == first.descriptor else self._for_any()
-                    evidence = evidence.joined(pairing.search(*features, images))
-                latest = verifier.judge(evidence, len(tried))
-                best = max(
-                    best, latest, key=lambda verdict: (bool(verdict.geometry), verdict.geometry.significance)
-                )
-        return (verifier.complete(best) if best.geometry else best).result(tried)
-
-    def search(self, a: Features, b: Features, images: tuple[ScaleSpace, ScaleSpace] | None) -> Evidence:
+    def search(
+        self, a: Features, b: Features, images: tuple[ScaleSpace, ScaleSpace] | None
+    ) -> Correspondences:
         """The putative matches. The ratio test is looser where a filter will follow it."""
         ratio = 1 - (1 - a.ratio) * _STRICTNESS if self.filters else a.ratio
-        return Evidence(
+        return Correspondences(
             a.keypoints, b.keypoints, self.matcher.match(a, b, ratio=ratio, mutual=True, images=images)
         )
 
-    def _for_any(self) -> "Pairing":
+    def for_any_descriptor(self) -> Self:
         """With a matcher that takes the other descriptors of further attempts."""
         return self if roles.takes_any_descriptor(self.matcher) else replace(self, matcher=_NEAREST)

@@ -17,10 +17,8 @@ from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.imaging.tilts import Tilted, look, simulate
 from tiepoint.pipeline import roles
-from tiepoint.pipeline.devices import Gpu, on_host
-from tiepoint.pipeline.evidence import places
+from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.extract import (
-    SPREAD,
     choose_keypoints,
     describe_keypoints,
     read_mask,
@@ -28,6 +26,8 @@ from tiepoint.pipeline.extract import (
     select_keypoints,
 )
 from tiepoint.pipeline.method import Method
+from tiepoint.pipeline.options import MatchOptions
+from tiepoint.verification.correspondences import position_keys
 
 _TILTED_PIXELS = 600_000  # larger images are reduced to this before they are tilted
 NETWORK_PIXELS = 250_000  # the same for upright networks, which pay for every pixel
@@ -45,18 +45,26 @@ class View:
 
     @classmethod
     def of(
-        cls, image: ImageLike, mask: ImageLike | None, method: Method, budget: int, gpu: Gpu | None = None
+        cls, image: ImageLike, mask: ImageLike | None, options: MatchOptions, features: Features | None = None
     ) -> "View":
-        """Reads an image and extracts its features."""
+        """Reads an image and extracts its features, unless they were stored and are given."""
+        method, budget = options.method, options.max_features
         image = as_image(on_host(image))
         region = None if mask is None else read_mask(mask, image.size)
-        if gpu:  # it hands its pyramid over, so refinement need not blur the image again
+        if features is not None:
+            return cls(ScaleSpace(image), region, method, budget, features)
+        if gpu := open_gpu(options.device):  # it hands its pyramid over, so refinement need not blur again
             picture, pyramid = read_picture(gpu, image, region), Pyramid(octaves(*image.size))
-            (features,) = gpu.extract([picture], method, budget, SPREAD, [pyramid])
+            (features,) = gpu.extract([picture], method, budget, options.spread, [pyramid])
             return cls(ScaleSpace(image, pyramid), region, method, budget, features)
         space = ScaleSpace(image)
-        keypoints = select_keypoints(space, method, budget, region)
+        keypoints = select_keypoints(space, method, budget, region, options.spread)
         return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
+
+    def holds(self, keypoints: Keypoints) -> np.ndarray:
+        """(N,) bool: whether each keypoint lies in the image, within its mask and on data."""
+        inside = ((keypoints.xy >= 0) & (keypoints.xy <= np.subtract(self.space.size, 1))).all(1)
+        return inside & allowed(keypoints, self.mask, self.space.valid)
 
     def strongest(self, share: float) -> Features:
         """The best features, up to a share of the budget."""
@@ -67,9 +75,9 @@ class View:
         return describe_keypoints(self.space, self.strongest(share).keypoints, descriptor)
 
     def upright(self, share: float = 1.0) -> Features:
-        """The best keypoints, unturned. A change of light upsets orientations sooner than positions."""
+        """The best keypoints, upright. A change of light upsets orientations sooner than positions."""
         found = self.features.keypoints
-        found = found[np.sort(np.unique(places(found.xy), return_index=True)[1])[: self._count(share)]]
+        found = found[np.sort(np.unique(position_keys(found.xy), return_index=True)[1])[: self._count(share)]]
         keypoints = Keypoints.from_points(found.xy, scales=found.scales, scores=found.scores)
         return describe_keypoints(self.space, keypoints, self.method.descriptor)
 
@@ -82,10 +90,10 @@ class View:
             return describe_keypoints(self.space, keypoints, negated)
         return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
 
-    def tilted(self, squeezes: Sequence[np.ndarray], share: float) -> Features:
+    def tilted(self, tilts: Sequence[np.ndarray], share: float) -> Features:
         """Features of a simulated view for each symmetric 2×2 map, with their frames in this image."""
-        count = math.ceil(share * self.budget / len(squeezes))
-        return Features.join(threads.run(lambda squeeze: self._tilted(squeeze, count), squeezes))
+        count = math.ceil(share * self.budget / len(tilts))
+        return Features.join(threads.run(lambda tilt: self._tilted(tilt, count), tilts))
 
     def mapped(self, forward: np.ndarray, count: int) -> Features:
         """Features of the view under exactly this 2×2 map, with their frames in this image."""
@@ -98,21 +106,17 @@ class View:
     def _count(self, share: float) -> int:
         return math.ceil(share * self.budget)
 
-    def _tilted(self, squeeze: np.ndarray, count: int) -> Features:
+    def _tilted(self, tilt: np.ndarray, count: int) -> Features:
         if self.method.upright_only:
-            return self.reduced(squeeze, count)
-        zoom = math.sqrt(_TILTED_PIXELS / self.space.grey.size) / float(np.linalg.norm(squeeze, 2))
-        return self._features(simulate(self.space, squeeze * min(zoom, 1)), count)
+            return self.reduced(tilt, count)
+        scale = math.sqrt(_TILTED_PIXELS / self.space.grey.size) / float(np.linalg.norm(tilt, 2))
+        return self._features(simulate(self.space, tilt * min(scale, 1)), count)
 
     def _features(self, view: Tilted, count: int) -> Features:
         space = ScaleSpace(Image(view.pixels))
-
-        def usable(keypoints: Keypoints) -> np.ndarray:
-            back = view.to_image(keypoints)
-            inside = ((back.xy >= 0) & (back.xy <= np.subtract(self.space.size, 1))).all(1)
-            return inside & allowed(back, self.mask, self.space.valid)
-
-        keypoints = choose_keypoints(space, self.method, count, usable)
+        keypoints = choose_keypoints(
+            space, self.method, count, lambda found: self.holds(view.to_image(found))
+        )
         features = describe_keypoints(space, keypoints, self.method.descriptor)
         return replace(features, keypoints=view.to_image(keypoints), size=self.space.size)
 

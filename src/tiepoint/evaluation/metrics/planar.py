@@ -15,7 +15,7 @@ from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.scoring import VOTE, U, X
 from tiepoint.matching.search.neighbours import Search
-from tiepoint.pipeline.evidence import places
+from tiepoint.verification.correspondences import position_keys
 
 PIXELS = 3.0  # a match is right if it misses the truth by less, in image b
 
@@ -110,7 +110,7 @@ def _most_pairs(pairs: np.ndarray) -> int:
 
 def _places(keypoints: Keypoints) -> tuple[np.ndarray, np.ndarray]:
     """The distinct positions, and which of them each keypoint has."""
-    _, rows, which = np.unique(places(keypoints.xy), return_index=True, return_inverse=True)
+    _, rows, which = np.unique(position_keys(keypoints.xy), return_index=True, return_inverse=True)
     return keypoints.xy[rows], which
 
 

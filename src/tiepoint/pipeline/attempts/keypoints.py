@@ -1,70 +1,107 @@
-"""What `match` tries when the plain features leave it unsure."""
+"""The attempts that match further keypoints: other descriptors, simulated views and a learned matcher."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import TypeAlias
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.imaging.tilts import tilts
-from tiepoint.pipeline.attempts.affine_maps import leads, squeezes
-from tiepoint.pipeline.attempts.rotation_search import aligned, find_lead
+from tiepoint.pipeline.attempts.affine_maps import affine_normalisers, dominant_affine_maps
+from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
+from tiepoint.pipeline.attempts.rotation_search import find_linear_map, normalised_features
 from tiepoint.pipeline.method import resolve
-from tiepoint.pipeline.verification import Verdict
 from tiepoint.pipeline.views import NETWORK_PIXELS, View
-
-# The sets of features to match, a's with b's.
-Sets: TypeAlias = list[tuple[Features, Features]]
+from tiepoint.verification.correspondences import Correspondences
+from tiepoint.verification.verifier import Verification
 
 # Two rings of views leave any plane up to 85° off its normal within a tilt of about 2 of some view.
 _MILD, _STEEP = tilts(2.6, 6), tilts(6.0, 16)
-_LEADS = 3
+_MAPS = 3
 # What each attempt may describe in an image, as a share of `max_features`.
-_SHARES = {"large": 0.5, "untilted": 0.25, "mild": 0.75, "steep": 1.0, "inverted": 0.5, "aimed": 0.35}
+_LARGE, _UNTILTED, _MILDLY, _STEEPLY = 0.5, 0.25, 0.75, 1.0
+_INVERTED, _AIMED, _LEARNED = 0.5, 0.35, 0.375
 
 
-def attempts(a: View, b: View) -> Iterator[tuple[str, Callable[[Verdict], Sets]]]:
-    """Each further attempt by name, likeliest and cheapest first. It runs when given the latest verdict."""
+def _attempt(
+    name: str,
+    run: Callable[[ViewPair, Verification], list[Correspondences]],
+    applies: Callable[[ViewPair], bool] = lambda pair: True,
+    pooled: bool = True,
+) -> Attempt:
+    """An attempt that also needs features in both images."""
+    return Attempt(name, run, lambda pair: all((pair.a.features, pair.b.features)) and applies(pair), pooled)
 
-    def both(function: Callable[[View], Features]) -> Sets:
-        first, second = threads.run(function, (a, b))
-        return [(first, second)]
 
-    @cache
-    def mild(view: View) -> Features:
-        share = _SHARES["untilted"]
+def _both(pair: ViewPair, features: Callable[[View], Features]) -> list[Correspondences]:
+    first, second = threads.run(features, (pair.a, pair.b))
+    return [pair.search(first, second)]
+
+
+def _rotated(pair: ViewPair, _: Verification) -> list[Correspondences]:
+    if (linear := find_linear_map(pair.a, pair.b)) is None:
+        return []
+    return [pair.search(*normalised_features(pair.a, pair.b, linear, 1.0, math.inf))]
+
+
+def _larger(view: View) -> Features:
+    return view.redescribed(resolve("descriptor", "tienet-large"), _LARGE)
+
+
+def _mild(pair: ViewPair, view: View) -> Features:
+    if (key := ("mild", view)) not in pair.shared:
         # A network of one scale must see the untilted image as reduced as the tilted ones.
-        untilted = view.tilted([np.eye(2)], share) if view.method.upright_only else view.strongest(share)
-        return Features.join([untilted, view.tilted(_MILD, _SHARES["mild"])])
+        untilted = (
+            view.tilted([np.eye(2)], _UNTILTED) if view.method.upright_only else view.strongest(_UNTILTED)
+        )
+        pair.shared[key] = Features.join([untilted, view.tilted(_MILD, _MILDLY)])
+    return pair.shared[key]
 
-    def steep(view: View) -> Features:
-        return Features.join([mild(view), view.tilted(_STEEP, _SHARES["steep"])])
 
-    def larger(view: View) -> Features:
-        return view.redescribed(resolve("descriptor", "tienet-large"), _SHARES["large"])
+def _steep(pair: ViewPair, _: Verification) -> list[Correspondences]:
+    return _both(pair, lambda view: Features.join([_mild(pair, view), view.tilted(_STEEP, _STEEPLY)]))
 
-    def turned(_: Verdict) -> Sets:
-        lead = find_lead(a, b)
-        return [] if lead is None else [aligned(a, b, lead, 1.0, math.inf)]
 
-    def aimed(latest: Verdict) -> Sets:
-        maps = leads(*latest.pairs, _LEADS)
-        if a.method.upright_only:
-            return [aligned(a, b, lead, _SHARES["aimed"], NETWORK_PIXELS) for lead in maps]
-        jobs = [job for lead in maps for job in zip((a, b), squeezes(lead), strict=True)]
-        found = threads.run(lambda job: job[0].tilted([job[1]], _SHARES["aimed"]), jobs)
-        return list(zip(found[::2], found[1::2], strict=True))
+def _inverted(pair: ViewPair, _: Verification) -> list[Correspondences]:
+    return [pair.search(pair.a.strongest(_INVERTED), pair.b.inverted(_INVERTED))]
 
-    if a.method.upright_only and not a.method.detector.upright:
-        yield "turned", turned
-    if a.method.oriented:
-        yield "upright", lambda _: both(View.upright)
-    if a.features.descriptor == "tienet":
-        yield "tienet-large", lambda _: both(larger)
-    yield "mild tilts", lambda _: both(mild)
-    yield "inverted contrast", lambda _: [(a.strongest(_SHARES["inverted"]), b.inverted(_SHARES["inverted"]))]
-    yield "steep tilts", lambda _: both(steep)
-    yield "aimed tilts", aimed
+
+def _aimed(pair: ViewPair, latest: Verification) -> list[Correspondences]:
+    a, b, maps = pair.a, pair.b, dominant_affine_maps(*latest.pairs, _MAPS)
+    if a.method.upright_only:
+        return [pair.search(*normalised_features(a, b, linear, _AIMED, NETWORK_PIXELS)) for linear in maps]
+    jobs = [job for linear in maps for job in zip((a, b), affine_normalisers(linear), strict=True)]
+    found = threads.run(lambda job: job[0].tilted([job[1]], _AIMED), jobs)
+    return list(map(pair.search, found[::2], found[1::2]))
+
+
+def _lightglue(pair: ViewPair, _: Verification) -> list[Correspondences]:
+    options = replace(pair.options, matcher=resolve("matcher", "lightglue")).for_descriptor("tienet")
+    return [pair.search(pair.a.upright(_LEARNED), pair.b.upright(_LEARNED), options)]
+
+
+def _lightglue_applies(pair: ViewPair) -> bool:
+    wanted = pair.options.effort == "max" and pair.options.matcher.name == "nearest"
+    return wanted and pair.a.features.descriptor == "tienet" and find_spec("torch") is not None
+
+
+# Likeliest and cheapest first.
+KEYPOINT_ATTEMPTS = (
+    _attempt(
+        "turned", _rotated, lambda pair: pair.a.method.upright_only and not pair.a.method.detector.upright
+    ),
+    _attempt("upright", lambda pair, _: _both(pair, View.upright), lambda pair: pair.a.method.oriented),
+    _attempt(
+        "tienet-large",
+        lambda pair, _: _both(pair, _larger),
+        lambda pair: pair.a.features.descriptor == "tienet",
+    ),
+    _attempt("mild tilts", lambda pair, _: _both(pair, lambda view: _mild(pair, view))),
+    _attempt("inverted contrast", _inverted),
+    _attempt("steep tilts", _steep),
+    _attempt("aimed tilts", _aimed),
+)
+LIGHTGLUE = _attempt("lightglue", _lightglue, _lightglue_applies, pooled=False)

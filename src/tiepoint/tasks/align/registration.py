@@ -10,13 +10,12 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
 from tiepoint.pipeline.coarse_to_fine import match_huge
-from tiepoint.pipeline.method import resolve_method
-from tiepoint.pipeline.pairing import Pairing
+from tiepoint.pipeline.options import MatchOptions
+from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.align.correlation import correlate
 from tiepoint.tasks.align.simplest import simplest, snapped, uncertainty
 
-_METHOD, _FEATURES = "dog+tienet", 8000
 # The standard error that is accepted: in pixels, in the tie points' rms, or in diagonals, whichever is most.
 _LOOSEST = (3.0, 2.0, 1e-3)
 
@@ -31,18 +30,19 @@ class Side:
     def view(self) -> View:
         # No `cached_property`: before Python 3.12, all its instances wait for one lock.
         if self._view is None:
-            self._view = View.of(self.greys.image(), None, resolve_method(_METHOD), _FEATURES)
+            self._view = View.of(self.greys.image(), None, MatchOptions.of())
         return self._view
 
 
 def register(moving: Side, reference: Side, model: str) -> Geometry:
     """The named model between two images, or for "auto" the simplest that fits."""
     sizes = np.array([side.greys.size for side in (moving, reference)])
-    pairing = Pairing.checked(model="homography" if model == "auto" else model)
+    options = MatchOptions.of(model="homography" if model == "auto" else model)
     if moving.greys.huge or reference.greys.huge:
-        found = match_huge(moving.greys, reference.greys, resolve_method(_METHOD), pairing, _FEATURES)
+        found = match_huge(moving.greys, reference.greys, options)
     else:
-        found = pairing.match(*threads.run(Side.view, [moving, reference]))
+        a, b = threads.run(Side.view, [moving, reference])
+        found = match_pair(a, b, options)
     if model == "auto":
         found = found or _from_few(found, sizes)
     if not found and model in ("auto", "translation") and (shift := correlate(moving.greys, reference.greys)):

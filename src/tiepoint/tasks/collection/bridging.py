@@ -14,7 +14,7 @@ from functools import partial
 from tiepoint.core.features import Features
 from tiepoint.formats.images import read_image
 from tiepoint.formats.store_file import digest
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.groups import Groups
@@ -110,8 +110,6 @@ def _next_round(
 def _escalate(job: tuple[Recipe, str, list[tuple[Source, Features]]]) -> Results:
     recipe, key, sides = job
     recipe.check_here()
-    a, b = (
-        View(ScaleSpace(read_image(source.checked())), None, recipe.method, recipe.max_features, features)
-        for source, features in sides
-    )
-    return [(key, outcome(partial(recipe.pairing("auto").match, a, b), a.features, b.features))]
+    options = recipe.pairing("auto")
+    a, b = (View.of(read_image(source.checked()), None, options, features) for source, features in sides)
+    return [(key, outcome(partial(match_pair, a, b, options), a.features, b.features))]

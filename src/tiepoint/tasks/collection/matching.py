@@ -14,17 +14,16 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.formats.store_file import Record, digest, keypoint_rows
+from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.devices import open_gpu
-from tiepoint.pipeline.evidence import places
+from tiepoint.pipeline.pairs import match_pair
 from tiepoint.tasks.collection.executors import Function
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.verification.correspondences import position_keys
 
-# A collection tests thousands of pairs, and one false link merges two scenes, so it asks for more than
-# `match` does. The bar is fixed, so that a pair's verdict never depends on the others.
-LEAST_SIGNIFICANCE = 8.0
-LEAST_INLIERS = 15
+LEAST_SIGNIFICANCE, LEAST_INLIERS = COLLECTION.significance, COLLECTION.inliers
 PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
 _MOST_FAILURES = 20  # more than this are no accident, and would leave a collection that only seems whole
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
@@ -58,7 +57,7 @@ class PairJob(NamedTuple):
 
 def is_convincing(found: Geometry) -> bool:
     """Whether a geometry stands out among those of thousands of pairs."""
-    return bool(found) and found.significance >= LEAST_SIGNIFICANCE and len(found.points_a) >= LEAST_INLIERS
+    return COLLECTION.admits(found)
 
 
 def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> list[Link]:
@@ -139,7 +138,7 @@ def _settled(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray
     Returns each match's row, the angle from that row's frame to its own, and the new rows.
     """
     every = Keypoints.join([own, matched])
-    _, firsts, place = np.unique(places(every.xy), return_index=True, return_inverse=True)
+    _, firsts, place = np.unique(position_keys(every.xy), return_index=True, return_inverse=True)
     first = firsts[place[len(own) :]]
     new = np.unique(first[first >= len(own)])
     rows = np.where(first < len(own), first, len(own) + np.searchsorted(new, first))
@@ -178,4 +177,4 @@ def _match(job: PairJob) -> Results:
     if gpu := open_gpu(job.recipe.device):
         pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), job.sides))
     pairs = zip(job.keys, job.sides, strict=True)
-    return [(key, outcome(partial(pairing.match, a, b), a, b)) for key, (a, b) in pairs]
+    return [(key, outcome(partial(match_pair, a, b, pairing), a, b)) for key, (a, b) in pairs]

@@ -10,7 +10,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.formats.store_file import digest
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
-from tiepoint.pipeline.pairing import Pairing
+from tiepoint.pipeline.options import MatchOptions
 from tiepoint.tasks.collection import released_options
 from tiepoint.tasks.collection.part_keys import as_first_released, described, rebuilt, recorded
 
@@ -81,9 +81,11 @@ class Recipe:
             "key": self.key,
         }
 
-    def pairing(self, effort: str = "fast") -> Pairing:
+    def pairing(self, effort: str = "fast") -> MatchOptions:
         """How two images are matched."""
-        return Pairing.checked(effort=effort, seed=self.seed)
+        return MatchOptions.of(
+            method=self.parts, max_features=self.max_features, effort=effort, seed=self.seed
+        )
 
     def pairing_key(self, effort: str) -> str:
         """Stands for `pairing`, and for the weights that its further attempts use."""

@@ -15,6 +15,7 @@ from tiepoint.formats.access import PathLike, quoted
 from tiepoint.formats.store import Store
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.pairs import match_pair
 from tiepoint.tasks.collection import signatures
 from tiepoint.tasks.collection.matching import is_convincing
 from tiepoint.tasks.collection.outline import corners, outline
@@ -75,7 +76,7 @@ def search(
     pairing, best = recipe.pairing(), features[:_MOST_MATCHED]
 
     def verify(image: int) -> Hit | None:
-        photo, found = store.photos[image], pairing.match(best, store.features(image))
+        photo, found = store.photos[image], match_pair(best, store.features(image), pairing)
         if not is_convincing(found):
             return None
         border = outline(found, _extent(features, mask is not None), photo.size)

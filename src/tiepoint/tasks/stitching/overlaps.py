@@ -13,6 +13,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
+from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.intensity import intensity
@@ -32,12 +33,10 @@ _HELD = 150_000_000  # working pixels of all images together, whose pyramids sta
 _SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom are
 _RATIO = 0.9
 _TOLERANCE = 0.004  # of the diagonal: room for the lens and for some parallax
-_FEWEST, _MOST = 8, 96  # tie points of a pair
+_FEWEST, _MOST = MOSAIC.inliers, 96  # tie points of a pair
 _HYPOTHESES = 3
-_AGREEING = 0.3  # twice as much is asked of a pair with few matches
-_BEYOND_DOUBT = 0.97
 _LARGEST_ZOOM = 8.0
-DOUBTFUL = 2.5  # times the doubt of a set's good pairs
+DOUBTFUL = MOSAIC.doubtful
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +64,7 @@ class Overlap(Value):
     @property
     def doubt(self) -> float:
         """What the agreement leaves unexplained, with a floor under which differences mean nothing."""
-        return 1.03 - self.agreement
+        return MOSAIC.perfect - self.agreement
 
     def __repr__(self) -> str:
         return f"Overlap({self.a} and {self.b}, {len(self.points_a)} tie points)"
@@ -169,9 +168,9 @@ def _hypotheses(first: _View, second: _View) -> Iterator[tuple[float, np.ndarray
         matrix = found.matrix * np.sign(found.matrix[2] @ [*found.points_a.mean(0), 1])
         if _plausible(matrix, found.points_a):
             alike = agreement((first.pyramid, second.pyramid), sizes, (first.valid, second.valid), matrix)
-            if alike > (_AGREEING if len(found.points_a) >= 2 * _FEWEST else 2 * _AGREEING):
+            if alike > (MOSAIC.agreement if len(found.points_a) >= 2 * _FEWEST else 2 * MOSAIC.agreement):
                 yield alike, matrix, a[found.inliers], b[found.inliers]
-                if alike > _BEYOND_DOUBT:
+                if alike > MOSAIC.conclusive:
                     return
         matches = matches[~found.inliers]
 
@@ -186,7 +185,7 @@ def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
     rows = np.argsort(a.scales, kind="stable")  # small features are the precise ones
     rows = rows[_in_turns(a.xy[rows])[:_MOST]]
     refined = refine_matches(first.pyramid, second.pyramid, a[rows], b[rows])
-    held = refined.correlation > 0.7
+    held = refined.correlation > MOSAIC.correlation
     if held.sum() < _FEWEST:
         held[:] = True
     return Overlap(

@@ -70,7 +70,7 @@ class AffineFilter:
         rivals = np.maximum(*threads.run(lambda way: way[0].strongest_rival(support, way[1]), ways))
         return kept & ((support >= _OUTVOTED * rivals) | (matches.scores >= 2 * self.trusted))
 
-    def count_witnesses(self, a: Keypoints, b: Keypoints) -> np.ndarray:
+    def count_support(self, a: Keypoints, b: Keypoints) -> np.ndarray:
         """How many other matches agree with each, where row i of `a` is matched to row i of `b`."""
         if not len(a):
             return np.zeros(0, np.float32)

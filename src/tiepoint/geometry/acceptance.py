@@ -1,0 +1,72 @@
+"""All thresholds of acceptance, each with its reason.
+
+A significance is -log10 of the number of false alarms (NFA) in the a-contrario test.
+"""
+
+from typing import NamedTuple
+
+from tiepoint.core.geometry import Geometry
+
+
+class Acceptance(NamedTuple):
+    """What a model needs. The stricter of two policies is the greater.
+
+    Attributes:
+        significance, inliers: at least these.
+        share: more than this share of the putative matches are inliers.
+        confirmation: standard deviations by which the inliers' patches beat wrong pairings; 0 is no test.
+    """
+
+    significance: float = 0.0
+    inliers: int = 0
+    share: float = 0.0
+    confirmation: float = 0.0
+
+    def admits(self, found: Geometry) -> bool:
+        """Whether there is a model, with this significance and these inliers."""
+        count = len(found.points_a)
+        enough = found.significance >= self.significance and count >= self.inliers
+        return bool(found and enough and count / len(found.inliers) > self.share)
+
+
+def least_significance(size: int) -> float:
+    """The margin of `estimate` itself. The NFA overcounts false alarms less for smaller samples."""
+    return max(4 - size / 2, 1.5)
+
+
+OFF_LINE = 2.0  # the significance of the matches off a line, which by itself fixes only part of a model
+
+# Patches overlap and the filter passes neighbours together, so one alike detail brings several matches.
+PAIR = Acceptance(significance=10.0)
+# A contextual matcher or filter chooses matches because they agree with each other.
+CONTEXTUAL = Acceptance(significance=20.0)
+# A dense matcher can draw a smooth field between any two images, so the images must bear it out.
+DENSE = CONTEXTUAL._replace(confirmation=3.5)
+# No further attempt is likely to help: there is plenty of evidence, and no rival model could have more.
+CONFIDENT = Acceptance(significance=100.0, share=0.4)
+# Ends the search for rotation and scale, whose result is only a lead.
+CLEAR_ROTATION = Acceptance(significance=60.0)
+# One false link merges two scenes, so a link needs these inliers besides passing as a pair. The significance
+# is the least that joins two groups. Both are fixed, so that a pair's verdict never depends on the others.
+COLLECTION = Acceptance(significance=8.0, inliers=15)
+
+
+class REPEATS:
+    """When repeated structure, and not one scene, explains a model. All are shares."""
+
+    unrivalled = 0.7  # of the matches; a model with more is not just one way to line up the repeats
+    recurring = 0.35  # of the inliers; real views of façades seldom have more copies in their own image
+    disorder = 0.2  # of the neighbours; real depth parts up to an eighth
+    recurring_in_disorder = 0.2  # of inliers that are in more disorder than that
+    false_depth = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
+
+
+class MOSAIC:
+    """What an overlap of a mosaic needs. Its agreement is the correlation of the two images' detail."""
+
+    inliers = 8  # twice a homography's sample: overlaps are narrow, and the agreement is a second witness
+    agreement = 0.3  # twice as much is asked of a pair with under twice those inliers
+    conclusive = 0.97  # no rival homography is sought beyond this agreement
+    perfect = 1.03  # doubt is measured from here, since differences near an agreement of 1 mean nothing
+    doubtful = 2.5  # times the doubt of a set's good pairs; such a pair may join look-alikes
+    correlation = 0.7  # of a tie point's patches; under it, its refined position is not trusted

@@ -1,0 +1,66 @@
+"""The matching options that every task takes, checked once for any number of pairs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.pipeline.devices import open_gpu
+from tiepoint.pipeline.extract import SPREAD
+from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+from tiepoint.pipeline.pairing import Pairing
+
+
+class DenseMatcher(Protocol):
+    """A matcher from elsewhere: from two 8-bit images to (N, 2) points of each and (N,) scores."""
+
+    def correspond(self, image_a: np.ndarray, image_b: np.ndarray, /) -> Any: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchOptions(Pairing):
+    """The options of `match`. A mask belongs to an image, so it travels with the prepared image instead.
+
+    Attributes:
+        dense: if given, it takes the place of the matcher.
+        spread: as for `extract`.
+    """
+
+    method: Method
+    max_features: int
+    device: str
+    dense: DenseMatcher | None = None
+    spread: float = SPREAD
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        method: MethodLike = "dog+tienet",
+        matcher: Any = "nearest",
+        max_features: int = 8000,
+        device: str = "cpu",
+        stored: bool = False,
+        **others: Any,
+    ) -> "MatchOptions":
+        """The options as a caller of `match` writes them. `stored` features need not be those of `method`."""
+        chain = resolve_method(method)
+        dense = matcher if hasattr(matcher, "correspond") and not isinstance(matcher, type) else None
+        pairing = Pairing.checked(matcher=matcher if dense is None else "nearest", **others)
+        check_count("max_features", max_features)
+        if gpu := open_gpu(device):
+            pairing = replace(pairing, matcher=gpu.matcher(pairing.matcher))
+        if not stored:
+            pairing = pairing.for_descriptor(chain.descriptor.name)
+        return cls(**vars(pairing), method=chain, max_features=max_features, device=device, dense=dense)
+
+
+def masks_for(masks: Any, count: int) -> list[Any]:
+    """The option `masks` as one mask, or `None`, for each of `count` images."""
+    if masks is None:
+        return [None] * count
+    if not isinstance(masks, tuple | list) or len(masks) != count:
+        form = "a pair" if count == 2 else f"a list of {count}"
+        raise TiepointError(f"masks must be {form}: one mask, or None, for each image")
+    return list(masks)

@@ -1,0 +1,82 @@
+"""The verdict on two prepared images: attempts, one after another, until the answer is confident."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
+from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.acceptance import CONFIDENT
+from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair, putative_matches
+from tiepoint.pipeline.attempts.dense import dense_matches
+from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS, LIGHTGLUE
+from tiepoint.pipeline.match_descriptors import check_comparable
+from tiepoint.pipeline.options import MatchOptions
+from tiepoint.pipeline.views import View
+from tiepoint.verification.checks import CHECKS
+from tiepoint.verification.correspondences import Correspondences
+from tiepoint.verification.verifier import Verification, Verifier
+
+ATTEMPTS = (*KEYPOINT_ATTEMPTS, LIGHTGLUE)
+
+
+def match_pair(
+    a: View | Features, b: View | Features, options: MatchOptions, attempts: Sequence[Attempt] = ATTEMPTS
+) -> Geometry:
+    """The verdict on two sides. Refinement and further attempts need the images of both."""
+    pool, verifier = first_attempt(a, b, options)
+    best, tried = verifier.verify(pool), ["plain"]
+    if options.dense is None:  # else the caller's matcher alone has to prove the model
+        if isinstance(a, View) and isinstance(b, View) and options.effort != "fast":
+            best = _escalate(ViewPair(a, b, options), pool, best, attempts, tried)
+        if not (best.geometry or (len(pool.a) and len(pool.b))):
+            reason = f"image {'b' if len(pool.a) else 'a'} has no features"
+            best = replace(best, geometry=replace(best.geometry, reason=reason))
+    best = verifier.complete(best) if best.geometry else best
+    return best.putative.reported(best.geometry, tried)
+
+
+def first_attempt(
+    a: View | Features, b: View | Features, options: MatchOptions
+) -> tuple[Correspondences, Verifier]:
+    """The plain putative matches of two sides and their verifier, with which a task can seek rival models."""
+    first, second = (side.features if isinstance(side, View) else side for side in (a, b))
+    check_comparable(first, second)
+    pair = ViewPair(a, b, options) if isinstance(a, View) and isinstance(b, View) else None
+    sizes = (first.size, second.size) if first.size and second.size else None
+    verifier = Verifier(
+        images=pair and (pair.a.space, pair.b.space),
+        masks=pair and (pair.a.mask, pair.b.mask),
+        filters=options.filters,
+        checks=CHECKS,
+        model=options.model,
+        seed=options.seed,
+        options={"cameras": options.cameras, "threshold": options.threshold, "sizes": sizes},
+    )
+    if options.dense is None:
+        return putative_matches(first, second, verifier.images, options), verifier
+    if pair is None:
+        raise TiepointError("a matcher with correspond reads the two images: give images, not Features")
+    return dense_matches(options.dense, pair), verifier
+
+
+def _escalate(
+    pair: ViewPair, pool: Correspondences, latest: Verification, attempts: Sequence[Attempt], tried: list[str]
+) -> Verification:
+    """The best verification over the further attempts. Those that run are added to `tried`."""
+    best, verifier = latest, latest.verifier
+    for attempt in attempts:
+        if pair.options.effort == "auto" and CONFIDENT.admits(best.geometry):
+            break
+        wanted = (attempt.pooled or not best.geometry) and attempt.applies(pair)
+        if not (wanted and (sets := attempt.run(pair, latest))):
+            continue
+        tried.append(attempt.name)
+        if attempt.pooled:
+            pool = reduce(Correspondences.joined, sets, pool)
+            rivals = [latest := verifier.verify(pool, len(tried))]
+        else:
+            rivals = [one for own in sets if (one := verifier.verify(own, len(sets))).geometry]
+        best = max([best, *rivals], key=lambda one: (bool(one.geometry), one.geometry.significance))
+    return best

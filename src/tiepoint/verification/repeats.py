@@ -1,0 +1,85 @@
+"""Checks of a pair for repeated structure.
+
+Two different façades with the same windows, or two pages in one typeface, agree wherever their repeats happen
+to line up. Such matches say that the parts are alike, not that the scene is the same. An epipolar model even
+lets each match slide along a line, so it fits two copies of an object, a row of tiles or a line of text in
+every way at once. Real depth keeps most neighbours together, and a plane cannot explain it.
+"""
+
+import numpy as np
+
+from tiepoint.core.features import Features
+from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.acceptance import REPEATS
+from tiepoint.geometry.estimate import estimate
+from tiepoint.geometry.transfer import transfer
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.matching.search.neighbours import Search
+from tiepoint.verification.correspondences import sample_rows
+from tiepoint.verification.guided import nearest_points, typical_distance
+from tiepoint.verification.refinement import refine_matches
+from tiepoint.verification.verifier import Verification
+
+_NEAR, _STILL_NEAR = 1 / 8, 3 / 8  # shares of the sample
+_ALIKE, _IN_PLACE = 0.8, 1.5  # a correlation, and pixels
+_COPY = 0.35  # of the typical distance between unrelated descriptors
+_ELSEWHERE = 10.0  # pixels
+
+
+def check_false_depth(latest: Verification) -> Geometry:
+    """Replaces an epipolar model by a homography if its inliers off the main plane are seen on it too."""
+    found, verifier, (a, b) = latest.geometry, latest.verifier, latest.pairs
+    if not ((images := verifier.images) and verifier.chose_depth(found)):
+        return found
+    rows = np.flatnonzero(found.inliers)[sample_rows(len(found.points_a))]
+    plane = estimate(a.xy[rows], b.xy[rows], model="homography", sizes=[image.size for image in images])
+    if plane.matrix is None or not len(off := rows[~plane.inliers]):
+        return found
+    forward = _seen(images[0], images[1], a[off], plane.matrix)
+    backward = _seen(images[1], images[0], b[off], np.linalg.pinv(plane.matrix))
+    if (forward | backward).mean() > REPEATS.false_depth:
+        return verifier.fit("homography", latest.putative, latest.refined, latest.tries)
+    return found
+
+
+def check_recurrence(latest: Verification) -> Geometry:
+    """Rejects a model that has rivals and rests on structure that repeats within both images."""
+    found, features = latest.geometry, latest.putative.features
+    points = found.points_a, found.points_b
+    # An epipolar model can line up the repeats in many ways at once, and then it has no rival either.
+    shuffled = found.model in EPIPOLAR_MODELS and _disorder(*points) > REPEATS.disorder
+    if not (features and all(features)) or (found.inliers.mean() > REPEATS.unrivalled and not shuffled):
+        return found
+    most, step = REPEATS.recurring_in_disorder if shuffled else REPEATS.recurring, len(points[0]) // 128 + 1
+    if all(_recurs(side, xy[::step]).mean() > most for side, xy in zip(features, points, strict=True)):
+        return latest.rejection("but largely on structure that repeats within both images")
+    return found
+
+
+def _seen(source: ScaleSpace, target: ScaleSpace, keypoints: Keypoints, plane: np.ndarray) -> np.ndarray:
+    """(N,) bool: whether each keypoint's patch is also found where a homography sends it."""
+    expected = transfer(keypoints, plane)
+    found = refine_matches(source.pyramid, target.pyramid, keypoints, expected)
+    return (found.correlation > _ALIKE) & (np.hypot(*(found.keypoints.xy - expected.xy).T) < _IN_PLACE)
+
+
+def _disorder(a: np.ndarray, b: np.ndarray) -> float:
+    """The share of a match's neighbours in one image that are far from it in the other."""
+    rows = sample_rows(len(a))
+    points = (xy[rows] @ (1, 1j) for xy in (a, b))
+    first, second = (abs(z[:, None] - z).argsort(1, kind="stable").argsort(1) / len(z) for z in points)
+    parted = (
+        np.count_nonzero((p < _NEAR) & (q > _STILL_NEAR)) for p, q in ((first, second), (second, first))
+    )
+    return float(max(parted) / np.count_nonzero(first < _NEAR))
+
+
+def _recurs(features: Features, xy: np.ndarray) -> np.ndarray:
+    """(N,) bool: whether the feature at each position has a copy elsewhere in its own image."""
+    everywhere = features.keypoints.xy
+    rows = nearest_points(everywhere, xy)
+    near = Search(features.descriptors[rows], features.descriptors, features.metric).two_nearest()[0]
+    apart = np.linalg.norm(everywhere[near.indices] - everywhere[rows, None], axis=2) > _ELSEWHERE
+    distances = np.sqrt(near.distances) if features.metric == "hamming" else near.distances
+    return np.asarray((apart & (distances < _COPY * typical_distance(features, features))).any(1))

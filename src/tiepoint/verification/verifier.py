@@ -1,0 +1,141 @@
+"""Geometric verification of putative matches, and then as many precise tie points as the model allows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.matches import Matches
+from tiepoint.geometry.errors import pixel_errors
+from tiepoint.geometry.estimate import estimate, refit
+from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.verification.correspondences import Correspondences, position_keys, sample_rows
+from tiepoint.verification.guided import guided_matches
+from tiepoint.verification.refinement import Refined, refine_matches
+
+_CORRELATION_WEIGHT = 0.3  # beside the matcher's score, in the order in which matches are tried
+_NARROWEST_BAND = 3.0  # pixels around the model in which unrefined partners are sought
+_GUIDED_CORRELATION, _CLOSE_FIT = 0.85, 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Verification:
+    """A geometry and all that it rests on, which is what a check may read.
+
+    Attributes:
+        putative, refined: the matches that the estimator saw, and where they lie in b after refinement.
+        tries: how many sets of matches this pair has had, for the a-contrario test.
+    """
+
+    geometry: Geometry
+    putative: Correspondences
+    refined: Refined
+    tries: int
+    verifier: "Verifier"
+
+    @property
+    def pairs(self) -> tuple[Keypoints, Keypoints]:
+        """The two keypoints of each match, as refined."""
+        return self.putative.pairs[0], self.refined.keypoints
+
+    def rejection(self, reason: str) -> Geometry:
+        """No geometry, for a reason that continues "the best model fits so many matches, …"."""
+        found, count = self.geometry, len(self.geometry.inliers)
+        support = f"the best {found.model} model fits {len(found.points_a)} of {count} matches"
+        return replace(Geometry.none(f"{support}, {reason}", count), significance=found.significance)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Verifier:
+    """The verification of one pair: what stays the same over its attempts.
+
+    Attributes:
+        images, masks: `None` for stored features, and then nothing is refined.
+        checks: each is given an accepted verification, and returns its geometry, a better one, or none.
+        options: the `cameras`, `threshold` and `sizes` of `estimate`.
+    """
+
+    images: tuple[ScaleSpace, ScaleSpace] | None
+    masks: tuple[np.ndarray | None, np.ndarray | None] | None
+    filters: Sequence[Any]
+    checks: Sequence[Callable[[Verification], Geometry]]
+    model: str
+    seed: int
+    options: dict[str, Any]
+
+    def verify(self, putative: Correspondences, tries: int = 1) -> Verification:
+        """Filters and refines matches that no model has touched, fits a model, and checks it."""
+        putative = putative.passing(self.filters)
+        refined = self.refine(*putative.pairs)
+        if tries > 1:
+            refined = self._or_half_rotated(*putative.pairs, refined)
+        latest = Verification(self.fit(self.model, putative, refined, tries), putative, refined, tries, self)
+        for check in self.checks:
+            if latest.geometry and (found := check(latest)) is not latest.geometry:
+                latest = replace(latest, geometry=found)
+        return latest
+
+    def fit(self, model: str, putative: Correspondences, refined: Refined, tries: int) -> Geometry:
+        """The estimator's verdict on refined matches, before any check."""
+        points = putative.pairs[0].xy, refined.keypoints.xy
+        scores = putative.matches.scores + _CORRELATION_WEIGHT * refined.correlation
+        return estimate(*points, model=model, scores=scores, seed=self.seed, tries=tries, **self.options)
+
+    def complete(self, accepted: Verification) -> Verification:
+        """An accepted verification with guided matches added, fitted again by each match's precision."""
+        putative, refined = accepted.putative, accepted.refined
+        if putative.features:
+            extra = replace(putative, matches=self._guided(accepted)).distinct()
+            fresh = self.refine(*extra.pairs)
+            if self.images:
+                kept = fresh.correlation > _GUIDED_CORRELATION
+                extra, fresh = extra.only(kept), fresh[kept]
+            putative, refined = putative.with_matches(extra.matches), refined.joined(fresh)
+        # The median stands for what the patches cannot see: the lens, relief and the model's own error.
+        weights = 1 / (refined.variance + np.median(refined.variance))
+        points = putative.a.xy[putative.matches.indices[:, 0]], refined.keypoints.xy
+        better = refit(accepted.geometry, *points, weights=weights, **self.options)
+        if self.chose_depth(better) and better.scene != "general":
+            plane = estimate(*points, model="homography", seed=self.seed, **self.options)
+            better = replace(plane, significance=better.significance)
+        return Verification(better, putative, refined, accepted.tries, self) if better else accepted
+
+    def chose_depth(self, found: Geometry) -> bool:
+        """Whether a model is epipolar by the estimator's choice, and not by the caller's."""
+        return self.model == "auto" and found.model in EPIPOLAR_MODELS
+
+    def refine(self, a: Keypoints, b: Keypoints) -> Refined:
+        """Least-squares matching of row i of `a` with row i of `b`, if there are images."""
+        if self.images is None:
+            return Refined.unmoved(b)
+        return refine_matches(self.images[0].pyramid, self.images[1].pyramid, a, b)
+
+    def _guided(self, accepted: Verification) -> Matches:
+        found, (a, b), features = accepted.geometry, accepted.putative.pairs, accepted.putative.features
+        assert features
+        band = max(_NARROWEST_BAND, 2 * (found.threshold or 0))
+        return guided_matches(
+            *features,
+            (_unmatched(features[0].keypoints, a), _unmatched(features[1].keypoints, b)),
+            (a[found.inliers], accepted.refined.keypoints[found.inliers]),
+            lambda p, q: pixel_errors(found, p, q, cameras=self.options["cameras"]) < band,
+        )
+
+    def _or_half_rotated(self, a: Keypoints, b: Keypoints, refined: Refined) -> Refined:
+        """A negative rotates every frame by 180°. Some descriptors still match, but the patches fit badly."""
+        rotated, rows = replace(b, frames=-b.frames), sample_rows(len(a))
+        trial = self.refine(a[rows], rotated[rows]).correlation
+        if np.count_nonzero(trial > np.maximum(refined.correlation[rows], _CLOSE_FIT)) <= len(rows) / 3:
+            return refined
+        other = self.refine(a, rotated)
+        return refined.joined(other)[np.arange(len(a)) + len(a) * (other.correlation > refined.correlation)]
+
+
+def _unmatched(keypoints: Keypoints, taken: Keypoints) -> np.ndarray:
+    own, used = position_keys(keypoints.xy), np.sort(position_keys(taken.xy))
+    order = own.argsort()  # a search for rising values is several times quicker
+    own = own.take(order)
+    return np.sort(order[used.take(used.searchsorted(own), mode="clip") != own])
