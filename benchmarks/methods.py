@@ -21,12 +21,13 @@ from comparing import CACHE, PROBE, behaviour, in_parallel, keep_freed_pages, ke
 from methods_plot import write_plot
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import SHORTHANDS
+from tiepoint.catalogue.entry import INVARIANCES
 from tiepoint.compute.target import TARGET
 from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
 from tiepoint.evaluation.results.tables import Row, as_markdown
 from tiepoint.formats.images import write_image
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.pipeline.catalogue import INVARIANCES, SHORTHANDS
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.pairing import Pairing
 
@@ -241,7 +242,11 @@ def main() -> None:
     for case, own in figures.items():
         own["ms"] = kept(args.cache, (case, identity(case)), partial(best_time, case), again=bool(rounds))
         own["bytes"] = tp.extract(PROBE, case.method, max_features=1).descriptors.nbytes
-        parts = [*SHORTHANDS.get(case.method, case.method).split("+"), case.matcher, *case.filters]
+        parts = [
+            *case.method.split("+"),
+            case.matcher,
+            *case.filters,
+        ]
         own["torch"] = any(role[part].extra for role in vars(ALL).values() for part in parts if part in role)
 
     by_scene = [

@@ -18,7 +18,7 @@ import tiepoint as tp
 from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.checkpoints import is_weights_file
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 
 CHAINS = ["orientation", "yi", "orinet", "affnet+orientation", "affnet+orinet"]
 
@@ -32,7 +32,7 @@ def inverted(pairs: PatchPairs) -> PatchPairs:
 def role(name: str) -> str:
     catalogue = tp.methods()
     if is_weights_file(name) or name in catalogue.matchers:
-        return load_model(name).role
+        return load_network(name).role
     return "descriptor" if name in catalogue.descriptors else "refiner"
 
 
@@ -57,7 +57,7 @@ def main() -> None:
     for name in args.methods or [*catalogue.descriptors, *scorers, *CHAINS]:
         kind = role(name.split("+")[0])
         if kind in ("descriptor", "scorer"):
-            rate = false_positive_rate(load_model(name) if kind == "scorer" else name, pairs(True))
+            rate = false_positive_rate(load_network(name) if kind == "scorer" else name, pairs(True))
             print(f"{name:24} FPR95 {rate:6.2%}", flush=True)
         else:
             chain = [tp.Orientation(second=1) if part == "orientation" else part for part in name.split("+")]

@@ -17,7 +17,7 @@ Everything is an attribute of `tiepoint`, and follows the [conventions](conventi
 """
 # A name goes under the first title that has a start of its module's name.
 SECTIONS = {
-    "Matching": ("pipeline", "compute"),
+    "Matching": ("pipeline", "catalogue", "compute"),
     "Geometry": ("geometry",),
     "Tasks": ("tasks", "imaging"),
     "Results and errors": ("core",),
@@ -49,7 +49,7 @@ def prose(thing: object) -> str:
 def with_inherited_options(kind: type) -> str:
     """A method's prose, and the entries that its base classes have for its other options."""
     text, options = prose(kind), inspect.signature(kind).parameters
-    for base in filter(is_dataclass, kind.__mro__[1:]):
+    for base in kind.__mro__[1:]:
         for entry in re.finditer(r"^- `(\w+).*(\n  .*)*", prose(base), flags=re.M):
             if entry[1] in options and not re.search(rf"^- `(\w+, )*{entry[1]}\b", text, flags=re.M):
                 text += ("\n" if "\n- `" in text else "\n\n") + entry[0]

@@ -1,5 +1,6 @@
 # The public names: type checkers read them here, and so does the lazy import.
 
+from .catalogue.entries import methods as methods
 from .compute.threads import set_threads as set_threads
 from .core.camera import Camera as Camera
 from .core.errors import TiepointError as TiepointError
@@ -84,11 +85,12 @@ from .geometry.locate import locate as locate
 from .geometry.triangulation import triangulate as triangulate
 from .geometry.uncertainty import error_bars as error_bars
 from .imaging.warp import warp as warp
+from .matching.learned.attentional import LightGlue as LightGlue
+from .matching.learned.attentional import SuperGlue as SuperGlue
 from .matching.learned.rerank import Reranker as Reranker
 from .matching.nearest import Nearest as Nearest
 from .pipeline.batches import extract_many as extract_many
 from .pipeline.batches import match_pairs as match_pairs
-from .pipeline.catalogue import methods as methods
 from .pipeline.extract import describe as describe
 from .pipeline.extract import detect as detect
 from .pipeline.extract import extract as extract
@@ -116,5 +118,8 @@ from .tasks.stitching.stitch import stitch as stitch
 from .training.train import Training as Training
 from .training.train import train as train
 from .verification.filters.affine import AffineFilter as AffineFilter
+from .verification.filters.learned import OANet as OANet
+from .verification.filters.learned import PointCN as PointCN
+from .verification.filters.overlay import OverlayFilter as OverlayFilter
 
 __version__: str

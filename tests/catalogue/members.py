@@ -9,8 +9,8 @@ import skimage.data
 from scenes import about_centre, photograph, transfer, turn
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import SHORTHANDS
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.pipeline.catalogue import SHORTHANDS
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
 
@@ -65,7 +65,7 @@ def detected(detector, change="none"):
 @functools.cache
 def partners(descriptor):
     """The detectors that a descriptor accepts: its own first, and otherwise DoG."""
-    own = SHORTHANDS.get(descriptor, "dog").split("+")[0]
+    own = SHORTHANDS.get(descriptor, "dog")
     accepted = []
     for detector in dict.fromkeys([own, "dog", *ALL.detectors]):
         try:

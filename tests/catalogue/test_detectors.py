@@ -8,11 +8,11 @@ from catalogue.members import ALL, COUNT, IMAGE, ODD_IMAGES, SIZE, claims, detec
 from scipy.spatial import KDTree
 
 import tiepoint as tp
+from tiepoint.catalogue.entry import INVARIANCES
 from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.evaluation.metrics.overlap import overlap
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.geometry.transfer import transfer
-from tiepoint.pipeline.catalogue import INVARIANCES
 
 every_detector = pytest.mark.parametrize("name", ALL.detectors)
 

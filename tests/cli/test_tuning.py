@@ -7,7 +7,6 @@ import PIL.Image
 import pytest
 
 import tiepoint as tp
-from tiepoint.cli import tuning
 
 
 @pytest.fixture
@@ -17,30 +16,6 @@ def files(camera):
     PIL.Image.fromarray(camera[60:260, 140:360]).save("scene/img1.png")
     PIL.Image.fromarray(camera[80:280, 170:390]).save("scene/img2.png")
     np.savetxt("scene/H1to2p", [[1, 0, -30], [0, 1, -20], [0, 0, 1]])
-
-
-@pytest.mark.parametrize(
-    ("text", "parts"),
-    [
-        ("dog(contrast=0.01, upright)+sift", [tp.Dog(contrast=0.01, upright=True), "sift"]),
-        (" dog ( edge = 1e+1, upright=False, ) + sift()", [tp.Dog(edge=10.0), tp.Sift()]),
-        ("orb(levels=2)+orb()", [tp.Orb(levels=2), tp.OrbDescriptor()]),
-        ("orientation(second=1)+patch(side=8)", [tp.Orientation(second=1.0), tp.Patch(side=8)]),
-        ("fast+brief(geometry='III')", ["fast", tp.Brief(geometry="III")]),
-        ("rootsift(upright)", [tp.Dog(upright=True), tp.RootSift()]),
-        ("surf(signed=no, upright)", [tp.Surf(upright=True), tp.SurfDescriptor(signed=False)]),
-        ("sift(edge=9)+affine(witnesses=2)", [tp.Dog(edge=9.0), tp.Sift(), tp.AffineFilter(witnesses=2)]),
-        ("hardnet()", [tp.LearnedDescriptor(weights="hardnet")]),
-    ],
-)
-def test_parts_with_options_become_objects(text, parts):
-    assert tuning.method(text) == parts
-
-
-def test_names_and_paths_stay_as_they_are():
-    Path("features(2)").mkdir()
-    for text in "dog+tienet", "features(2)", "dog+run (1)/a+b.safetensors":
-        assert tuning.method(text) == text
 
 
 @pytest.mark.parametrize(
@@ -82,7 +57,8 @@ def test_evaluate_labels_its_rows_as_typed(run, files):
 def test_a_store_is_searched_with_the_options_that_made_it(run, files):
     run("match-all scene --store s.db -n 300 -m 'dog(upright)' --no-refine")
     assert run("search scene/img1.png --store s.db -m 'dog(upright)'").startswith("img1.png")
-    assert "other options" in run("search scene/img1.png --store s.db", status=2)
+    assert run("search scene/img1.png --store s.db").startswith("img1.png")
+    assert "other options" in run("search scene/img1.png --store s.db -m 'dog(edge=3)'", status=2)
 
 
 def test_methods_shows_the_options_of_one(run):
@@ -91,13 +67,3 @@ def test_methods_shows_the_options_of_one(run):
     assert "upright=false" in page and "cameras that never roll" in " ".join(page.split())
     assert run("methods fast --json")["detectors"]["fast"]["options"] == {"threshold": 10, "upright": False}
     assert "did you mean 'orb'" in run("methods obr", status=2)
-
-
-@pytest.mark.parametrize("role", ["detector", "refiner", "descriptor", "matcher", "filter"])
-def test_every_default_can_be_typed(role):
-    entries = getattr(tp.methods(), f"{role}s")
-    for name in (name for name, entry in entries.items() if not entry.extra):
-        typed = [
-            f"{key}={value}" for key, value in tuning.defaults(entries[name]).items() if value is not None
-        ]
-        assert tuning.part(role, f"{name}({', '.join(typed)})") == entries[name]()

@@ -104,7 +104,7 @@ def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
     made = recipe.Recipe.checked("sift", 500, 0, "cpu")
     fast, hard = made.pairing_key("fast"), made.pairing_key("auto")
     monkeypatch.setattr(
-        trained, "load_model", lambda _, role=None, load=trained.load_model: load("tienet", role)
+        trained, "load_network", lambda _, role=None, load=trained.load_network: load("tienet", role)
     )
     assert made.pairing_key("fast") == fast and made.pairing_key("auto") != hard
 

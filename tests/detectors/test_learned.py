@@ -13,7 +13,7 @@ from tiepoint.evaluation.metrics.planar import homography_error
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.formats.weights import SHIPPED
 from tiepoint.networks.runtime.tiling import dense_maps
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.pipeline.method import resolve_method
 
 every_detector = pytest.mark.parametrize("name", ["keynet", "tilde", "lift"])
@@ -55,7 +55,7 @@ def test_odd_sizes(name, shape):
 @every_detector
 def test_tiles_find_what_the_whole_image_does(name, camera):
     """Key.Net resamples each tile on a grid of its own, so only the others are exact."""
-    network, grey = load_model(name).network, camera[100:260, 150:390] / np.float32(255)
+    network, grey = load_network(name).network, camera[100:260, 150:390] / np.float32(255)
     image = np.stack([grey] * 3) if name == "tilde" else grey
     whole, tiled = (dense_maps(network, image, reach=network.reach, tile=tile)[0] for tile in (640, 80))
     assert np.abs(whole - tiled).mean() < (0.1 if name == "keynet" else 1e-4) * whole.std()

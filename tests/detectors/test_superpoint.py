@@ -4,7 +4,7 @@ from scenes import about_centre, photograph, transfer, turn
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_keypoints_follow_a_shift_of_part_of_a_pixel(image):
 
 def test_one_pass_serves_detector_and_descriptor(image):
     passes = []
-    with load_model("superpoint").network.register_forward_hook(lambda *_: passes.append(1)):
+    with load_network("superpoint").network.register_forward_hook(lambda *_: passes.append(1)):
         named, given = tp.extract(image, "superpoint"), tp.extract(image, tp.SuperPoint())
     assert len(passes) == 2 and named.descriptor == given.descriptor == "superpoint"
 

@@ -12,12 +12,12 @@ import safetensors.torch
 import torch
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.formats import checkpoints
 from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
 from tiepoint.networks import published
-from tiepoint.networks.released import RELEASED
 from tiepoint.networks.runtime import architectures
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.pipeline.method import resolve_method
 
 CARD = "---\ntags:\n- vision\nlicense: other\nlicense_name: 'research-only'\n---\n\nlicense: not this one\n"
@@ -85,7 +85,7 @@ def test_a_hub_name_is_read_from_the_hubs_cache(tmp_path, caplog):
     assert "'hf:someone/tfeat': other, research-only" in statements(caplog)[0]
     for name in "hf:someone/tfeat@v2", "hf:someone/else", "hf:", "hf:a/b/c":
         with pytest.raises(tp.TiepointError, match=f"cannot download '{name}'") as caught:
-            load_model(name)
+            load_network(name)
         assert "\n" not in str(caught.value)
 
 
@@ -99,7 +99,7 @@ def test_only_the_prefix_downloads_and_never_a_pickle(tmp_path, monkeypatch):
     assert asked == [{"revision": None, "allow_patterns": ["model.safetensors", "config.json", "README.md"]}]
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(tp.TiepointError, match=r"tiepoint\[hub\]"):
-        load_model("hf:someone/else")
+        load_network("hf:someone/else")
 
 
 @pytest.mark.parametrize(
@@ -128,16 +128,16 @@ def test_the_licence_is_stated_once_and_before_the_network_is_built(
 
 
 def test_every_published_network_has_known_terms_and_others_are_called_unknown(tmp_path, caplog):
-    assert all(converter.licence for converter in published.CONVERTERS)
+    assert all(converter.licence for converter in published.converters())
     weights = read_weights(SHIPPED / "tienet.safetensors")
     del weights.record["licence"]
     write_weights(Weights(weights.tensors, weights.record), tmp_path / "model.safetensors")
-    assert load_model(tmp_path).name == "tienet" and statements(caplog)[0].endswith(": unknown")
+    assert load_network(tmp_path).name == "tienet" and statements(caplog)[0].endswith(": unknown")
 
 
 def test_the_default_pipeline_runs_offline_on_free_weights(camera, caplog):
     assert tp.match(camera[:200, :300], camera[20:220, 30:330]) and not statements(caplog)
-    assert {read_weights(SHIPPED / f"{name}.safetensors").record["licence"] for name in RELEASED} == {
+    assert {read_weights(SHIPPED / f"{name}.safetensors").record["licence"] for name in NETWORKS} == {
         "Apache-2.0"
     }
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from recipes import RECIPES
 
 from tiepoint.detectors.blocks.score_maps import over_scales, peaks
 from tiepoint.networks.runtime.tiling import dense_maps, read_out
 from tiepoint.training.images.warps import sample
-from tiepoint.training.recipes import RECIPES
 
 
 def blob(shape, x, y, sigma):

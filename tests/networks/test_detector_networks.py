@@ -13,11 +13,11 @@ from tiepoint.networks.dense.keynet import convolve
 from tiepoint.networks.dense.lift import soft_argmax
 from tiepoint.networks.dense.tilde import luv
 from tiepoint.networks.layers.hinges import HingeFilters, hinge
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 
 
 def assert_agrees(path, peer, camera):
-    network = load_model(path, "detector").network
+    network = load_network(path, "detector").network
     for height, width in (96, 120), (61, 83):
         image = torch.tensor(camera[100 : 100 + height, 200 : 200 + width] / 255).float()[None, None]
         with torch.no_grad():

@@ -100,7 +100,12 @@ def test_a_chain_may_start_with_a_refiner_and_names_in_the_wrong_role_are_explai
     ("name", "tensors", "record", "message"),
     [
         ("tienet", {"convs.1.weight": np.ones((48, 5, 3, 3), "i1")}, {}, "layer 1 .* do not fit"),
-        ("tienet", {"convs.1.weight": np.ones((40, 24, 3, 3), "i1")}, {}, "layer 1 has 40 outputs, not 48"),
+        (
+            "tienet",
+            {"convs.1.weight": np.ones((40, 24, 3, 3), "i1"), "convs.1.weight.step": np.ones(40, "f4")},
+            {},
+            "layer 1 has 40 outputs, not 48",
+        ),
         ("tienet", {"norms.0.running_var": None}, {}, "norms.0.running_var.* is missing"),
         ("tienet", {"norms.0.bias": np.ones(3, "f4")}, {}, "do not fit"),
         ("tienet", {"norms.0.bias": np.full(24, np.nan, "f4")}, {}, "NaN"),

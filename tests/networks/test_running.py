@@ -13,7 +13,7 @@ from tiepoint.core import room
 from tiepoint.formats.weights import SHIPPED
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.tiling import dense_maps
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_threads_change_no_bit(name, image, set_threads, torch_count):
         if name == "flow":
             return [tp.flow(image[:90, :90], image[9:99, 7:97]).vectors]
         if name == "tiles":
-            return dense_maps(load_model("superpoint").network, image / 255, reach=8, stride=8, tile=40)
+            return dense_maps(load_network("superpoint").network, image / 255, reach=8, stride=8, tile=40)
         features = tp.extract(image, name, max_features=70)
         return features.keypoints.xy, features.keypoints.frames, features.descriptors
 

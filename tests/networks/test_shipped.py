@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from recipes import RECIPES
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.networks.released import RELEASED
 from tiepoint.networks.runtime.architectures import restore
-from tiepoint.networks.runtime.trained import load_model
-from tiepoint.training.recipes import RECIPES
+from tiepoint.networks.runtime.trained import load_network
 
 CATALOGUE = tp.methods()
 ENTRIES = {
@@ -50,7 +50,7 @@ def pairs(views):
 def test_every_recipe_ships_trained_weights_with_a_true_record(name):
     recipe, weights = RECIPES[name], read_weights(SHIPPED / f"{name}.safetensors")
     record = weights.record
-    assert ENTRIES[name]().name == record["recipe"] == name, "other weights need a new name; see RELEASED"
+    assert ENTRIES[name]().name == record["recipe"] == name, "other weights need a new name and entry"
     assert ENTRIES[name].extra == ("" if name in INTEGER else "torch")
     assert (record["network"], record["role"], record["ratio"]) == (recipe.network, recipe.role, recipe.ratio)
     own = json.loads(json.dumps(recipe.record()))
@@ -61,14 +61,14 @@ def test_every_recipe_ships_trained_weights_with_a_true_record(name):
 
 
 def test_no_other_weights_ship():
-    assert {file.stem for file in SHIPPED.glob("*.safetensors")} == set(RELEASED) == set(RECIPES)
+    assert {file.stem for file in SHIPPED.glob("*.safetensors")} == set(NETWORKS)
 
 
 def test_the_weights_keep_to_their_budgets():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 40e6
     patches = named("descriptor", "scorer", "orientation", "shape")
     assert sum((SHIPPED / f"{name}.safetensors").stat().st_size for name in patches) < 25e6
-    network, costs = restore(load_model("tienet").weights), []
+    network, costs = restore(load_network("tienet").weights), []
     for conv in network.convs:
         conv.register_forward_hook(lambda conv, _, out: costs.append(conv.weight[0].numel() * out.numel()))
     assert network(torch.rand(1, *network.layout.shape)).shape == (1, 128)
@@ -77,14 +77,14 @@ def test_the_weights_keep_to_their_budgets():
 
 @pytest.mark.parametrize("name", named("descriptor", "scorer"))
 def test_every_network_is_far_ahead_of_raw_patches(name, pairs):
-    method = load_model(name) if RECIPES[name].role == "scorer" else name
+    method = load_network(name) if RECIPES[name].role == "scorer" else name
     assert false_positive_rate(method, pairs) < false_positive_rate("patch", pairs) / 2
 
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("name", INTEGER)
 def test_integers_agree_with_floats(name, pairs):
-    model, space, keypoints = load_model(name), pairs[0].spaces[0], pairs[0].a[:37]
+    model, space, keypoints = load_network(name), pairs[0].spaces[0], pairs[0].a[:37]
     patches = torch.tensor(sample(space.pyramid, keypoints, model.layout.grids))
     floats = restore(model.weights)(patches.reshape(-1, *model.layout.shape)).numpy()
     if model.role == "descriptor":

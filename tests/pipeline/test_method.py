@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 import pytest
 
 import tiepoint as tp
-from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.method import Detection, resolve_detection, resolve_method
+from tiepoint.roles import ROLES
 from tiepoint.tasks.collection.recipe import Recipe
 
 ALL = tp.methods()
@@ -50,11 +51,17 @@ def test_a_collection_runs_the_same_steps_and_knows_them_again_by_name(method):
     assert Recipe.checked(chain.name, 100, 0, "cpu").key == recipe.key
 
 
-@pytest.mark.parametrize("role", ["detectors", "refiners", "descriptors"])
-def test_every_options_class_is_exported(role):
-    for entry in getattr(ALL, role).values():
-        module, _, name = entry.home.partition(":")
-        assert getattr(tp, name).__module__ == f"tiepoint.{module}"
+@pytest.mark.parametrize("role", ROLES)
+def test_every_options_class_is_exported_and_has_the_base_of_its_role(role):
+    for entry in getattr(ALL, f"{role}s").values():
+        assert entry.class_name in tp.__all__ and issubclass(entry.kind, ROLES[role])
+
+
+def test_detecting_loads_no_descriptor(monkeypatch):
+    monkeypatch.setattr(tp.Tienet, "__post_init__", lambda _: pytest.fail("tienet was loaded"))
+    assert resolve_detection("harris") == Detection(tp.Harris(), (tp.Orientation(),))
+    assert resolve_detection("contour-sift").detector == tp.Mser()
+    assert not resolve_detection("harris+ucn").refiners
 
 
 @pytest.mark.parametrize("name", PLAIN["descriptors"])

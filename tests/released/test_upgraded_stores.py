@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pkgutil
 from collections import Counter
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import pytest
 from released import values
 
 import tiepoint as tp
+from tiepoint.catalogue import entries
 from tiepoint.cli import main
-from tiepoint.pipeline import catalogue
 from tiepoint.tasks.collection import recipe
 
 KEYS = json.loads((Path(__file__).parent / "data/keys.json").read_text())
@@ -28,10 +29,10 @@ def upgrade(monkeypatch):
             edge: float = 9.0
             _hidden: int = 3
 
-        monkeypatch.setattr("tiepoint.detectors.dog.Blobs", Blobs, raising=False)
-        entry = dataclasses.replace(catalogue.DETECTORS["dog"], home="detectors.dog:Blobs")
-        monkeypatch.setitem(catalogue.DETECTORS, "dog", entry)
-        monkeypatch.setattr(catalogue, "_resolved", catalogue._resolved.__wrapped__)
+        monkeypatch.setattr(tp, "Blobs", Blobs, raising=False)
+        entry = dataclasses.replace(entries.DETECTORS["dog"], class_name="Blobs")
+        monkeypatch.setitem(entries.DETECTORS, "dog", entry)
+        monkeypatch.setattr("tiepoint.catalogue.entry.imported", pkgutil.resolve_name)
         monkeypatch.setattr(tp, "Dog", Blobs)
         later = {"__version__": "9.0", "METHOD": "akaze", "MAX_FEATURES": 77, "SPREAD": 0.1}
         for name, value in later.items():

@@ -1,13 +1,11 @@
-from dataclasses import replace
-
 import PIL.Image
 import pytest
 import skimage.data
 import torch
+from recipes import change_recipe
 
 from tiepoint.training.data import DataSource
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipes import RECIPES
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -24,7 +22,7 @@ def small_batches(monkeypatch):
     """For tests of what surrounds the steps."""
     monkeypatch.setattr("tiepoint.training.patches.patch_recipe._BATCHES", 2)
     for name in "tienet", "yi":
-        monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], batch=256))
+        change_recipe(monkeypatch, name, batch=256)
 
 
 @pytest.fixture(scope="package")

@@ -1,22 +1,20 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
+from recipes import RECIPES, change_recipe
 
 import tiepoint as tp
 from tiepoint.networks.dense.lift import SIGMA
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.data import DataSource
 from tiepoint.training.images import daylight
 from tiepoint.training.images.image_pairs import Pairs
-from tiepoint.training.images.keynet_recipe import index_proposal_loss
+from tiepoint.training.images.keynet import index_proposal_loss
 from tiepoint.training.images.quadruplets import Quadruplets, located
 from tiepoint.training.images.repeatability import points_lost
-from tiepoint.training.images.tilde_recipe import recurring, tilde_loss
+from tiepoint.training.images.tilde import recurring, tilde_loss
 from tiepoint.training.images.warps import pixels
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipes import RECIPES
 
 CPU = torch.device("cpu")
 SPOTS = torch.tensor([[12.0, 20], [43, 27], [28, 52], [60, 59]])
@@ -55,7 +53,7 @@ def test_a_step_lowers_the_loss_and_moves_only_the_part_of_its_stage(name, stage
 
 @pytest.mark.parametrize("name", ["keynet", "tilde", "lift"])
 def test_trained_weights_drive_their_detector(name, photos, tmp_path, camera, monkeypatch):
-    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], batch=8))
+    change_recipe(monkeypatch, name, batch=8)
     monkeypatch.setattr(f"tiepoint.training.images.{name}_recipe._TESTS", 2)
     done = tp.train(
         name, photos, tmp_path / "mine.safetensors", minutes=1e-4, start=name, scenes=2, device="cpu"
@@ -99,7 +97,7 @@ def test_daylight_changes_the_light_and_moves_nothing(camera):
 def test_the_shipped_lift_finds_the_keypoints_of_quadruplets(data):
     torch.manual_seed(0)
     branches = Quadruplets(data.training, 100)
-    errors = (located(branches.scores(load_model("lift").network)) - branches.truth).norm(dim=1).view(4, -1)
+    errors = (located(branches.scores(load_network("lift").network)) - branches.truth).norm(dim=1).view(4, -1)
     assert errors[:3].median() < 1 / SIGMA < errors[3].median()
 
 

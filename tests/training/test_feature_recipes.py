@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from recipes import RECIPES, change_recipe
 
 import tiepoint as tp
 from tiepoint.geometry.errors import pixel_errors
@@ -10,7 +11,6 @@ from tiepoint.matching.learned.attentional import LightGlue
 from tiepoint.training.data import DataSource
 from tiepoint.training.matches.feature_pairs import feature_data
 from tiepoint.training.matches.planes import SIZE, carry, shots
-from tiepoint.training.recipes import RECIPES
 from tiepoint.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -64,8 +64,8 @@ def test_a_few_steps_lower_the_loss(name, scenes):
 
 
 def test_weights_trained_on_a_folder_match_at_once(photos, camera, tmp_path, monkeypatch):
-    monkeypatch.setitem(RECIPES, "lightglue", replace(RECIPES["lightglue"], batch=4))
-    monkeypatch.setattr("tiepoint.training.matches.matcher_recipe._VALIDATION", 3)
+    change_recipe(monkeypatch, "lightglue", batch=4)
+    monkeypatch.setattr("tiepoint.training.matches.matchers._VALIDATION", 3)
     path = tmp_path / "own.safetensors"
     assert tp.train("lightglue", photos, path, minutes=1e-5, scenes=2, device="cpu").error < 0.7
     assert LightGlue(weights=path).name.startswith("lightglue@")

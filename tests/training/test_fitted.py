@@ -10,16 +10,18 @@ import pytest
 import skimage.data
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.descriptors import winder_brown
 from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
-from tiepoint.networks.runtime.fitted import FOLDER, RELEASED
+from tiepoint.networks.runtime.fitted import FOLDER
 from tiepoint.tasks.collection.part_keys import described
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.training.fitted.material import Material
 from tiepoint.training.fitted.powell import START, roc_area, search
-from tiepoint.training.fitted.recipes import FITTED
 
 DESCRIPTORS = tp.methods().descriptors
+
+FITTED = [name for name in LEARNED if name not in NETWORKS]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,7 @@ def photos(tmp_path_factory, camera):
 def test_every_recipe_ships_its_result_with_a_true_record(name):
     method = DESCRIPTORS[name]()
     record = method.fitted.record
-    assert method.name == record["recipe"] == name, "other weights need a new name; see RELEASED"
+    assert method.name == record["recipe"] == name, "other weights need a new name and entry"
     assert record["licence"] == "Apache-2.0" and "CREDITS.md" in record["data"]["credit"]
     assert (
         record["data"]["pictures"] > 50
@@ -46,7 +48,7 @@ def test_every_recipe_ships_its_result_with_a_true_record(name):
 
 
 def test_nothing_else_ships():
-    assert {file.stem for file in FOLDER.iterdir()} == set(RELEASED) == set(FITTED)
+    assert {file.stem for file in FOLDER.iterdir()} == set(FITTED)
 
 
 @pytest.mark.parametrize("name", ["gloh", "winder-brown"])

@@ -4,16 +4,16 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from recipes import RECIPES
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
 from tiepoint.networks.dense.superpoint import probabilities
 from tiepoint.training.data import DataSource
-from tiepoint.training.images import shapes, superpoint_recipe, ucn_recipe
+from tiepoint.training.images import shapes, superpoint, ucn
 from tiepoint.training.images.image_pairs import ViewChange, picture_data
 from tiepoint.training.images.warps import project, pull, sample
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipes import RECIPES
 
 CPU = torch.device("cpu")
 
@@ -71,17 +71,17 @@ def test_adaptation_labels_the_point_that_all_views_agree_on(pictures):
     views = pictures.training.views(1, 3, 120, ViewChange())
     places = project(views.view_from_scene, torch.tensor([[[50.3, 64.6]]]))
     logits = torch.zeros(3, 65, 15, 15, requires_grad=True)
-    superpoint_recipe._detector_loss(logits, places[:, 0], torch.ones(3, 1), torch.ones(3, 15, 15)).backward()
+    superpoint._detector_loss(logits, places[:, 0], torch.ones(3, 1), torch.ones(3, 15, 15)).backward()
     wanted = 1 / 65 - logits.grad * logits[:, 0].numel()  # where the gradient of a cross-entropy points
     maps = probabilities(wanted.clamp_min(1e-9).log())
     maps[0, 0, 40, 70] = 1  # a whim of one view
-    xy, strength, _ = superpoint_recipe._adapt(maps, views)
+    xy, strength, _ = superpoint._adapt(maps, views)
     assert np.allclose(xy[0, 0], (50.3, 64.6), atol=0.2) and strength[0, 0] > 1.5 * strength[0, 1]
 
 
 def test_partners_show_the_same_thing_on_either_layer(pictures):
     torch.manual_seed(0)
-    batch = ucn_recipe._layered(pictures.training.pairs(8, 64, ViewChange(light=0)))
+    batch = ucn._layered(pictures.training.pairs(8, 64, ViewChange(light=0)))
     errors = (sample(batch.a, batch.xy_a, 1) - sample(batch.b, batch.xy_b, 1)).abs()[batch.shown]
     assert errors.quantile(0.95) < 0.1 and 0.4 < batch.shown.float().mean() < 0.95
 
@@ -105,8 +105,8 @@ def test_a_step_lowers_the_loss_of_each_stage(name, stage, pictures):
 
 @pytest.mark.parametrize("name", ["superpoint", "ucn"])
 def test_a_run_writes_weights_that_stand_for_the_method(name, photos, tmp_path, camera, monkeypatch):
-    monkeypatch.setattr(superpoint_recipe, "_TEST_PAIRS", 1)
-    monkeypatch.setattr(ucn_recipe, "_TEST_BATCHES", 1)
+    monkeypatch.setattr(superpoint, "_TEST_PAIRS", 1)
+    monkeypatch.setattr(ucn, "_TEST_BATCHES", 1)
     run = tp.train(name, photos, tmp_path / "mine.safetensors", minutes=1e-6, device="cpu")
     features = tp.extract(camera[100:199, 200:301], run.path)
     assert run and 0 < run.error <= 1 and features.descriptor.startswith(f"{name}@") and len(features)

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from recipes import RECIPES
 
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.optimiser import Muon
 from tiepoint.training.patches import losses
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.patch_recipe import PatchRecipe
-from tiepoint.training.recipes import RECIPES
 from tiepoint.training.trainer import Trainer
 
 
@@ -18,7 +18,7 @@ from tiepoint.training.trainer import Trainer
 def test_a_step_lowers_each_recipes_loss(name, data):
     torch.manual_seed(0)
     recipe = RECIPES[name]
-    trainer = Trainer(recipe, 1, data.training.device, None, recipe.teacher and load_model(recipe.teacher))
+    trainer = Trainer(recipe, 1, data.training.device, None, recipe.teacher and load_network(recipe.teacher))
     network, guide, optimiser = trainer.network, trainer.teacher, Muon(trainer.network)
 
     def loss():
@@ -35,7 +35,7 @@ def test_a_step_lowers_each_recipes_loss(name, data):
 def test_thirty_steps_teach_tienet_much(teacher, data):
     torch.manual_seed(0)
     recipe = replace(RECIPES["tienet"], batch=256, hardship=Augmentation(parallax=0.3, light=0.3))
-    trainer = Trainer(recipe, 1e-9, data.training.device, None, teacher and load_model(teacher))
+    trainer = Trainer(recipe, 1e-9, data.training.device, None, teacher and load_network(teacher))
     before = trainer.validate(data)[0]
     for step in range(30):  # a schedule by steps, so that the machine's speed does not matter
         trainer.budget, trainer.spent = 1.0, step / 30

@@ -1,15 +1,14 @@
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import PIL.Image
 import pytest
+from recipes import change_recipe
 
 import tiepoint as tp
 from tiepoint.cli import main
 from tiepoint.formats.weights import SHIPPED, read_weights
-from tiepoint.training.recipes import RECIPES
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 INSTANT = {"minutes": 1e-6, "scenes": 2}
@@ -77,7 +76,7 @@ def test_numpys_numbers_reach_the_record(photos, output, recipe, options):
 def test_it_says_when_it_will_replace_a_file_and_when_it_did_harm(photos, output, monkeypatch):
     output.write_bytes(b"earlier work")
     for rate, harmful in (0, False), (1000, True):
-        monkeypatch.setitem(RECIPES, "tfeat", replace(RECIPES["tfeat"], batch=64, rate=rate))
+        change_recipe(monkeypatch, "tfeat", batch=64, rate=rate)
         assert tp.train("tfeat", photos, output, start="tfeat", **INSTANT, report=(lines := []).append)
         assert "will be replaced" in lines[0] and ("tfeat did better before" in lines[-1]) == harmful
 

@@ -52,7 +52,6 @@ def evaluate(
     **rest: Any,
 ) -> int:
     """Compare methods, or your own features, on a data set."""
-    from tiepoint.cli import tuning
     from tiepoint.evaluation.results.evaluation import LEVELS, SUFFIXES, check_saving
     from tiepoint.evaluation.results.tables import as_text
 
@@ -60,9 +59,10 @@ def evaluate(
     for output in outputs:
         check_saving(output, [pairs, *(_data_files(data, images, pairs) if Path(output).exists() else ())])
     check_all(outputs, SUFFIXES)
-    labelled = {text: tuning.method(text) for text in methods}
     with progress.shown() as show:
-        result = tp.evaluate(data, labelled, images=images, pairs=pairs, progress=show, **rest)
+        result = tp.evaluate(
+            data, list(dict.fromkeys(methods)), images=images, pairs=pairs, progress=show, **rest
+        )
     width = shutil.get_terminal_size((110, 0)).columns
     click.echo(json.dumps(result.record()) if as_json else as_text(result.table(by), width))
     for output in outputs:

@@ -38,7 +38,6 @@ def features(
     as_json: bool,
 ) -> int:
     """Detect and describe the features of one image."""
-    from tiepoint.cli import tuning
     from tiepoint.pipeline.extract import SPREAD
     from tiepoint.report.words import counted
 
@@ -46,9 +45,9 @@ def features(
         from tiepoint.report.saving import SUFFIXES
 
         check_all(outputs, SUFFIXES, [image, mask])
-    chain, pixels = tuning.method(method), inputs.read_image(image, band, page, nodata, device)
+    pixels = inputs.read_image(image, band, page, nodata, device)
     spread = SPREAD if spread is None else spread
-    found = tp.extract(pixels, chain, max_features=max_features, mask=mask, spread=spread, device=device)
+    found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
     save_all(found, outputs, pixels)
     if as_json:
         click.echo(as_line(found, ("keypoints", "descriptors")))

@@ -74,7 +74,6 @@ def match(
 
     With --camera, the result also has the pose.
     """
-    from tiepoint.cli import tuning
     from tiepoint.compute.threads import run
     from tiepoint.report.words import summary
 
@@ -84,9 +83,9 @@ def match(
     sides = run(lambda side: _read_side(*side, nodata, device), list(zip(*choices, strict=True)))
     found = tp.match(
         *sides,
-        method=tuning.method(method),
-        matcher=tuning.part("matcher", matcher),
-        filters=[tuning.part("filter", name) for name in filters if name != "none"] if filters else None,
+        method=method,
+        matcher=matcher,
+        filters=[name for name in filters if name != "none"] if filters else None,
         cameras=intrinsics,
         masks=(mask_a, mask_b),
         device=device,

@@ -31,7 +31,6 @@ def match_all(
     photos: Sequence[str], output: str | None, method: str | None, as_json: bool, **rest: Any
 ) -> int:
     """Match a collection of photographs into a store."""
-    from tiepoint.cli import tuning
     from tiepoint.formats.exports import check_distinct
     from tiepoint.tasks.collection.summary import record, summary
 
@@ -42,7 +41,7 @@ def match_all(
         )
         check_distinct(output, *exports)
     with progress.shown() as show:
-        matched = tp.match_all(photos, method=method and tuning.method(method), progress=show, **rest)
+        matched = tp.match_all(photos, method=method, progress=show, **rest)
     if output is not None:
         tp.write_tracks(matched, output)
     announce(*exports, output)

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import SHORTHANDS
+from tiepoint.catalogue.entry import INVARIANCES
 from tiepoint.cli import options
 from tiepoint.core.errors import check_name
 
@@ -31,16 +33,13 @@ def methods(name: str | None, as_json: bool) -> int:
 
 def _named(roles: Roles, name: str) -> Roles:
     """The entries of one name, or of the two that it stands for."""
-    from tiepoint.pipeline.catalogue import SHORTHANDS
-
     check_name("method", name, {key: None for entries in roles.values() for key in entries})
-    detector, descriptor = SHORTHANDS[name].split("+") if name in SHORTHANDS else (name, name)
-    wanted = dict.fromkeys(roles, name) | {"detectors": detector, "descriptors": descriptor}
+    wanted = dict.fromkeys(roles, name) | {"detectors": SHORTHANDS.get(name, name)}
     return {role: {key: roles[role][key]} for role, key in wanted.items() if key in roles[role]}
 
 
 def _record(roles: Roles, with_options: bool) -> dict[str, Any]:
-    from tiepoint.cli.tuning import defaults
+    from tiepoint.pipeline.grammar import defaults
 
     def fields(entry: Any) -> dict[str, Any]:
         known = {"summary": entry.summary, "extra": entry.extra or None, "invariant": entry.invariant}
@@ -50,8 +49,6 @@ def _record(roles: Roles, with_options: bool) -> dict[str, Any]:
 
 
 def _listing(roles: Roles) -> str:
-    from tiepoint.pipeline.catalogue import INVARIANCES, SHORTHANDS
-
     lines, width = [], max(len(name) for entries in roles.values() for name in entries)
     for role, entries in roles.items():
         lines.append(click.style(role.capitalize(), bold=True))
@@ -68,7 +65,7 @@ def _listing(roles: Roles) -> str:
 
 
 def _manual(roles: Roles) -> str:
-    from tiepoint.cli.tuning import defaults
+    from tiepoint.pipeline.grammar import defaults
 
     page = click.get_current_context().make_formatter()
     for role, entries in roles.items():
@@ -87,8 +84,10 @@ def _summary(entry: Any) -> str:
 
 
 def _setting(key: str, value: Any) -> str:
-    """As it would be typed."""
-    return f"{key}={'FILE' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+    """A setting as it would be typed."""
+    if value is None:
+        value = "FILE" if key == "weights" else "N"
+    return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
 def _meanings(kind: type) -> dict[str, str]:

@@ -22,12 +22,11 @@ _MOST_LINES = 20
 @options.as_json
 def reconstruct(photos: Sequence[str], output: str, method: str | None, as_json: bool, **rest: Any) -> int:
     """Find the cameras and a cloud of points from photographs."""
-    from tiepoint.cli import tuning
     from tiepoint.formats.models import record
     from tiepoint.report.model import totals
 
     with progress.shown() as show:
-        model = tp.reconstruct(photos, output, method=method and tuning.method(method), progress=show, **rest)
+        model = tp.reconstruct(photos, output, method=method, progress=show, **rest)
     if model:
         announce(output)
     lines = [f"  left out {name!r}: {reason}" for name, reason in model.left_out.items()]

@@ -28,7 +28,6 @@ def search(
     query: str, store: str, output: str | None, top: int, mask: str | None, method: str | None, as_json: bool
 ) -> int:
     """Find the pictures of a store that show an object or a place."""
-    from tiepoint.cli import tuning
     from tiepoint.formats.images import PICTURE_SUFFIXES, write_picture
     from tiepoint.tasks.collection.summary import hits_record, hits_summary
 
@@ -36,7 +35,7 @@ def search(
     if output is not None:
         check_all([output], PICTURE_SUFFIXES, [query, mask, *(photo.path for photo in collection.photos)])
     image = tp.read_image(query)
-    hits = tp.search(image, store=collection, top=top, mask=mask, method=method and tuning.method(method))
+    hits = tp.search(image, store=collection, top=top, mask=mask, method=method)
     if output is not None:
         write_picture(tp.draw_hits(image, hits), output)
         announce(output)

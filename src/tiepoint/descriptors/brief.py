@@ -15,23 +15,23 @@ import functools
 import random
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import coarser, ring
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, choice
 
 SIDE = 48
 GEOMETRIES = ("I", "II", "III", "IV", "V")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
+class Brief(Descriptor):
     """Random comparisons within ±12 σ, which is the paper's patch for a FAST corner.
 
     The pattern follows each frame's scale, shape and angle. After an upright `Fast`, as in the paper, it
@@ -42,13 +42,13 @@ class Brief:
         bits: 128, 256 or 512.
     """
 
-    metric: ClassVar[str] = "hamming"
-    ratio: ClassVar[float] = 0.9
-    geometry: str = "II"
+    metric = "hamming"
+    ratio = 0.9
+    geometry: str = choice("II", GEOMETRIES)
     bits: int = 256
 
     def __post_init__(self) -> None:
-        check_name("geometry", self.geometry, GEOMETRIES)
+        super().__post_init__()
         if self.bits not in (128, 256, 512):
             raise TiepointError(f"bits must be 128, 256 or 512, not {self.bits!r}")
 

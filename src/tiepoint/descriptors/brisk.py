@@ -4,7 +4,6 @@ Sixty fields lie on rings, blurred just enough not to alias. Every two that are 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,22 +12,23 @@ from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import BRISK, all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor
 
 _pairs, _steps = all_pairs(BRISK)
 PATTERN = Comparisons(BRISK, _pairs[np.hypot(*_steps.T) < 9.75 * PIXEL])
 
 
 @dataclass(frozen=True, kw_only=True)
-class BriskDescriptor:
+class BriskDescriptor(Descriptor):
     """512 comparisons of neighbouring fields within 7.65 σ.
 
     The angle is the frame's. The paper's, from the distant pairs, is the refiner "long-pairs", which the
     detector "brisk" uses.
     """
 
-    name: ClassVar[str] = "brisk"
-    metric: ClassVar[str] = "hamming"
-    ratio: ClassVar[float] = 0.9
+    name = "brisk"
+    metric = "hamming"
+    ratio = 0.9
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 64) uint8."""

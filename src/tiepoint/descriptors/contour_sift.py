@@ -7,7 +7,7 @@ suit it better than MSCR's, which are smoothed.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from tiepoint.detectors.mscr import Mscr
 from tiepoint.detectors.mser import Mser
 from tiepoint.imaging.sampler import from_blocks, to_blocks
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor
 
 FINE = 2 * SIDE  # the mask is drawn at twice SIFT's resolution
 RADIUS = 1.2 * np.sqrt(2) * SIDE / 16  # of the patch in σ: SIFT's cells span 1.2 times the ellipse
@@ -44,7 +45,7 @@ SHRINKING = _shrinking()
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContourSift:
+class ContourSift(Descriptor):
     """128 bytes that describe a region's shape.
 
     Keypoints do not carry their regions, so each is looked up by its centre and σ among those of the image.
@@ -55,13 +56,13 @@ class ContourSift:
         negative: describe each region as the negative image shows it.
     """
 
-    name: ClassVar[str] = "contour-sift"
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.8
+    name = "contour-sift"
+    ratio = 0.8
     detector: RegionDetector | None = None
     negative: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.detector, RegionDetector | None):
             name = getattr(self.detector, "name", self.detector)
             raise TiepointError(f"contour-sift describes regions, and {name!r} finds none; use mser or mscr")

@@ -7,18 +7,17 @@ Gaussian sum over the keypoint's patch, so the descriptor follows the frame's sc
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_name
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.gradients import rectified_derivatives
-from tiepoint.descriptors.blocks.options import check_radius, name_of, rimmed_grid
+from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import gaussians, ring_centres
 from tiepoint.descriptors.blocks.rows import TOP, byte_rows, normalised
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, choice, number
 
 _SIDE, _DIRECTIONS = 26, 8
 _OUTER = 0.7  # the last ring's share of the patch
@@ -27,7 +26,7 @@ _CLIP = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Daisy:
+class Daisy(Descriptor):
     """200 bytes: eight directions in each of 25 petals.
 
     Attributes:
@@ -36,19 +35,10 @@ class Daisy:
             "petals" gives each petal length 1, as the paper does, so that an occluded one spoils no other.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.85
-    radius: float = 9.0
-    normalise: str = "whole"
-
-    def __post_init__(self) -> None:
-        check_radius(self.radius)
-        check_name("normalisation", self.normalise, ["petals", "whole"])
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("daisy", self)
+    family = "daisy"
+    ratio = 0.85
+    radius: float = number(9.0, *RADII)
+    normalise: str = choice("whole", ("petals", "whole"))
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 200) uint8: the centre, then the rings from within."""

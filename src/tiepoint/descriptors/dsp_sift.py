@@ -7,24 +7,22 @@ Smaller patches keep SIFT's blur; larger ones get only as much more as their sam
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_count, check_range
+from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.options import make_plain
 from tiepoint.descriptors.blocks.gradients import direction_bins
-from tiepoint.descriptors.blocks.options import name_of
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
 from tiepoint.descriptors.sift import CELLS, GRID
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, integer, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class DspSift:
+class DspSift(Descriptor):
     """128 bytes in SIFT's order, which bear errors of scale better.
 
     Attributes:
@@ -33,24 +31,16 @@ class DspSift:
         clip: no bin counts for more than this share of the histogram's length; the paper has 0.067.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.85
-    sizes: int = 4
-    smallest: float = 0.7
+    family = "dsp-sift"
+    ratio = 0.85
+    sizes: int = integer(4, 1, 32)
+    smallest: float = number(0.7, 0.1, 10)
     largest: float = 2.2
-    clip: float = 0.09
+    clip: float = number(0.09, 0.01, 1)
 
     def __post_init__(self) -> None:
-        make_plain(self)
-        check_count("sizes", self.sizes, 1, 32)
-        check_range("smallest", self.smallest, 0.1, 10)
+        super().__post_init__()
         check_range("largest", self.largest, self.smallest, 10)
-        check_range("clip", self.clip, 0.01, 1)
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("dsp-sift", self)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 128) uint8."""

@@ -9,7 +9,6 @@ from typing import ClassVar
 
 from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
 from tiepoint.imaging.patterns import FREAK
-from tiepoint.imaging.receptive_fields import ReceptiveFields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +22,7 @@ class Freak(LearnedComparisons):
         weights: what `tiepoint train freak` wrote, or `None` for the tests that ship.
     """
 
-    recipe: ClassVar[str] = "freak"
-    ratio: ClassVar[float] = 0.9
-    fields: ClassVar[ReceptiveFields] = FREAK
+    recipe = "freak"
+    ratio = 0.9
+    fields = FREAK
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {"pairs": (512, 2)}

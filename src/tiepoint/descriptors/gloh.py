@@ -15,7 +15,7 @@ import numpy as np
 from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.gradients import direction_bins
-from tiepoint.descriptors.blocks.options import rimmed_grid
+from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import polar_cells
 from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised, projected
@@ -32,10 +32,9 @@ _CLIP = 0.08
 class Gloh(Fitted):
     """128 bytes: the principal components of log-polar gradient histograms, around 64."""
 
-    recipe: ClassVar[str] = "gloh"
+    recipe = "gloh"
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {"mean": (BINS,), "components": (WIDTH, BINS)}
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.88
+    ratio = 0.88
 
     def check(self, tensors: dict[str, np.ndarray]) -> None:
         """Histograms and components have length 1, so no entry can be larger."""

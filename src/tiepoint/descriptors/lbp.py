@@ -8,20 +8,19 @@ counted in a grid of cells, which share each sample bilinearly.
 import functools
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, Vector, select, splat
-from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.counting import Counting
-from tiepoint.descriptors.blocks.options import check_radius, name_of, rimmed_grid
+from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.regions import bilinear_cells
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, integer, number
 
 SIDE, BLUR = 24, 0.85  # in samples
 _CLIP = 0.4  # of the length, over the cells along an edge
@@ -31,14 +30,9 @@ _CORNER, _BESIDE = 0.5, 0.5**0.5 - 0.5  # bilinear weights of a diagonal point o
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Patterns:
-    metric: ClassVar[str] = "l2"
-    radius: float = 9.0
-    cells: int = 4
-
-    def __post_init__(self) -> None:
-        check_radius(self.radius)
-        check_count("cells", self.cells, 1, 8)
+class _Patterns(Descriptor):
+    radius: float = number(9.0, *RADII)
+    cells: int = integer(4, 1, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +47,9 @@ class Lbp(_Patterns):
         cells: along each edge.
     """
 
-    ratio: ClassVar[float] = 0.93
-    cells: int = 3
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("lbp", self)
+    family = "lbp"
+    ratio = 0.93
+    cells: int = integer(3, 1, 8)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 59 cells²) uint8."""
@@ -82,17 +72,9 @@ class CsLbp(_Patterns):
             for samples that lie closer.
     """
 
-    ratio: ClassVar[float] = 0.88
-    threshold: float = 0.04
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("threshold", self.threshold, 0, 1)
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("cs-lbp", self)
+    family = "cs-lbp"
+    ratio = 0.88
+    threshold: float = number(0.04, 0, 1)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 16 cells²) uint8."""

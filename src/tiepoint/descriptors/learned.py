@@ -5,7 +5,6 @@ fastest nearest-neighbour search needs. The others give their outputs as they ar
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -18,25 +17,20 @@ from tiepoint.descriptors.blocks.rows import pack
 from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Descriptor
 
 LENGTH, CENTRE = 180, 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedDescriptor(Trained):
+class LearnedDescriptor(Trained, Descriptor):
     """Any patch network as a descriptor.
 
     Attributes:
         weights: a weights file, or the name of a network that ships.
     """
 
-    role: ClassVar[str] = "descriptor"
-    metric: ClassVar[str] = "l2"
-
-    @property
-    def ratio(self) -> float:
-        """The limit for the ratio test that the weights carry."""
-        return self.model.weights.record["ratio"]
+    role = "descriptor"
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, D) uint8 from 0 to 127, or float32."""

@@ -8,7 +8,6 @@ and little on any rising change of the grey values. Equal samples always fall in
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, Vector, select, splat
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.blocks.options import check_radius, name_of
+from tiepoint.descriptors.blocks.grids import RADII
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, number
 
 SIDE, REACH = 32, 3.5  # of the patch, and of the circle of neighbours, in samples
 GROUPS, ORDERS = 6, 24
@@ -31,24 +31,16 @@ GAIN = 280  # lower than usual, since a few orders take most votes
 
 
 @dataclass(frozen=True, kw_only=True)
-class Liop:
+class Liop(Descriptor):
     """144 bytes: 24 orders in each of six groups, darkest first.
 
     Attributes:
         radius: half the patch's width, in σ.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.9
-    radius: float = 9.0
-
-    def __post_init__(self) -> None:
-        check_radius(self.radius)
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("liop", self)
+    family = "liop"
+    ratio = 0.9
+    radius: float = number(9.0, *RADII)
 
     @property
     def grid(self) -> Grid:

@@ -10,7 +10,6 @@ are shortened to their square roots, so that one strong edge does not decide.
 import functools
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,10 +18,11 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.blocks.options import check_radius, name_of
+from tiepoint.descriptors.blocks.grids import RADII
 from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, number
 
 RINGS, ANGLES = 10, 24
 STEP = 2 * math.pi / ANGLES  # in angle and in the logarithm of the radius, so that cells are square
@@ -32,24 +32,16 @@ _GAIN = 20 * math.sqrt(WIDTH)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogPolar:
+class LogPolar(Descriptor):
     """480 bytes around 64: on 10 rings from within, at 24 angles, the gradient outwards and along the ring.
 
     Attributes:
         radius: of the outer edge, in σ.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.9
-    radius: float = 18.0
-
-    def __post_init__(self) -> None:
-        check_radius(self.radius)
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("log-polar", self)
+    family = "log-polar"
+    ratio = 0.9
+    radius: float = number(18.0, *RADII)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 480) uint8."""

@@ -7,7 +7,6 @@ The patch comes from the shared sampler, so it follows affine frames too. The bi
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.diffusion import NonlinearSpace
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor
 
 INNER = 12  # samples across the cells, which every grid divides; a rim serves the differences
 SIDE = INNER + 2
@@ -33,12 +33,12 @@ _SUMS, _WORDS = 3 * len(CELLS), -(-len(TESTS) // 32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mldb:
+class Mldb(Descriptor):
     """61 bytes of comparisons between cells."""
 
-    name: ClassVar[str] = "akaze"
-    metric: ClassVar[str] = "hamming"
-    ratio: ClassVar[float] = 0.85
+    name = "akaze"
+    metric = "hamming"
+    ratio = 0.85
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 61) uint8."""

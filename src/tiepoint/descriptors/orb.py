@@ -8,7 +8,6 @@ from typing import ClassVar
 
 from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
 from tiepoint.imaging.patterns import ORB
-from tiepoint.imaging.receptive_fields import ReceptiveFields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +21,7 @@ class OrbDescriptor(LearnedComparisons):
         weights: what `tiepoint train orb` wrote, or `None` for the tests that ship.
     """
 
-    recipe: ClassVar[str] = "orb"
-    ratio: ClassVar[float] = 0.9
-    fields: ClassVar[ReceptiveFields] = ORB
+    recipe = "orb"
+    ratio = 0.9
+    fields = ORB
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {"pairs": (256, 2)}

@@ -4,19 +4,18 @@ The distance between two of them measures normalised cross-correlation.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.options import make_plain
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patch:
+class Patch(Descriptor):
     """Intensities with mean 0 and length 1.
 
     Attributes:
@@ -24,14 +23,13 @@ class Patch:
         radius: half the patch's width, in σ.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.8
+    ratio = 0.8
     side: int = 16
     radius: float = 7.5
 
     def __post_init__(self) -> None:
-        make_plain(self)
-        PatchLayout(self.side, (self.radius,))
+        super().__post_init__()
+        PatchLayout(self.side, (self.radius,))  # refuses a patch that cannot be sampled
 
     @property
     def name(self) -> str:

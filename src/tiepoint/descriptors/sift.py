@@ -14,14 +14,13 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, splat, vmax, vsqrt
-from tiepoint.core.errors import check_name
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.gradients import direction_bins, eighths, gradient
-from tiepoint.descriptors.blocks.options import name_of
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.rows import cut_off, normalised, pack, to_words
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor, choice
 
 SIDE = 22  # 20 gradients over five cells, and a rim for the differences
 GRID = Grid.square(SIDE, 0.75 * SIDE / 2, blur=0.55)  # sharper than Lowe's 1σ, which matches better
@@ -36,7 +35,7 @@ CELLS = np.einsum("vi,uj->ijvu", POOLING[1:-1], POOLING[1:-1]).reshape(16, SIDE 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sift:
+class Sift(Descriptor):
     """128 bytes of gradient histograms.
 
     Attributes:
@@ -45,18 +44,10 @@ class Sift:
             the angle. Only the first runs on a GPU.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.85
+    family = "sift"
+    ratio = 0.85
     root: ClassVar[bool] = False
-    bins: str = "linear"
-
-    def __post_init__(self) -> None:
-        check_name("bin kernel", self.bins, ["linear", "quadratic"])
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of("rootsift" if self.root else "sift", self)
+    bins: str = choice("linear", ("linear", "quadratic"))
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, 128) uint8."""
@@ -75,7 +66,8 @@ class Sift:
 class RootSift(Sift):
     """SIFT under Hellinger's distance, which matches better at the same cost."""
 
-    root: ClassVar[bool] = True
+    family = "rootsift"
+    root = True
 
 
 @functools.cache

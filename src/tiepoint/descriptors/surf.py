@@ -11,7 +11,6 @@ SURF is patented; `detectors/surf.py` has the details. No default uses it.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.refiners.sector import UNIT, haar
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Descriptor
 
 SIDE = 21  # a wavelet lies between each four samples
 GRID = Grid.square(SIDE, UNIT * SIDE / 2)
@@ -35,7 +35,7 @@ LAPLACIAN = (_laplacian - _laplacian.mean()).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SurfDescriptor:
+class SurfDescriptor(Descriptor):
     """64 sums of Haar wavelets, for keypoints of any detector.
 
     The wavelets come from the sampler, not from an integral image, so they turn and stretch with the frame.
@@ -44,8 +44,7 @@ class SurfDescriptor:
         signed: keep bright and dark keypoints apart. Without it, the rows are the paper's.
     """
 
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.85
+    ratio = 0.85
     signed: bool = True
 
     @property

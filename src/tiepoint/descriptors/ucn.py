@@ -5,7 +5,6 @@ small network trained from nothing, where the paper's starts from GoogLeNet.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from tiepoint.formats.access import PathLike
 from tiepoint.networks.runtime.tiling import DenseDescriptor
@@ -19,5 +18,5 @@ class Ucn(DenseDescriptor):
         weights: a weights file, or the name of a network that ships.
     """
 
-    role: ClassVar[str] = "dense"
+    role = "dense"
     weights: PathLike = "ucn"

@@ -12,17 +12,18 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError, check_name
+from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks import regions
 from tiepoint.descriptors.blocks.gradients import direction_bins
-from tiepoint.descriptors.blocks.options import name_of, rimmed_grid
+from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.quadrature import quadrature
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.fitted import Fitted
+from tiepoint.roles import choice
 
 TRANSFORMS = "quadrature", "gradient"
 POOLINGS = "s4-25", "s4-17", "s3-25", "s3-16", "s3-9", "s2", "s1"
@@ -64,30 +65,19 @@ class WinderBrown(Fitted):
             Gaussians on a grid; "s4-17" or "s4-25", Gaussians on rings.
     """
 
-    recipe: ClassVar[str] = "winder-brown"
+    recipe = "winder-brown"
     shapes: ClassVar[dict[str, tuple[int, ...]]] = {
         f"{transform} {pooling}": (len(LOWEST),) for transform in TRANSFORMS for pooling in POOLINGS
     }
-    metric: ClassVar[str] = "l2"
-    ratio: ClassVar[float] = 0.88
-    transform: str = "quadrature"
-    pooling: str = "s4-25"
-
-    def __post_init__(self) -> None:
-        check_name("transform", self.transform, TRANSFORMS)
-        check_name("pooling", self.pooling, POOLINGS)
-        super().__post_init__()
+    ratio = 0.88
+    transform: str = choice("quadrature", TRANSFORMS)
+    pooling: str = choice("s4-25", POOLINGS)
 
     def check(self, tensors: dict[str, np.ndarray]) -> None:
         """Every parameter must be within the bounds of the search."""
         for name in self.shapes:
             if (tensors[name] < LOWEST).any() or (tensors[name] > HIGHEST).any():
                 raise TiepointError(f"a parameter of {name!r} is out of range")
-
-    @property
-    def name(self) -> str:
-        """With any options that are not the default."""
-        return name_of(super().name, self)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, regions × channels) uint8."""

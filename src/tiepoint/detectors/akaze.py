@@ -10,7 +10,6 @@ scale is interpolated too. They start at σ = 1, not 1.6, and go on for as many 
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -34,7 +33,7 @@ UNIT = 1.15
 class NonlinearSector(Sector):
     """SURF's orientation, from the gradients of the nonlinear scale space."""
 
-    name: ClassVar[str] = "akaze-sector"
+    name = "akaze-sector"
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The same keypoints, turned."""
@@ -45,8 +44,8 @@ class NonlinearSector(Sector):
 class Akaze(Blobs):
     """Blobs of either polarity, in a scale space that blurs texture sooner than edges."""
 
-    name: ClassVar[str] = "akaze"
-    steps: ClassVar[tuple[Sector]] = (NonlinearSector(),)
+    name = "akaze"
+    steps = (NonlinearSector(),)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every maximum, with a round, upright frame."""

@@ -5,23 +5,21 @@ its layer and of those above and below, and then between the three layers.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, local
 from tiepoint.compute.pixels import PIXELS, store_pixels
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.segment_test import (
     CONTRAST,
     DX,
     DY,
     RADIUS,
+    THRESHOLDS,
     X,
     Y,
-    check_threshold,
     contrasts,
     find_corners,
     vertex,
@@ -39,6 +37,7 @@ from tiepoint.imaging.byte_pyramid import (
 )
 from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Detector, integer
 
 _APART = 2  # levels of the pyramid from one layer to the next
 _BORDER = 9  # pixels of a layer: the next one then exists, and holds all rings around the corner
@@ -48,7 +47,7 @@ _SIDE = 5  # of the scores that are computed in a neighbouring layer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brisk:
+class Brisk(Detector):
     """Corners with a continuous scale, from σ = 2 pixels up.
 
     The layers are every second level of ORB's pyramid, so they lie 1.44 apart and not 1.5 and 1.33 in
@@ -58,18 +57,13 @@ class Brisk:
     Attributes:
         threshold: the contrast that a corner must exceed, in grey levels; see `Fast`.
         octaves: each has two layers.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    name: ClassVar[str] = "brisk"
-    steps: ClassVar[tuple[LongPairs]] = (LongPairs(),)
-    threshold: int = 20
-    octaves: int = 4
+    name = "brisk"
+    steps = (LongPairs(),)
+    threshold: int = integer(20, *THRESHOLDS)
+    octaves: int = integer(4, 1, 16)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_threshold(self.threshold)
-        check_count("octaves", self.octaves, 1, 16)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every maximum, with a round, upright frame."""

@@ -4,39 +4,33 @@ Keypoints are the extrema over position and scale of the difference of neighbour
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.extrema import find_extrema
 from tiepoint.imaging.octaves import LEVELS_PER_OCTAVE
 from tiepoint.imaging.scale_space import MARGIN, ScaleSpace, Tile
+from tiepoint.roles import Detector, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dog:
+class Dog(Detector):
     """Blobs of either polarity, from σ = 1 pixel up.
 
     Attributes:
         contrast: the weakest response kept, in OpenCV's unit, for an image that spans 0 to 1. The default
             is low, so that `max_features` decides.
         edge: the largest ratio of principal curvatures; more elongated responses lie on edges.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    name: ClassVar[str] = "dog"
-    contrast: float = 0.003
-    edge: float = 15.0
+    name = "dog"
+    contrast: float = number(0.003, 0)
+    edge: float = number(15.0, 1, above=True)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("contrast", self.contrast, 0)
-        check_range("edge", self.edge, 1, above=True)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every extremum, with a round, upright frame."""

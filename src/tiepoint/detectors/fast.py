@@ -5,21 +5,21 @@ than it by more than a threshold. Its score is the largest threshold that it pas
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.blocks.segment_test import CONTRAST, RADIUS, check_threshold, find_corners
+from tiepoint.detectors.blocks.segment_test import CONTRAST, RADIUS, THRESHOLDS, find_corners
 from tiepoint.detectors.refiners.moments import Centroid
 from tiepoint.imaging.byte_pyramid import byte_image
 from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Detector, integer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fast:
+class Fast(Detector):
     """Corners on whole pixels, at the single scale σ = 2.
 
     On an 8-bit image that spans half of its range, positions and scores equal OpenCV's. Any other image is
@@ -30,13 +30,10 @@ class Fast:
         upright: give every frame the angle 0, as the paper does.
     """
 
-    name: ClassVar[str] = "fast"
-    steps: ClassVar[tuple[Centroid]] = (Centroid(),)
-    threshold: int = 10
+    name = "fast"
+    steps = (Centroid(),)
+    threshold: int = integer(10, *THRESHOLDS)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_threshold(self.threshold)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every corner that beats its eight neighbours, row by row."""

@@ -4,12 +4,11 @@ Corners are the peaks of det M − α tr² M, where M holds the second moments o
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.corners import Corners
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +23,8 @@ class Harris(Corners):
         alpha: how much an edge counts against a corner.
     """
 
-    name: ClassVar[str] = "harris"
-    alpha: float = 0.04
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("alpha", self.alpha, 0, 0.25)
+    name = "harris"
+    alpha: float = number(0.04, 0, 0.25)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every corner, with a round, upright frame."""

@@ -5,11 +5,9 @@ Harris corners are found on every level, and kept on the one where the Laplacian
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.scale_selection import select_scales
@@ -17,12 +15,13 @@ from tiepoint.detectors.blocks.second_moments import find_corners, margin_for
 from tiepoint.detectors.refiners.affine_shape import AffineShape
 from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.roles import Detector, number
 
 FINER = 2  # levels from the window's scale to the derivatives'; with the stencil's blur, σ_d is near 0.7 σᵢ
 
 
 @dataclass(frozen=True, kw_only=True)
-class HarrisLaplace:
+class HarrisLaplace(Detector):
     """Corners with a scale, from σ = 1.3 pixels up.
 
     This is the paper's simplified form, which does not iterate. Position and scale are interpolated.
@@ -30,17 +29,12 @@ class HarrisLaplace:
     Attributes:
         contrast: about the faintest corner kept, for an image that spans 0 to 1.
         alpha: how much an edge counts against a corner.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    name: ClassVar[str] = "harris-laplace"
-    contrast: float = 0.01
-    alpha: float = 0.04
+    name = "harris-laplace"
+    contrast: float = number(0.01, 0, 1)
+    alpha: float = number(0.04, 0, 0.25)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("contrast", self.contrast, 0, 1)
-        check_range("alpha", self.alpha, 0, 0.25)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every corner that has a scale, with a round, upright frame."""
@@ -61,5 +55,5 @@ class HarrisLaplace:
 class HarrisAffine(HarrisLaplace):
     """Harris-Laplace points, each with the ellipse that `AffineShape` gives it."""
 
-    name: ClassVar[str] = "harris-affine"
-    steps: ClassVar[tuple[AffineShape]] = (AffineShape(),)
+    name = "harris-affine"
+    steps = (AffineShape(),)

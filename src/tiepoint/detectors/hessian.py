@@ -4,7 +4,6 @@ Keypoints are the maxima of σ⁴ (Lxx Lyy − Lxy²) over position and, after L
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.blobs import Blobs
@@ -18,7 +17,7 @@ class Hessian(Blobs):
     Saddles, where the determinant is negative, do not count. Scores come from its square root.
     """
 
-    name: ClassVar[str] = "hessian"
+    name = "hessian"
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every maximum, with a round, upright frame."""

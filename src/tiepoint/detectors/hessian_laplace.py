@@ -6,12 +6,10 @@ over scale.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.buffers import scratch
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.curvature import MARGIN, curvature
 from tiepoint.detectors.blocks.duplicates import distinct
@@ -20,25 +18,22 @@ from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.detectors.blocks.scale_selection import select_scales
 from tiepoint.detectors.refiners.affine_shape import AffineShape
 from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.roles import Detector, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class HessianLaplace:
+class HessianLaplace(Detector):
     """Blobs of either polarity, from σ = 1 pixel up, placed by the determinant and sized by the trace.
 
     It does not iterate. Position and scale are interpolated.
 
     Attributes:
         contrast: the height of the faintest Gaussian blob kept, for an image that spans 0 to 1.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    name: ClassVar[str] = "hessian-laplace"
-    contrast: float = 0.01
+    name = "hessian-laplace"
+    contrast: float = number(0.01, 0, 1)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("contrast", self.contrast, 0, 1)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every blob that has a scale, with a round, upright frame."""
@@ -60,5 +55,5 @@ class HessianLaplace:
 class HessianAffine(HessianLaplace):
     """Hessian-Laplace points, each with the ellipse that `AffineShape` gives it."""
 
-    name: ClassVar[str] = "hessian-affine"
-    steps: ClassVar[tuple[AffineShape]] = (AffineShape(),)
+    name = "hessian-affine"
+    steps = (AffineShape(),)

@@ -5,7 +5,6 @@ The network runs on the image and on copies that shrink by √2. Each gives its 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import integer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +21,12 @@ class KeyNet(PeakDetector):
 
     Attributes:
         weights: "keynet", a file from `tiepoint train`, or the authors' checkpoint.
-        levels: the most sizes of the image to search.
-        radius: a keypoint has the highest score within this many pixels of its level.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    architecture: ClassVar[str] = "keynet"
-    border: ClassVar[int] = 8
+    border = 8
     weights: PathLike = "keynet"
-    levels: int = 8
-    radius: int = 3
+    levels: int = integer(8)
+    radius: int = integer(3, 1, 64)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every peak of every level, with a round, upright frame."""

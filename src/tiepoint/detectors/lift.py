@@ -6,7 +6,7 @@ the maxima over position and scale take the place of the soft argmax. Only those
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -17,6 +17,7 @@ from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.frames import rotations
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Descriptor, Detector, Refiner
 
 _STEP, _LEVELS = 2**0.25, 17
 _RADIUS, _BORDER = 2, 4
@@ -32,14 +33,13 @@ class _Level(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Part(Trained):
-    role: ClassVar[str] = "features"
-    architecture: ClassVar[str] = "lift"
+    role = "features"
     weights: PathLike = "lift"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Orientation(_Part):
-    orients: ClassVar[bool] = True
+class _Orientation(_Part, Refiner):
+    orients = True
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         directions = self.model.part("orientation").run(space, keypoints)
@@ -47,26 +47,19 @@ class _Orientation(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lift(_Part):
+class Lift(_Part, Detector, Descriptor):
     """A detector, an orientation and a descriptor that were trained through each other.
 
     Attributes:
         weights: "lift", or a file from `tiepoint train`.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    metric: ClassVar[str] = "l2"
     upright: bool = False
 
     @property
     def steps(self) -> tuple[_Orientation]:
         """Its own orientation."""
         return (_Orientation(weights=self.weights),)
-
-    @property
-    def ratio(self) -> float:
-        """The limit for the ratio test that the weights carry."""
-        return self.model.weights.record["ratio"]
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every maximum over position and scale, with a round, upright frame."""

@@ -4,7 +4,6 @@ Keypoints are the extrema over position and scale of σ² (Lxx + Lyy).
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.blobs import Blobs
@@ -18,7 +17,7 @@ class Log(Blobs):
     The Laplacian is a 3×3 difference of each Gaussian level. Lowe's test drops the extrema on edges.
     """
 
-    name: ClassVar[str] = "log"
+    name = "log"
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every extremum, with a round, upright frame."""

@@ -12,7 +12,6 @@ least margin is relative to the mean distance. The paper's growth limit is 1.01;
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -20,12 +19,12 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
-from tiepoint.core.errors import check_range
 from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.components import NONE, component_tree
 from tiepoint.imaging.intensity import LUMA
 from tiepoint.imaging.scale_space import ScaleSpace, blur_tile, tile_boxes
+from tiepoint.roles import number
 
 STEPS = 200
 DARK = 0.01  # added to a + b, so that noise in black makes no edges
@@ -46,16 +45,10 @@ class Mscr(RegionDetector):
         margin: the least that is kept, in mean distances. The default is low, so that `max_features` decides.
     """
 
-    name: ClassVar[str] = "mscr"
-    blur: float = 0.7
-    growth: float = 1.03
-    margin: float = 0.01
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("blur", self.blur, 0, 8)
-        check_range("growth", self.growth, 1)
-        check_range("margin", self.margin, 0)
+    name = "mscr"
+    blur: float = number(0.7, 0, 8)
+    growth: float = number(1.03, 1)
+    margin: float = number(0.01, 0)
 
     def _find(self, space: ScaleSpace) -> list[Regions]:
         (down, across), mean, thresholds = _steps(space, self.blur)

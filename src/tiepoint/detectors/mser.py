@@ -8,18 +8,17 @@ levels per pixel of movement, times a power of its area.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
-from tiepoint.core.errors import check_count, check_range
 from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.byte_pyramid import quantise
 from tiepoint.imaging.components import NONE, ComponentTree, component_tree
 from tiepoint.imaging.links import LEVELS
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import integer, number
 
 _SIZE_POWER = 0.9  # at 1/2, size would not count in the score; but larger regions are found again more often
 
@@ -33,14 +32,9 @@ class Mser(RegionDetector):
         variation: the largest that is kept. The default is high, so that `max_features` decides.
     """
 
-    name: ClassVar[str] = "mser"
-    delta: int = 3
-    variation: float = 2.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("delta", self.delta, 1, LEVELS // 2)
-        check_range("variation", self.variation, 0)
+    name = "mser"
+    delta: int = integer(3, 1, LEVELS // 2)
+    variation: float = number(2.0, 0)
 
     def _find(self, space: ScaleSpace) -> list[Regions]:
         grey = np.empty(space.grey.shape, np.uint8)

@@ -5,16 +5,14 @@ FAST corners on every level of a pyramid, ranked by Harris's measure and turned 
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
 from tiepoint.compute.vector import lane_numbers, select, splat, sum_lanes, to_float
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.detectors.blocks.segment_test import DX, DY, X, Y, check_threshold, find_corners
+from tiepoint.detectors.blocks.segment_test import DX, DY, THRESHOLDS, X, Y, find_corners
 from tiepoint.detectors.refiners.moments import Centroid
 from tiepoint.imaging.byte_pyramid import (
     HEIGHT,
@@ -28,6 +26,7 @@ from tiepoint.imaging.byte_pyramid import (
 )
 from tiepoint.imaging.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Detector, integer
 
 _BORDER = 8  # pixels of a level; nearer to its edge, too much of a patch is missing
 _WINDOW = 7
@@ -37,7 +36,7 @@ _UNIT = 1 / (8 * 255 * _WINDOW)  # makes the score a slope, in the image's range
 
 
 @dataclass(frozen=True, kw_only=True)
-class Orb:
+class Orb(Detector):
     """Corners at scales 1.2 apart, from σ = 2 pixels up.
 
     Unlike the paper's, they lie between pixels, at the peak of FAST's score, and levels have no quotas:
@@ -46,18 +45,13 @@ class Orb:
     Attributes:
         threshold: the contrast that a corner must exceed, in grey levels; see `Fast`.
         levels: how many scales. Views can differ in zoom by somewhat less than 1.2 to this power.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    name: ClassVar[str] = "orb"
-    steps: ClassVar[tuple[Centroid]] = (Centroid(),)
-    threshold: int = 20
-    levels: int = 8
+    name = "orb"
+    steps = (Centroid(),)
+    threshold: int = integer(20, *THRESHOLDS)
+    levels: int = integer(8, 1, 64)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_threshold(self.threshold)
-        check_count("levels", self.levels, 1, 64)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every level's corners, with round, upright frames."""

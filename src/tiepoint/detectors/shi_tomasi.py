@@ -5,7 +5,6 @@ small window can be located in its worst direction.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.corners import Corners
@@ -20,7 +19,7 @@ class ShiTomasi(Corners):
     eigenvalue's square root. Selection spreads the corners, in place of a least distance between them.
     """
 
-    name: ClassVar[str] = "shi-tomasi"
+    name = "shi-tomasi"
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every corner, with a round, upright frame."""

@@ -6,22 +6,21 @@ One pass of one network gives the probability of a keypoint at each pixel, and a
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import peaks
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.tiling import DenseDescriptor, maps_of
+from tiepoint.roles import Detector, integer, number
 
 _BORDER = 4  # pixels
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuperPoint(DenseDescriptor):
+class SuperPoint(DenseDescriptor, Detector):
     """A detector and a descriptor, together or with any other. Both work at one scale, and near upright.
 
     Attributes:
@@ -32,19 +31,12 @@ class SuperPoint(DenseDescriptor):
         upright: the cameras never roll, so no frame is oriented and `match` searches no turns.
     """
 
-    role: ClassVar[str] = "features"
-    architecture: ClassVar[str] = "superpoint"
+    role = "features"
     weights: PathLike = "superpoint"
-    threshold: float = 0.005
-    radius: int = 3
-    scale: float = 2.0
+    threshold: float = number(0.005, 0, 1)
+    radius: int = integer(3, 1, 64)
+    scale: float = number(2.0, 0, 1000, above=True)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("threshold", self.threshold, 0, 1)
-        check_count("radius", self.radius, 1, 64)
-        check_range("scale", self.scale, 0, 1000, above=True)
-        super().__post_init__()
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every peak of the probabilities, with a round, upright frame."""

@@ -10,7 +10,6 @@ so check the register of your country before you use it. No default does.
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,13 +18,13 @@ from tiepoint.compute.buffers import round_up, scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, Vector, to_float
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.extrema import locate_extrema
 from tiepoint.detectors.refiners.sector import Sector
 from tiepoint.imaging.octaves import Octave
 from tiepoint.imaging.scale_space import ScaleSpace, Tile, tile_boxes
+from tiepoint.roles import Detector, number
 
 LOBES = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65)  # a filter is three lobes wide; each octave adds two
 _OCTAVES = len(LOBES) // 2 - 1
@@ -35,7 +34,7 @@ _EDGE = 1e6  # the paper has no test for edges
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surf:
+class Surf(Detector):
     """Blobs of either polarity, from σ = 2 to 30 pixels, turned by `Sector`.
 
     The filters are the paper's, 9 to 195 pixels wide. Each is compared with the next sizes among all of them,
@@ -47,13 +46,10 @@ class Surf:
         upright: give every frame the angle 0, as U-SURF does.
     """
 
-    name: ClassVar[str] = "surf"
-    steps: ClassVar[tuple[Sector]] = (Sector(),)
-    contrast: float = 0.01
+    name = "surf"
+    steps = (Sector(),)
+    contrast: float = number(0.01, 0, 1)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("contrast", self.contrast, 0, 1)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every maximum, with a round, upright frame."""

@@ -4,7 +4,6 @@ Keypoints are the peaks of a regressor that was taught to answer alike in any li
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -25,15 +24,10 @@ class Tilde(PeakDetector):
     Attributes:
         weights: "tilde", or a file from `tiepoint train`.
         levels: the most sizes of the image to search, √2 apart. The paper has one; more withstand a zoom.
-        radius: a keypoint has the highest score within this many pixels.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    architecture: ClassVar[str] = "tilde"
-    border: ClassVar[int] = 5
+    border = 5
     weights: PathLike = "tilde"
-    levels: int = 1
-    radius: int = 2
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every peak, with a round, upright frame."""

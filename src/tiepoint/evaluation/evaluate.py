@@ -10,7 +10,7 @@ from tiepoint.core.errors import check_count, check_range
 from tiepoint.evaluation.datasets.layouts import files_of, read_scenes, recognise
 from tiepoint.evaluation.protocols.brown import verify_patches
 from tiepoint.evaluation.protocols.photographs import Trial
-from tiepoint.evaluation.protocols.under_test import entrants
+from tiepoint.evaluation.protocols.under_test import methods_under_test
 from tiepoint.evaluation.results.evaluation import Evaluation
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.brown import RADIUS
@@ -53,7 +53,7 @@ def evaluate(
     if max_pairs is not None:
         check_count("max_pairs", max_pairs)
     protocol, folders = recognise(data)
-    chosen, progress = entrants(methods), progress or (lambda *_: None)
+    chosen, progress = methods_under_test(methods), progress or (lambda *_: None)
     settings: dict[str, Any] = {"data": os.fspath(data), "pairs": pairs and os.fspath(pairs)}
     settings |= {"max_pairs": max_pairs and int(max_pairs), "seed": int(seed), "tiepoint": __version__}
     inputs = [] if pairs is None else [Path(pairs).absolute()]

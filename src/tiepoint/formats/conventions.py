@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tiepoint.catalogue.entries import DESCRIPTORS
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
@@ -12,17 +13,7 @@ from tiepoint.formats.exif import upright
 SIFTS = ("sift", "rootsift")
 SIFT_LENGTH = 512
 # The descriptors whose bytes are counts. In any other of ours, values have signs, and `SIGNED_ZERO` is 0.
-HISTOGRAMS = (
-    *SIFTS,
-    "dsp-sift",
-    "contour-sift",
-    "daisy",
-    "geometric-blur",
-    "winder-brown",
-    "liop",
-    "lbp",
-    "cs-lbp",
-)
+HISTOGRAMS = [name for name, entry in DESCRIPTORS.items() if entry.histogram]
 SIGNED_ZERO = 64
 
 

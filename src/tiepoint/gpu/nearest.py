@@ -8,7 +8,7 @@ tile or in lane, so it is the better of the second tile and the second lane.
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from tiepoint.gpu.features import DeviceFeatures, tensors_of
 from tiepoint.gpu.kernel import WorkingOn, kernel, power_of_two, upload
 from tiepoint.gpu.stages.orientation import FIELDS
 from tiepoint.matching.nearest import Nearest
+from tiepoint.roles import Matcher
 
 PAIRS_AT_ONCE = 64
 _SEARCH = {"ROWS": 64, "COLUMNS": 128, "STAGES": 3, "num_warps": 4}
@@ -33,10 +34,10 @@ _SHIFT, _LOW, _NONE = tl.constexpr(7), tl.constexpr(127), tl.constexpr(-(2**31))
 
 
 @dataclass(frozen=True)
-class DeviceNearest:
+class DeviceNearest(Matcher):
     """`Nearest` on a device, with the same results."""
 
-    name: ClassVar[str] = "nearest"
+    name = "nearest"
     separation: float
     device: torch.device
 

@@ -7,7 +7,6 @@ for two-view matching", CVIU 2015: that rival should be the first geometrically 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,10 +14,11 @@ from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.matching.search.neighbours import Neighbours, Search
+from tiepoint.roles import Matcher, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class Nearest:
+class Nearest(Matcher):
     """Exact nearest neighbours, with the ratio and mutual tests.
 
     Attributes:
@@ -26,11 +26,8 @@ class Nearest:
             pixels from the nearest one's. With 0 it is simply the second nearest.
     """
 
-    name: ClassVar[str] = "nearest"
-    separation: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_range("separation", self.separation, 0)
+    name = "nearest"
+    separation: float = number(0.0, 0)
 
     def match(
         self, a: Features, b: Features, *, ratio: float, mutual: bool, images: object = None

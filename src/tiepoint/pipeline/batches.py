@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tiepoint import roles
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.matches import Matches
 from tiepoint.core.values import checked_array
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import is_tensor, open_gpu
 from tiepoint.pipeline.extract import SPREAD, extract, read_picture
 from tiepoint.pipeline.match_descriptors import check_comparable

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import Features
 from tiepoint.formats.weights import SUFFIX
 from tiepoint.imaging.pyramid import Pyramid
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.image import ImageLike
@@ -14,9 +15,8 @@ from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.images import as_image
 from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
-from tiepoint.pipeline.method import Method, MethodLike, resolve_method
+from tiepoint.pipeline.method import Detection, MethodLike, resolve_detection, resolve_method
 from tiepoint.pipeline.tiled import describe_tiled, extract_tiled
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def detect(
         mask: the image's size; keypoints lie only where it is not zero.
         spread: from 0, the strongest wherever they are, to 1, as even over the image as it allows.
     """
-    chain = resolve_method(method, "sift")  # nothing is described, so no weights need be found and read
+    chain = resolve_detection(method)
     if isinstance(source := read_unless_huge(image), Greys):
         region = None if mask is None else read_mask(mask, source.size)
         return extract_tiled(source, chain, max_features, region, spread).keypoints
@@ -87,7 +87,7 @@ def extract(
 
 
 def select_keypoints(
-    space: ScaleSpace, method: Method, count: int, mask: ImageLike | None, spread: float = SPREAD
+    space: ScaleSpace, method: Detection, count: int, mask: ImageLike | None, spread: float = SPREAD
 ) -> Keypoints:
     """The best keypoints within a mask."""
     check_count("max_features", count)
@@ -100,7 +100,7 @@ def select_keypoints(
 
 def choose_keypoints(
     space: ScaleSpace,
-    method: Method,
+    method: Detection,
     count: int,
     usable: Callable[[Keypoints], np.ndarray] | None,
     spread: float = SPREAD,

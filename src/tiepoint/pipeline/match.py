@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tiepoint import roles
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
@@ -10,7 +11,6 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.greys import Greys, read_unless_huge
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
 from tiepoint.pipeline.devices import on_host
 from tiepoint.pipeline.extract import extract

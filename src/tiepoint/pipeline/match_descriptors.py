@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_limit, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.values import MOST_ROWS
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import Gpu, is_tensor, on_host, open_gpu
 from tiepoint.pipeline.method import resolve
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tiepoint.core.errors import check_name
+from tiepoint import roles
+from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import Features
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matching.nearest import Nearest
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.method import resolve
 from tiepoint.verification.correspondences import Correspondences
 
@@ -61,8 +61,8 @@ class Pairing:
         )
 
     def for_descriptor(self, name: str) -> Self:
-        """With a learned matcher's weights for these features. It refuses features that it does not know."""
-        return replace(self, matcher=roles.trained_for(self.matcher, name))
+        """These options with a learned matcher's weights for a descriptor. It may refuse the descriptor."""
+        return replace(self, matcher=resolve("matcher", self.matcher.trained_for(name)))
 
     def search(
         self, a: Features, b: Features, images: tuple[ScaleSpace, ScaleSpace] | None
@@ -73,6 +73,9 @@ class Pairing:
             a.keypoints, b.keypoints, self.matcher.match(a, b, ratio=ratio, mutual=True, images=images)
         )
 
-    def for_any_descriptor(self) -> Self:
-        """With a matcher that takes the other descriptors of further attempts."""
-        return self if roles.takes_any_descriptor(self.matcher) else replace(self, matcher=_NEAREST)
+    def for_other_descriptor(self, name: str) -> Self:
+        """These options for a further attempt's descriptor: by nearest neighbours, if the matcher refuses."""
+        try:
+            return self.for_descriptor(name)
+        except TiepointError:
+            return replace(self, matcher=_NEAREST)

@@ -20,8 +20,7 @@ from tiepoint.core.room import check_room
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.pipeline import roles
-from tiepoint.pipeline.method import Method
+from tiepoint.pipeline.method import Detection
 
 TILE = 2560
 _OVERLAP = 256
@@ -33,7 +32,7 @@ _SPARE = 1.25  # times the budget stays in the running, since a refiner may drop
 
 def extract_tiled(
     greys: Greys,
-    method: Method,
+    method: Detection,
     count: int,
     mask: np.ndarray | None,
     spread: float,
@@ -100,12 +99,12 @@ def describe_tiled(
 
 
 def _candidates(
-    greys: Greys, method: Method, mask: np.ndarray | None
+    greys: Greys, method: Detection, mask: np.ndarray | None
 ) -> Iterator[tuple[ScaleSpace, np.ndarray, int, Keypoints]]:
     """For each tile of each level: its scale space, corner and step, and its own usable keypoints."""
     step, finer = 1, None
     # A region is described only on the level that found it, and `describe_tiled` tells that by its size.
-    slack = 1.0 if roles.finds_regions(method.detector) else _SLACK
+    slack = 1.0 if method.detector.finds_regions else _SLACK
     while True:
         last, large, larger = max(greys.shape) <= TILE, [], False
         for space, corner, found in _tiles(greys, step, method):
@@ -124,7 +123,7 @@ def _candidates(
         finer, greys, step = Keypoints.join(large), greys.decimated(_STEP), step * _STEP
 
 
-def _tiles(greys: Greys, step: int, method: Method) -> Iterator[tuple[ScaleSpace, np.ndarray, Keypoints]]:
+def _tiles(greys: Greys, step: int, method: Detection) -> Iterator[tuple[ScaleSpace, np.ndarray, Keypoints]]:
     for top, bottom in threads.spans(greys.shape[0], TILE):
         for left, right in threads.spans(greys.shape[1], TILE):
             space, corner = _tile(greys, step, left, top)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tiepoint import roles
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
@@ -16,7 +17,6 @@ from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.imaging.tilts import Tilted, look, simulate
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.extract import (
     choose_keypoints,
@@ -86,7 +86,7 @@ class View:
         keypoints = self.strongest(share).keypoints
         if self.method.oriented:  # every gradient points the other way
             keypoints = replace(keypoints, frames=-keypoints.frames)
-        if negated := roles.negated(self.method.descriptor):
+        if negated := self.method.descriptor.negated():
             return describe_keypoints(self.space, keypoints, negated)
         return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
 

@@ -27,6 +27,7 @@ class Recipe(ABC):
         rate: the highest learning rate.
         ratio: a descriptor's limit for the ratio test.
         teacher: the descriptor that the loss needs, or "".
+        distils: the loss also learns to imitate a teacher, if the caller gives one.
         stages: the share of the budget at which each stage ends. The rate starts afresh in each.
     """
 
@@ -38,6 +39,7 @@ class Recipe(ABC):
     rate: float
     ratio: float = 0.9
     teacher: str = ""
+    distils: bool = False
     stages: tuple[float, ...] = (1.0,)
 
     @abstractmethod
@@ -73,3 +75,8 @@ class Recipe(ABC):
     def record(self) -> dict[str, Any]:
         """What the weights must say besides their design, to be used or trained again."""
         return {}
+
+
+def design(architecture: str, **options: Any) -> dict[str, Any]:
+    """A network's design, as `architectures.build` takes it and its weights record it."""
+    return {"architecture": architecture, **options}

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.weights import SUFFIX, write_weights
 from tiepoint.networks.runtime.running import require_torch, torch_threads
-from tiepoint.networks.runtime.trained import load_model
-from tiepoint.training.fitted.recipes import FITTED, fit
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.job import Job
 
 _CHECKPOINT_SECONDS = 30.0
@@ -104,12 +104,15 @@ def train(
         report=report,
     )
     of_networks: dict[str, Any] = {"piece": piece, "start": start, "teacher": teacher, "inverted": inverted}
-    if not (isinstance(recipe, str) and recipe in FITTED):
+    check_name("recipe", recipe, LEARNED)
+    if recipe in NETWORKS:
         return _train_network(job, device, **of_networks)
     if option := next((name for name, value in of_networks.items() if value is not None), None):
         raise TiepointError(f"the recipe {recipe} trains no network, and has no use for {option!r}")
     if device == "cuda":
         raise TiepointError(f"the recipe {recipe} runs only on the device 'cpu'")
+    from tiepoint.training.fitted.fitting import fit
+
     record = fit(job)
     spent, error = record["training"], record["held_out_fpr95"]
     return Training(True, job.output, spent["seconds"] / 60, spent["steps"], error, error, "FPR95")
@@ -128,23 +131,31 @@ def _train_network(
 
     from tiepoint.training import checkpoint
     from tiepoint.training.data import DataSource
-    from tiepoint.training.recipes import choose
+    from tiepoint.training.patches.patch_recipe import PatchRecipe
     from tiepoint.training.trainer import Trainer, seeded
 
-    recipe, minutes, seed, report = choose(job.recipe, teacher, inverted), job.minutes, job.seed, job.report
+    recipe, minutes, seed, report = NETWORKS[job.recipe].recipe, job.minutes, job.seed, job.report
+    if teacher and not (recipe.teacher or recipe.distils):
+        raise TiepointError(f"the recipe {job.recipe} has no use for a teacher")
+    patches = isinstance(recipe, PatchRecipe)
+    if inverted is not None:
+        check_range("inverted", inverted, 0, 1)
+        if not patches:
+            raise TiepointError(f"the recipe {job.recipe} does not train on inverted patches")
+        recipe = replace(recipe, hardship=replace(recipe.hardship, inverted=float(inverted)))
     if device == "cuda" and not torch.cuda.is_available():
         raise TiepointError("PyTorch finds no CUDA device; train with the device 'cpu'")
     where = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
     scenes = job.scenes or recipe.scenes(minutes, where)
-    first = load_model(start, recipe.role) if start else None
-    guide = load_model(teacher or recipe.teacher, "descriptor") if teacher or recipe.teacher else None
+    first = load_network(start, recipe.role) if start else None
+    guide = load_network(teacher or recipe.teacher, "descriptor") if teacher or recipe.teacher else None
     origins = {"start": first and first.name, "teacher": guide and guide.name, "seed": seed}
     settings: dict[str, Any] = origins | {
         "recipe": job.recipe,
         "pictures": os.fspath(job.pictures.resolve()),
         "minutes": minutes,
         "scenes": scenes,  # they decide which pictures are held out
-        "inverted": recipe.hardship.inverted if hasattr(recipe, "hardship") else None,
+        "inverted": recipe.hardship.inverted if patches else None,
     }
     saved = job.output.with_name(job.output.name + ".checkpoint")
 

@@ -41,7 +41,7 @@ class Comparisons:
 class LearnedComparisons(Fitted):
     """Base of the descriptors whose recipe chooses pairs among fixed fields."""
 
-    metric: ClassVar[str] = "hamming"
+    metric = "hamming"
     fields: ClassVar[ReceptiveFields]
 
     def check(self, tensors: dict[str, np.ndarray]) -> None:

@@ -6,32 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.second_moments import STENCIL, find_corners, margin_for
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.octaves import CAMERA_BLUR, Octave
 from tiepoint.imaging.scale_space import ScaleSpace, Tile, blur_tile, tile_boxes
+from tiepoint.roles import Detector, number
 
 
 @dataclass(frozen=True, kw_only=True)
-class Corners:
+class Corners(Detector):
     """The options of a corner detector.
 
     Attributes:
         scale: the σ of every frame, 1 to 5 pixels. The window's is half of it, and the derivatives' 0.6 of
             that, as far as the pixels allow. The default is the quickest; raise it for blurred images.
         contrast: about the step in intensity of the faintest corner kept, for an image that spans 0 to 1.
-        upright: give every frame the angle 0, for cameras that never roll.
     """
 
-    scale: float = 2.0
-    contrast: float = 0.02
+    scale: float = number(2.0, 1, 5)  # a huge image seeks larger frames in a reduced copy
+    contrast: float = number(0.02, 0, 1)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_range("scale", self.scale, 1, 5)  # a huge image seeks larger frames in a reduced copy
-        check_range("contrast", self.contrast, 0, 1)
 
     def _detect(self, space: ScaleSpace, alpha: float | None) -> Keypoints:
         grey, window, whole = space.grey, float(self.scale) / 2, Octave(*space.size, 1, 0, 1)

@@ -1,18 +1,17 @@
 """What the detectors of regions share: from scored nodes of a component tree to ellipses and masks."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.core.errors import check_count, check_range
+from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.options import make_plain
 from tiepoint.core.room import check_room
 from tiepoint.imaging.components import NONE, ComponentTree
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Detector, integer, number
 
 THINNEST = 0.75  # deviation across a region, in pixels; a thinner one's shape is that of the pixel grid
 _BYTES_A_PIXEL = 35  # of a photograph's component trees; noise needs more
@@ -40,26 +39,23 @@ class Regions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegionDetector(ABC):
+class RegionDetector(Detector):
     """A detector of regions. Those that reach the edge of the image are left out.
 
     Attributes:
         min_area, max_area: a region's limits, in pixels.
         diversity: of two nested regions whose areas differ by less than this share, only the better is kept.
-        upright: keep each frame's vertical, for cameras that never roll.
     """
 
-    name: ClassVar[str]
-    min_area: int = 40
+    finds_regions = True
+    min_area: int = integer(40, 2)
     max_area: int = 40_000
-    diversity: float = 0.2
+    diversity: float = number(0.2, 0, 1)
     upright: bool = False
 
     def __post_init__(self) -> None:
-        make_plain(self)
-        check_count("min_area", self.min_area, 2)
+        super().__post_init__()
         check_count("max_area", self.max_area, self.min_area)
-        check_range("diversity", self.diversity, 0, 1)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
         """Every region, as the ellipse that has its moments."""

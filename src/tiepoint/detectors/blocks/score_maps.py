@@ -1,6 +1,6 @@
 """From a network's dense score map to keypoints: what all learned detectors share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,10 +9,10 @@ import numpy as np
 import PIL.Image
 from scipy.ndimage import maximum_filter
 
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Detector, integer
 
 FAINTEST = 0.01  # above the score of flat ground
 _SIGMA = 2.0  # of a keypoint in the pixels of its level: about that of the blobs that the networks learn from
@@ -21,23 +21,20 @@ _AROUND = np.arange(-1, 2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeakDetector(Trained, ABC):
+class PeakDetector(Trained, Detector):
     """Base of the detectors that keep each peak of a network's scores, on every one of a few sizes.
 
     Attributes:
+        levels: the most sizes of the image to search, √2 apart.
+        radius: a keypoint has the highest score within this many pixels of its level.
         border: nearer than this to the edge, the network's padding makes peaks.
     """
 
-    role: ClassVar[str] = "detector"
+    role = "detector"
     border: ClassVar[int]
-    levels: int
-    radius: int
+    levels: int = integer(1)
+    radius: int = integer(2, 1, 64)
     upright: bool = False
-
-    def __post_init__(self) -> None:
-        check_count("levels", self.levels)
-        check_count("radius", self.radius, 1, 64)
-        super().__post_init__()
 
     @abstractmethod
     def _scores(self, level: np.ndarray) -> np.ndarray:

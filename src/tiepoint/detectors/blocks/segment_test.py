@@ -22,20 +22,15 @@ from tiepoint.compute.pixels import (
     store_pixels,
 )
 from tiepoint.compute.vector import Vector, lowest_bit, splat
-from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.byte_pyramid import HEIGHT, OFFSET, STRIDE, WIDTH, ZOOM, BytePyramid
 
+THRESHOLDS = 1, 254  # the least and greatest contrast that bytes can hold
 RADIUS = 3
 # A corner's row: its pixel, its contrast, and how far from the pixel's centre the contrast peaks.
 X, Y, CONTRAST, DX, DY = range(5)
 _STRIP_PIXELS = 1 << 19
 _Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # of keypoints: xy, frames and scores
-
-
-def check_threshold(threshold: int) -> None:
-    """Refuses a contrast that bytes cannot hold."""
-    check_count("threshold", threshold, 1, 254)
 
 
 def find_corners(

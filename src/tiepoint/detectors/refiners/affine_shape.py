@@ -6,17 +6,16 @@ round. Two views of a plane then have frames that differ only by a turn.
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, splat, vmax, vsqrt
-from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Refiner, integer, number
 
 SIDE = 11
 STEP = 1.0  # between samples, in keypoint σ
@@ -29,7 +28,7 @@ _FLAT = 1e-6  # moments that the pyramid's rounding could give
 
 
 @dataclass(frozen=True, kw_only=True)
-class AffineShape:
+class AffineShape(Refiner):
     """Stretches each frame to undo the tilt of the surface. It keeps the frame's area and its vertical.
 
     Each round samples the image afresh. Unlike Mikolajczyk and Schmid's form, it leaves position and scale
@@ -44,17 +43,11 @@ class AffineShape:
             give fewer than `max_features`.
     """
 
-    name: ClassVar[str] = "affine-shape"
-    orients: ClassVar[bool] = False
-    rounds: int = 6
-    roundness: float = 0.8
-    elongation: float = 6.0
+    name = "affine-shape"
+    rounds: int = integer(6, 1, 100)
+    roundness: float = number(0.8, 0, 1)
+    elongation: float = number(6.0, 1, 100)
     drop: bool = False
-
-    def __post_init__(self) -> None:
-        check_count("rounds", self.rounds, 1, 100)
-        check_range("roundness", self.roundness, 0, 1)
-        check_range("elongation", self.elongation, 1, 100)
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, as ellipses."""

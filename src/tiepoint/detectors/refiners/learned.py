@@ -5,7 +5,6 @@ Matas, 2018). A shape keeps the vertical, so it comes before the orientation.
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,18 +12,19 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.frames import rotations, shapes
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Refiner
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedOrientation(Trained):
+class LearnedOrientation(Trained, Refiner):
     """Turns each frame to one learned direction.
 
     Attributes:
         weights: a weights file, or the name of a network that ships.
     """
 
-    role: ClassVar[str] = "orientation"
-    orients: ClassVar[bool] = True
+    role = "orientation"
+    orients = True
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The same keypoints, turned."""
@@ -32,15 +32,14 @@ class LearnedOrientation(Trained):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedShape(Trained):
+class LearnedShape(Trained, Refiner):
     """Stretches each frame to undo the tilt of the surface, and keeps its area.
 
     Attributes:
         weights: a weights file, or the name of a network that ships.
     """
 
-    role: ClassVar[str] = "shape"
-    orients: ClassVar[bool] = False
+    role = "shape"
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The same keypoints, as ellipses."""

@@ -16,6 +16,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging import patterns
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, map_fields
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Refiner
 
 
 def _centroid() -> tuple[ReceptiveFields, np.ndarray]:
@@ -49,8 +50,8 @@ def _symmetric_pairs() -> tuple[ReceptiveFields, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class _Moment:
-    orients: ClassVar[bool] = True
+class _Moment(Refiner):
+    orients = True
     pattern: ClassVar[tuple[ReceptiveFields, np.ndarray]]  # and the (P, 2) weights of its fields
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
@@ -63,21 +64,21 @@ class _Moment:
 class Centroid(_Moment):
     """Turns each frame towards the centroid of the intensities within 7.5 σ."""
 
-    name: ClassVar[str] = "centroid"
+    name = "centroid"
     pattern = _centroid()
 
 
 class LongPairs(_Moment):
     """Turns each frame along the mean gradient between the distant fields of BRISK's pattern."""
 
-    name: ClassVar[str] = "long-pairs"
+    name = "long-pairs"
     pattern = _long_pairs()
 
 
 class SymmetricPairs(_Moment):
     """Turns each frame along the mean gradient across the rings of FREAK's pattern."""
 
-    name: ClassVar[str] = "symmetric-pairs"
+    name = "symmetric-pairs"
     pattern = _symmetric_pairs()
 
 

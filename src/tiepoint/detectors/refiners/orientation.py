@@ -5,17 +5,16 @@ Fourier series, which has no bins to bias it and needs neither an arctangent nor
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, select, splat, vmax, vsqrt
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Refiner, number
 
 SIDE = 13
 WINDOW = 1.75  # σ of the Gaussian weight, in keypoint σ
@@ -33,19 +32,16 @@ SYNTHESIS = (2 * _waves * np.exp(-0.5 * (SMOOTHING * _orders) ** 2)).astype(np.c
 
 
 @dataclass(frozen=True, kw_only=True)
-class Orientation:
+class Orientation(Refiner):
     """Turns each frame towards its strongest gradient direction.
 
     Attributes:
         second: a second peak this high, relative to the first, gives a second keypoint. 1 gives none.
     """
 
-    name: ClassVar[str] = "orientation"
-    orients: ClassVar[bool] = True
-    second: float = 0.8
-
-    def __post_init__(self) -> None:
-        check_range("second", self.second, 0, 1)
+    name = "orientation"
+    orients = True
+    second: float = number(0.8, 0, 1)
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, each once or twice."""

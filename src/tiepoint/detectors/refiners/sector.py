@@ -5,7 +5,6 @@ gradients within a sector of 60° are added up, and the longest such sum is the 
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from tiepoint.compute.vector import LANES, Vector, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Refiner
 
 UNIT = 1 / 1.45  # SURF's s, in keypoint σ
 SIDE = 15
@@ -30,11 +30,11 @@ _COSINE = float(np.cos(np.pi / 6))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sector:
+class Sector(Refiner):
     """Turns each frame towards the longest sum of like gradients. The wavelets follow the frame."""
 
-    name: ClassVar[str] = "sector"
-    orients: ClassVar[bool] = True
+    name = "sector"
+    orients = True
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The same keypoints, turned."""

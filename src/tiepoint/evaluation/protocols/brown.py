@@ -27,7 +27,7 @@ _Scorer = Callable[[np.ndarray, Callable[[], tuple[ScaleSpace, Keypoints]]], np.
 
 def verify_patches(
     folders: Mapping[str, Path],
-    entrants: Sequence[MethodUnderTest],
+    methods: Sequence[MethodUnderTest],
     *,
     pairs: PathLike | None,
     max_pairs: int | None,
@@ -35,10 +35,10 @@ def verify_patches(
     seed: int,
     progress: Callable[[str, int, int], None],
 ) -> list[dict[str, Any]]:
-    """A row for each entrant and set, with its FPR95 and its curve."""
+    """A row for each method and set, with its FPR95 and its curve."""
     if pairs is not None and len(folders) > 1:
         raise TiepointError("a list of pairs of patches goes only with a single set")
-    scorers = {entrant.label: _scorer(entrant) for entrant in entrants}
+    scorers = {tested.label: _scorer(tested) for tested in methods}
     lists = {name: _pairs(folder, pairs, max_pairs, seed) for name, folder in folders.items()}
     rows = []
     for name, (numbers, same) in lists.items():
@@ -91,20 +91,20 @@ def _mosaic(patches: np.ndarray, radius: float) -> tuple[ScaleSpace, Keypoints]:
     return ScaleSpace(Image(image)), Keypoints.from_points(xy, scales=PATCH / 2 / radius)
 
 
-def _scorer(entrant: MethodUnderTest) -> _Scorer:
+def _scorer(tested: MethodUnderTest) -> _Scorer:
     """From patches, each followed by its partner, to how alike each pair is."""
-    if entrant.stored or entrant.filters:
+    if tested.stored or tested.filters:
         raise TiepointError(
-            f"{entrant.label!r} cannot score patches: give a descriptor, a network or a function"
+            f"{tested.label!r} cannot score patches: give a descriptor, a network or a function"
         )
-    if entrant.is_function:
-        return lambda patches, _: _called(entrant, patches)
-    if entrant.matcher in (None, "nearest"):
-        method: Any = resolve_method(entrant.source or "tienet").descriptor
+    if tested.is_function:
+        return lambda patches, _: _called(tested, patches)
+    if tested.matcher in (None, "nearest"):
+        method: Any = resolve_method(tested.source or "tienet").descriptor
     else:
-        method = getattr(resolve("matcher", entrant.matcher), "model", None)
+        method = getattr(resolve("matcher", tested.matcher), "model", None)
         if getattr(method, "role", None) != "scorer":
-            raise TiepointError(f"{entrant.label!r} matches whole images, and cannot score a pair of patches")
+            raise TiepointError(f"{tested.label!r} matches whole images, and cannot score a pair of patches")
 
     def score(_patches: np.ndarray, mosaic: Callable[[], tuple[ScaleSpace, Keypoints]]) -> np.ndarray:
         space, keypoints = mosaic()
@@ -113,11 +113,11 @@ def _scorer(entrant: MethodUnderTest) -> _Scorer:
     return score
 
 
-def _called(entrant: MethodUnderTest, patches: np.ndarray) -> np.ndarray:
-    made = entrant.source(patches.copy())
+def _called(tested: MethodUnderTest, patches: np.ndarray) -> np.ndarray:
+    made = tested.source(patches.copy())
     rows, metric = (made.descriptors, made.metric) if isinstance(made, Features) else (np.asarray(made), "l2")
     if rows.ndim != 2 or len(rows) != len(patches):
         raise TiepointError(
-            f"{entrant.label!r} must give a row for each of {len(patches)} patches, not {rows.shape}"
+            f"{tested.label!r} must give a row for each of {len(patches)} patches, not {rows.shape}"
         )
     return likeness(rows[::2], rows[1::2], metric)

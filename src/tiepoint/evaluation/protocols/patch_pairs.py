@@ -8,6 +8,7 @@ import numpy as np
 
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.detectors.dog import Dog
 from tiepoint.evaluation.metrics.correspondences import corresponding, turns
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.formats.images import as_image
@@ -15,9 +16,8 @@ from tiepoint.geometry.transfer import transfer
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.trained import TrainedNetwork
-from tiepoint.pipeline import catalogue
 from tiepoint.pipeline.extract import select_keypoints
-from tiepoint.pipeline.method import resolve, resolve_method
+from tiepoint.pipeline.method import resolve, resolve_detection
 
 _KEYPOINTS = 2000  # of an image
 APART = 10.0  # pixels between the two ends of a non-match
@@ -42,7 +42,7 @@ def cut_pairs(
     Unless `oriented`, they are upright and paired whatever their angle, for a refiner to work on.
     """
     spaces = ScaleSpace(as_image(image_a)), ScaleSpace(as_image(image_b))
-    method = resolve_method(catalogue.DETECTORS["dog"](upright=not oriented))
+    method = resolve_detection(Dog(upright=not oriented))
     a, b = (select_keypoints(space, method, _KEYPOINTS, None) for space in spaces)
     random, a_from_b = np.random.default_rng(0), np.linalg.inv(homography)
     i, j = random.permutation(corresponding(a, transfer(b, a_from_b), oriented=oriented))[:count].T

@@ -38,7 +38,7 @@ _OF_DETECTOR = {"method", "scene", "a", "b", "features", "repeatability", "point
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """Scenes, and what is the same for all entrants."""
+    """Scenes, and what is the same for all methods."""
 
     scenes: Mapping[str, BenchmarkScene]
     max_features: int
@@ -46,13 +46,13 @@ class Trial:
     seed: int
 
     def run(
-        self, entrants: Sequence[MethodUnderTest], progress: Callable[[str, int, int], None]
+        self, methods: Sequence[MethodUnderTest], progress: Callable[[str, int, int], None]
     ) -> tuple[list[Row], list[Path]]:
-        """A row for each entrant and pair, and the files of features. Each source is extracted once."""
-        sources = [entrant.source for entrant in entrants]
+        """A row for each method and pair, and the files of features. Each source is extracted once."""
+        sources = [tested.source for tested in methods]
         groups: dict[int, list[MethodUnderTest]] = {}
-        for entrant in entrants:
-            groups.setdefault(sources.index(entrant.source), []).append(entrant)
+        for tested in methods:
+            groups.setdefault(sources.index(tested.source), []).append(tested)
         # Everything is checked first, so that a slip in the last name costs no wait.
         files = {
             key: Files(group[0].source, self._names()) for key, group in groups.items() if group[0].stored
@@ -60,7 +60,7 @@ class Trial:
         plans = [
             (
                 _reader(files[key]) if key in files else self._extractor(group[0]),
-                {entrant.label: self._pairing(entrant) for entrant in group},
+                {tested.label: self._pairing(tested) for tested in group},
             )
             for key, group in groups.items()
         ]
@@ -76,7 +76,7 @@ class Trial:
             for done, part in enumerate(pairs, 1):
                 rows += part
                 progress(stage, done, total)
-        own = (_alike([row for row in rows if row["method"] == entrant.label]) for entrant in entrants)
+        own = (_alike([row for row in rows if row["method"] == tested.label]) for tested in methods)
         return [row for part in own for row in part], [path for read in files.values() for path in read.paths]
 
     def _names(self) -> dict[Path, str]:
@@ -88,13 +88,13 @@ class Trial:
             for image in pair
         }
 
-    def _pairing(self, entrant: MethodUnderTest) -> Pairing:
-        return Pairing.checked(matcher=entrant.matcher or "nearest", filters=entrant.filters, seed=self.seed)
+    def _pairing(self, tested: MethodUnderTest) -> Pairing:
+        return Pairing.checked(matcher=tested.matcher or "nearest", filters=tested.filters, seed=self.seed)
 
-    def _extractor(self, entrant: MethodUnderTest) -> _Extractor:
-        make: Callable[[Image], Features] = functools.partial(called, entrant.source)
-        if not entrant.is_function:
-            resolve_method(method := "dog+tienet" if entrant.source is None else entrant.source)
+    def _extractor(self, tested: MethodUnderTest) -> _Extractor:
+        make: Callable[[Image], Features] = functools.partial(called, tested.source)
+        if not tested.is_function:
+            resolve_method(method := "dog+tienet" if tested.source is None else tested.source)
             make = functools.partial(extract, method=method, max_features=self.max_features)
         return lambda path: _timed(make, read_image(path))
 
@@ -164,7 +164,7 @@ def _reader(files: Files) -> _Extractor:
 
 
 def _alike(rows: list[Row]) -> list[Row]:
-    """One entrant's rows, all with the same measures, so that no mean leaves out a pair."""
+    """One method's rows, all with the same measures, so that no mean leaves out a pair."""
     if not (bare := next((row for row in rows if "matches" not in row), None)):
         return rows
     if any(row["features"] and "matches" in row for row in rows):

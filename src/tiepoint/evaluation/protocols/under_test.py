@@ -1,18 +1,17 @@
 """What is to be compared: a source of features, a matcher and filters, under a label."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiepoint.catalogue.entries import ENTRIES
 from tiepoint.core.errors import TiepointError
 from tiepoint.evaluation.protocols.own_features import SLOT
 from tiepoint.formats.checkpoints import is_weights_file
-from tiepoint.pipeline import catalogue, roles
-from tiepoint.pipeline.method import resolve, resolve_method
-
-_ROLES = {"matcher": (catalogue.MATCHERS, roles.Matcher), "filter": (catalogue.FILTERS, roles.Filter)}
+from tiepoint.pipeline import grammar
+from tiepoint.pipeline.method import plays
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,33 +36,35 @@ class MethodUnderTest:
     @property
     def is_function(self) -> bool:
         """Whether a function of the user's makes its features."""
-        return callable(self.source) and not isinstance(self.source, (roles.Detector, roles.Descriptor))
+        return callable(self.source) and not (
+            plays("detector", self.source) or plays("descriptor", self.source)
+        )
 
 
-def entrants(methods: Any) -> list[MethodUnderTest]:
-    """From one method, a sequence of them, or a mapping from label to method."""
+def methods_under_test(methods: Any) -> list[MethodUnderTest]:
+    """The rows for one method, a sequence of them, or a mapping from label to method."""
     if isinstance(methods, Mapping):
-        found = [_entrant(method, str(label)) for label, method in methods.items()]
+        found = [_one(method, str(label)) for label, method in methods.items()]
     else:
         several = isinstance(methods, Iterable) and not isinstance(methods, str)
-        found = [_entrant(method, None) for method in (methods if several else [methods])]
+        found = [_one(method, None) for method in (methods if several else [methods])]
     if not found:
         raise TiepointError("there is no method to evaluate")
-    labels = [entrant.label for entrant in found]
+    labels = [tested.label for tested in found]
     if twice := next((label for label in labels if labels.count(label) > 1), None):
         raise TiepointError(f"two methods are called {twice!r}; tell them apart by a mapping from labels")
     return found
 
 
-def _entrant(method: Any, label: str | None) -> MethodUnderTest:
-    written = isinstance(method, str)
-    parts = method.split("+") if written else list(method) if isinstance(method, Sequence) else [method]
-    label = "+".join(map(_name, parts)) if label is None else label
+def _one(method: Any, label: str | None) -> MethodUnderTest:
+    parts = grammar.split(method)
+    if label is None:
+        label = method if isinstance(method, str) else "+".join(map(_name, parts))
     filters: list[Any] = []
     while parts and _plays("filter", parts[-1]):
-        filters.insert(0, _bare(parts.pop()))
-    matcher = _bare(parts.pop()) if parts and _plays("matcher", parts[-1]) else None
-    if written and parts:
+        filters.insert(0, parts.pop())
+    matcher = parts.pop() if parts and _plays("matcher", parts[-1]) else None
+    if isinstance(method, str) and parts:
         parts = ["+".join(parts)]
     source = None if not parts else parts[0] if len(parts) == 1 else tuple(parts)
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
@@ -72,26 +73,19 @@ def _entrant(method: Any, label: str | None) -> MethodUnderTest:
 
 
 def _plays(role: str, part: Any) -> bool:
-    names, protocol = _ROLES[role]
-    if not isinstance(part, (str, os.PathLike)):
-        return isinstance(part, protocol)
-    try:
-        return _bare(part) in names or bool(_is_network(_bare(part)) and resolve(role, _bare(part)))
-    except TiepointError:
-        return False
+    """`plays`, except that a path of features is not opened as weights."""
+    name = grammar.parse(part)[0]
+    return not (is_weights_file(name) and not _is_network(name)) and plays(role, part)
 
 
 def _is_path(text: str) -> bool:
-    """Names come first, so that a stray folder called "sift" changes nothing."""
-    if any(_is_network(piece.strip()) for piece in (text, *text.split("+"))):
+    """Whether text is a path of features. Names come first: a stray folder called "sift" changes nothing."""
+    names = [grammar.parse(part)[0] for part in grammar.split(text)]
+    if any(map(_is_network, names)) or all(
+        any(name in known for known in ENTRIES.values()) for name in names
+    ):
         return False
-    if any(mark in text for mark in (SLOT, "/", os.sep, ".")):
-        return True
-    try:
-        resolve_method(text)
-    except TiepointError:
-        return bool(text) and Path(text).exists()
-    return False
+    return any(mark in "".join(names) for mark in (SLOT, "/", os.sep, ".")) or os.path.exists(text)  # noqa: PTH110
 
 
 def _is_network(path: str | os.PathLike[str]) -> bool:
@@ -99,10 +93,6 @@ def _is_network(path: str | os.PathLike[str]) -> bool:
     if Path(path).is_dir():
         return is_weights_file(path) and any(Path(path).glob("*.safetensors"))
     return is_weights_file(os.fspath(path).replace("/", "").replace(os.sep, ""))
-
-
-def _bare(part: Any) -> Any:
-    return part.strip() if isinstance(part, str) else part
 
 
 def _name(part: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tiepoint.core.errors import TiepointError, check_limit, check_range
+from tiepoint.core.errors import TiepointError, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
@@ -15,6 +15,7 @@ from tiepoint.matching.learned.shortlist import shortlisted, unit_rows
 from tiepoint.networks.matching.points import Points
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Matcher, number
 
 # Shipped weights that stand in for others, by the features' descriptor.
 _SIBLINGS = {"superglue": {"superpoint": "superglue-superpoint"}}
@@ -23,15 +24,13 @@ _BYTES_EACH = 9000  # of a keypoint, at the peak
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Attentional(Trained):
-    role: ClassVar[str] = "matcher"
-    contextual: ClassVar[bool] = True
+class _Attentional(Trained, Matcher):
+    role = "matcher"
+    contextual = True
     unit: ClassVar[float]  # of the published network's positions, as a share of the longer side
-    threshold: float | None = None
+    threshold: float | None = number(None, 0, 1)
 
     def __post_init__(self) -> None:
-        if self.threshold is not None:
-            check_range("threshold", self.threshold, 0, 1)
         super().__post_init__()
         if not {"features", "threshold"} <= self.model.weights.record.keys():
             raise TiepointError(f"{quoted(self.weights)} does not say its features and its threshold")
@@ -112,7 +111,6 @@ class SuperGlue(_Attentional):
         threshold: the probability that a match must exceed. `None` is the one that the weights carry.
     """
 
-    architecture: ClassVar[str] = "superglue"
     unit: ClassVar[float] = 0.7
     weights: PathLike = "superglue"
 
@@ -127,16 +125,10 @@ class LightGlue(_Attentional):
         prune: a keypoint is dropped once it is this likely to have no partner; 1 drops none.
     """
 
-    architecture: ClassVar[str] = "lightglue"
     unit: ClassVar[float] = 0.5
     weights: PathLike = "lightglue"
-    stop: float = 0.95
-    prune: float = 0.99
-
-    def __post_init__(self) -> None:
-        check_range("stop", self.stop, 0, 1)
-        check_range("prune", self.prune, 0, 1)
-        super().__post_init__()
+    stop: float = number(0.95, 0, 1)
+    prune: float = number(0.99, 0, 1)
 
     def _options(self) -> dict[str, Any]:
         return {"stop": self.stop, "prune": self.prune}

@@ -5,23 +5,24 @@ few candidates for each feature, and the network chooses among them or rejects t
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from tiepoint.compute.threads import spans
-from tiepoint.core.errors import TiepointError, check_count, check_limit
+from tiepoint.core.errors import TiepointError, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.running import infer_each, inference
 from tiepoint.networks.runtime.trained import BATCH, Trained
+from tiepoint.roles import Matcher, integer
 
 _MOST_PAIRS = 10**12
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reranker(Trained):
+class Reranker(Trained, Matcher):
     """A pair-scoring network as a matcher. It needs the images, so it works through `match`.
 
     Attributes:
@@ -30,12 +31,8 @@ class Reranker(Trained):
             the first neighbour beyond these.
     """
 
-    role: ClassVar[str] = "scorer"
-    candidates: int = 2
-
-    def __post_init__(self) -> None:
-        check_count("candidates", self.candidates)
-        super().__post_init__()
+    role = "scorer"
+    candidates: int = integer(2)
 
     def match(
         self,

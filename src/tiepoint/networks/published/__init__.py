@@ -4,22 +4,21 @@ import functools
 import logging
 from typing import Any
 
+from tiepoint.catalogue.entries import NETWORKS
+from tiepoint.catalogue.entry import imported
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
 from tiepoint.formats.checkpoints import Checkpoint
 from tiepoint.formats.weights import Weights
-from tiepoint.networks.published import keynet, matchers, patch_networks, superpoint
 from tiepoint.networks.published.converter import Converter
 
-CONVERTERS = (
-    patch_networks.TFEAT,
-    patch_networks.AFFNET,
-    patch_networks.ORINET,
-    superpoint.CONVERTER,
-    keynet.CONVERTER,
-    matchers.SUPERGLUE,
-    matchers.LIGHTGLUE,
-)
+
+def converters() -> list[Converter]:
+    """Every converter that the catalogue names."""
+    modules = dict.fromkeys(
+        entry.learned.converters for entry in NETWORKS.values() if entry.learned.converters
+    )
+    return [converter for module in modules for converter in imported(f"{__name__}.{module}:CONVERTERS")]
 
 
 def adopt(checkpoint: Checkpoint, weights: Weights) -> Weights:
@@ -39,10 +38,10 @@ def adopt(checkpoint: Checkpoint, weights: Weights) -> Weights:
 def _converter(config: dict[str, Any], weights: Weights) -> Converter:
     shapes = {(name, tensor.shape) for name, tensor in weights.tensors.items()}
     kind = config.get("model_type")
-    for converter in CONVERTERS:
+    for converter in converters():
         if converter.model_type == kind if kind else converter.marker in shapes:
             return converter
-    *titles, last = (converter.title for converter in CONVERTERS)
+    *titles, last = (converter.title for converter in converters())
     hint = (
         f"its config.json names a {kind!r}" if kind else "if they came with a config.json, give their folder"
     )

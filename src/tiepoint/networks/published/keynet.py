@@ -23,6 +23,6 @@ def _convert(_config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights
     )
 
 
-CONVERTER = Converter(
-    title="Key.Net", licence="MIT", marker=("last_conv.0.weight", (1, 24, 5, 5)), convert=_convert
-)
+CONVERTERS = [
+    Converter(title="Key.Net", licence="MIT", marker=("last_conv.0.weight", (1, 24, 5, 5)), convert=_convert)
+]

@@ -123,16 +123,18 @@ def _lightglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weight
     return Weights(ours, record)
 
 
-SUPERGLUE = Converter(
-    title="SuperGlue",
-    licence="Magic Leap's, for non-commercial research only",
-    model_type="superglue",
-    convert=_superglue,
-)
-LIGHTGLUE = Converter(
-    title="LightGlue",
-    licence="Apache-2.0, though the published SuperPoint is for non-commercial research only",
-    model_type="lightglue",
-    marker=("log_assignment.0.matchability.bias", (1,)),
-    convert=_lightglue,
-)
+CONVERTERS = [
+    Converter(
+        title="SuperGlue",
+        licence="Magic Leap's, for non-commercial research only",
+        model_type="superglue",
+        convert=_superglue,
+    ),
+    Converter(
+        title="LightGlue",
+        licence="Apache-2.0, though the published SuperPoint is for non-commercial research only",
+        model_type="lightglue",
+        marker=("log_assignment.0.matchability.bias", (1,)),
+        convert=_lightglue,
+    ),
+]

@@ -22,6 +22,8 @@ def _converter(title: str, role: str, radius: float, last: str, outputs: int) ->
     )
 
 
-TFEAT = _converter("TFeat", "descriptor", 12.0, "descr.0.bias", 128)
-AFFNET = _converter("AffNet", "shape", _REGION, "features.19.bias", 3)
-ORINET = _converter("OriNet", "orientation", _REGION, "features.19.bias", 2)
+CONVERTERS = [
+    _converter("TFeat", "descriptor", 12.0, "descr.0.bias", 128),
+    _converter("AffNet", "shape", _REGION, "features.19.bias", 3),
+    _converter("OriNet", "orientation", _REGION, "features.19.bias", 2),
+]

@@ -36,10 +36,12 @@ def _convert(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights:
     )
 
 
-CONVERTER = Converter(
-    title="SuperPoint",
-    model_type="superpoint",
-    licence="Magic Leap's, for non-commercial research only",
-    convert=_convert,
-    marker=("keypoint_decoder.conv_score_b.bias", (65,)),
-)
+CONVERTERS = [
+    Converter(
+        title="SuperPoint",
+        model_type="superpoint",
+        licence="Magic Leap's, for non-commercial research only",
+        convert=_convert,
+        marker=("keypoint_decoder.conv_score_b.bias", (65,)),
+    )
+]

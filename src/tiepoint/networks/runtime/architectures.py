@@ -1,47 +1,16 @@
 """PyTorch networks from their records, and back to weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
+from tiepoint.catalogue.entries import NETWORKS
+from tiepoint.catalogue.entry import imported
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.weights import Weights
 from tiepoint.imaging.patch_layout import PatchLayout, layout_of
-from tiepoint.networks.dense import keynet, lift, tilde
-from tiepoint.networks.dense.superpoint import SuperPointNetwork
-from tiepoint.networks.dense.ucn import UcnNetwork
-from tiepoint.networks.matching.lightglue import LightGlueNetwork
-from tiepoint.networks.matching.oanet import OANetNetwork
-from tiepoint.networks.matching.pointcn import PointCNNetwork
-from tiepoint.networks.matching.superglue import SuperGlueNetwork
-from tiepoint.networks.patch import affnet, deepcompare, deepdesc, gloss, matchnet, stack, tfeat, yi
-
-ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
-    "stack": stack.Stack,
-    "tfeat": tfeat.TFeat,
-    "deepdesc": deepdesc.DeepDesc,
-    "matchnet": matchnet.MatchNet,
-    "siamese": deepcompare.Siamese,
-    "two-channel": deepcompare.two_channel,
-    "two-channel-deep": deepcompare.two_channel_deep,
-    "two-stream": deepcompare.two_stream,
-    "tnet": gloss.TNet,
-    "snet": gloss.snet,
-    "yi": yi.YiOrientation,
-    "affnet": affnet.AffNet,
-    "orinet": affnet.OriNet,
-    "keynet": keynet.KeyNetNetwork,
-    "tilde": tilde.TildeNetwork,
-    "lift": lift.LiftNetwork,
-    "superpoint": SuperPointNetwork,
-    "superglue": SuperGlueNetwork,
-    "lightglue": LightGlueNetwork,
-    "pointcn": PointCNNetwork,
-    "oanet": OANetNetwork,
-    "ucn": UcnNetwork,
-}
 
 
 def build(design: Mapping[str, Any], layout: PatchLayout | None = None) -> nn.Module:
@@ -51,8 +20,9 @@ def build(design: Mapping[str, Any], layout: PatchLayout | None = None) -> nn.Mo
     """
     options = dict(design)
     name = options.pop("architecture")
-    check_name("architecture", name, ARCHITECTURES)
-    return ARCHITECTURES[name](*([layout] if layout else []), **options)
+    homes = {key: home for entry in NETWORKS.values() for key, home in entry.learned.networks.items()}
+    check_name("architecture", name, homes)
+    return imported(f"tiepoint.networks.{homes[name]}")(*([layout] if layout else []), **options)
 
 
 def state(network: nn.Module) -> dict[str, torch.Tensor]:

@@ -11,19 +11,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tiepoint.catalogue.entries import weights_name
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted, reading
 from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
+from tiepoint.roles import Descriptor
 
 ROLE = "fitted"
 FOLDER = SHIPPED / "fitted"
-# The digest that each plain name stands for. Saved features know only the name, so a line never changes.
-RELEASED: dict[str, str] = {
-    "gloh": "5f692091",
-    "winder-brown": "f8d70c98",
-    "orb": "b020a36c",
-    "freak": "4f959fd5",
-}
 
 
 def read_fitted(path: PathLike) -> Weights:
@@ -50,7 +45,7 @@ def _read(path: Path, *version: int) -> Weights:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fitted:
+class Fitted(Descriptor):
     """Base of the descriptors that a fitted recipe drives. A bad file is refused when one is made.
 
     Attributes:
@@ -64,6 +59,7 @@ class Fitted:
     weights: PathLike | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.weights is not None:
             self.fitted  # noqa: B018 - reading it checks it
 
@@ -88,9 +84,8 @@ class Fitted:
 
     @property
     def name(self) -> str:
-        """The recipe, with a digest unless the file is the released one."""
-        digest = self.fitted.digest(self.recipe)
-        return self.recipe if RELEASED.get(self.recipe) == digest else f"{self.recipe}@{digest}"
+        """The name of the weights, and any options that are not the default."""
+        return self._with_options(weights_name(self.recipe, self.fitted.digest(self.recipe)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +15,17 @@ from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.running import infer_each
 from tiepoint.networks.runtime.trained import Trained, TrainedNetwork
+from tiepoint.roles import Descriptor
 
 TILE = 768  # pixels, on each side, that a network answers for at once
 _Cut = tuple[tuple[int, int], tuple[int, int]]  # along one axis, what a tile sees and what it answers for
 
 
 @dataclass(frozen=True, kw_only=True)
-class DenseDescriptor(Trained):
+class DenseDescriptor(Trained, Descriptor):
     """Base of the descriptors that are read from a network's last map. Frames mean nothing to them."""
 
-    metric: ClassVar[str] = "l2"
-    upright_only: ClassVar[bool] = True
-
-    @property
-    def ratio(self) -> float:
-        """The limit for the ratio test that the weights carry."""
-        return self.model.weights.record["ratio"]
+    upright_only = True
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
         """(N, D) float32 of length 1."""

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tiepoint.catalogue.entries import NETWORKS, weights_name
+from tiepoint.catalogue.entry import INTEGER_ARCHITECTURE
 from tiepoint.compute import threads
 from tiepoint.compute.layers import IntegerNetwork
 from tiepoint.core.errors import TiepointError, check_name, check_range
@@ -18,9 +20,9 @@ from tiepoint.imaging.patch_layout import PatchLayout, layout_of
 from tiepoint.imaging.sampler import map_patches, sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.published import adopt
-from tiepoint.networks.released import RELEASED
 from tiepoint.networks.runtime.integer import integer_network
 from tiepoint.networks.runtime.running import infer_each, inference, require_torch
+from tiepoint.roles import Part
 
 ROLES = {
     "descriptor": "a descriptor",
@@ -44,8 +46,7 @@ class TrainedNetwork:
     """A loaded weights file.
 
     Attributes:
-        name: the method's name for the weights in `RELEASED`. For all others it is the recipe and a
-            digest, so features from different weights never pass for the same.
+        name: its recipe's, with a digest unless it ships, so that features of other weights stay apart.
         network: an `IntegerNetwork`, or a frozen PyTorch module.
         batch: how many patches that module sees at once.
     """
@@ -64,6 +65,11 @@ class TrainedNetwork:
     def role(self) -> str:
         """One of `ROLES`."""
         return self.weights.record["role"]
+
+    @property
+    def architecture(self) -> str:
+        """The name of its design."""
+        return self.weights.record["network"]["architecture"]
 
     def part(self, name: str) -> "TrainedNetwork":
         """A patch network inside this one."""
@@ -91,8 +97,8 @@ class TrainedNetwork:
         return self.network(torch.from_numpy(patches).reshape(-1, *self.layout.shape))
 
 
-def load_model(source: PathLike, role: str | None = None) -> TrainedNetwork:
-    """The model of a weights file, a checkpoint's folder or hub name, or a shipped network's name.
+def load_network(source: PathLike, role: str | None = None) -> TrainedNetwork:
+    """The network of a weights file, a checkpoint's folder or hub name, or a shipped network's name.
 
     It must play `role`, if that is given.
     """
@@ -101,7 +107,7 @@ def load_model(source: PathLike, role: str | None = None) -> TrainedNetwork:
     else:
         path = SHIPPED / f"{source}{SUFFIX}"
         if not os.path.isfile(path):  # noqa: PTH113 - this one never raises
-            check_name("network", source, RELEASED)
+            check_name("network", source, NETWORKS)
         checkpoint = locate(path)
     status = checkpoint.path.stat()
     model = _load(checkpoint, status.st_ino, status.st_mtime_ns, status.st_size)
@@ -119,9 +125,9 @@ def _load(checkpoint: Checkpoint, *version: int) -> TrainedNetwork:
         record, layout = weights.record, layout_of(weights.record)
         check_name("role", record["role"], ROLES)
         check_range("ratio", record["ratio"], 0, 1, above=True)
-        name = _name(weights, layout)
-        if record["network"]["architecture"] != "stack":
-            require_torch(name if name in RELEASED else quoted(path))
+        name = weights_name(record["recipe"], weights.digest([record["network"], layout and asdict(layout)]))
+        if record["network"]["architecture"] != INTEGER_ARCHITECTURE:
+            require_torch(name if name in NETWORKS else quoted(path))
         return TrainedNetwork(name, weights, _network(weights))
     except TiepointError as error:
         if isinstance(error.__cause__, ImportError):  # no fault of the file
@@ -149,7 +155,7 @@ def _network(weights: Weights) -> Any:
 def _patch_network(weights: Weights, layout: PatchLayout) -> Any:
     role = weights.record["role"]
     network: Any
-    if weights.record["network"]["architecture"] == "stack":
+    if weights.record["network"]["architecture"] == INTEGER_ARCHITECTURE:
         network = integer_network(weights, layout)
         outputs = network.outputs
     else:
@@ -170,41 +176,49 @@ def _blank_output(network: Any, layout: PatchLayout) -> np.ndarray:
         return network(torch.from_numpy(np.zeros((1, *layout.shape), np.float32))).numpy()
 
 
-def _name(weights: Weights, layout: PatchLayout | None) -> str:
-    recipe, digest = (
-        weights.record["recipe"],
-        weights.digest([weights.record["network"], layout and asdict(layout)]),
-    )
-    return recipe if RELEASED.get(recipe) == digest else f"{recipe}@{digest}"
-
-
 @dataclass(frozen=True, kw_only=True)
-class Trained:
+class Trained(Part):
     """Base of the methods that a network drives. Bad weights are refused when one is made.
 
-    A method that can run only one `architecture` names it.
+    It runs the networks that the catalogue gives to its class, or any of its `role` if that gives it none.
+
+    Attributes:
+        weights: a weights file, a published checkpoint, or the name of a network that ships.
     """
 
     role: ClassVar[str]
-    architecture: ClassVar[str] = ""
     weights: PathLike
 
     def __post_init__(self) -> None:
-        given = load_model(self.weights, self.role).weights.record["network"]["architecture"]
-        if self.architecture not in ("", given):
+        super().__post_init__()
+        given, known = load_network(self.weights, self.role).architecture, _architectures(type(self))
+        if known and given not in known:
             raise TiepointError(
-                f"{quoted(self.weights)} holds a {given} network, not a {self.architecture} one"
+                f"{quoted(self.weights)} holds a {given} network, not a {' or '.join(known)} one"
             )
 
     @functools.cached_property
     def model(self) -> TrainedNetwork:
         """The network, as it was when first used."""
-        return load_model(self.weights, self.role)
+        return load_network(self.weights, self.role)
 
     @property
     def name(self) -> str:
-        """That of the model."""
+        """The name of its weights."""
         return self.model.name
+
+    @property
+    def ratio(self) -> float:
+        """The limit for the ratio test that the weights carry."""
+        return self.model.weights.record["ratio"]
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@functools.cache
+def _architectures(kind: type) -> list[str]:
+    names = {base.__name__ for base in kind.__mro__}
+    return sorted(
+        {name for one in NETWORKS.values() if one.class_name in names for name in one.learned.networks}
+    )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from tiepoint.core.features import Features
 from tiepoint.geometry.acceptance import CONTEXTUAL, PAIR
-from tiepoint.pipeline import roles
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.views import View
 from tiepoint.verification.correspondences import Correspondences
@@ -26,7 +25,7 @@ class ViewPair:
         """The putative matches of any features of the two images."""
         options = options or self.options
         if a.descriptor != self.a.features.descriptor:
-            options = options.for_any_descriptor()
+            options = options.for_other_descriptor(a.descriptor)
         return putative_matches(a, b, (self.a.space, self.b.space), options)
 
 
@@ -48,7 +47,7 @@ class Attempt(NamedTuple):
 
 def putative_matches(a: Features, b: Features, images: Any, options: MatchOptions) -> Correspondences:
     """The matcher's correspondences, with the policy that suits how it and the filters choose."""
-    contextual = any(map(roles.is_contextual, (options.matcher, *options.filters)))
+    contextual = any(part.contextual for part in (options.matcher, *options.filters))
     return replace(
         options.search(a, b, images), acceptance=CONTEXTUAL if contextual else PAIR, features=(a, b)
     )

@@ -17,6 +17,7 @@ from tiepoint.formats.store_file import Record, digest, keypoint_rows
 from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.pairs import match_pair
+from tiepoint.roles import Matcher
 from tiepoint.tasks.collection.executors import Function
 from tiepoint.tasks.collection.extraction import Member
 from tiepoint.tasks.collection.recipe import Recipe
@@ -147,7 +148,7 @@ def _settled(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray
     return rows, np.arctan2(a * r - c * p, d * p - b * r), keypoint_rows(every[new])
 
 
-class _Batched:
+class _Batched(Matcher):
     """A matcher that searches all the pairs that it expects at the first call, and any others when asked."""
 
     name = "nearest"

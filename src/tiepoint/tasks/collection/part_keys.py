@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.catalogue.entries import methods
 from tiepoint.formats.store_file import digest
 from tiepoint.networks.runtime.fitted import Fitted
 from tiepoint.networks.runtime.trained import Trained
-from tiepoint.pipeline.catalogue import methods
-from tiepoint.pipeline.roles import steps_of
 from tiepoint.tasks.collection.released_options import FIRST, GAINED
 
 
@@ -79,6 +78,4 @@ def _home(part: Any) -> str:
 
 def _entry(home: str) -> Callable[..., Any]:
     role, name = home.split("/")
-    return (
-        type(steps_of(methods().detectors[name]())[-1]) if role == "steps" else getattr(methods(), role)[name]
-    )
+    return type(methods().detectors[name]().steps[-1]) if role == "steps" else getattr(methods(), role)[name]

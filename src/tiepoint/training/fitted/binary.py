@@ -14,8 +14,8 @@ from tiepoint.imaging.patterns import all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, read_fields
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.extract import select_keypoints
-from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.fitted.material import Material, Outcome
+from tiepoint.pipeline.method import resolve_detection
+from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
 
 _KEYPOINTS = 128  # of each picture
 _EVENEST = 0.7  # share of the candidates in the running: lopsided tests correlate with little, and say little
@@ -56,7 +56,7 @@ def choose_tests(samples: np.ndarray, pairs: np.ndarray, count: int) -> np.ndarr
 
 
 def _samples(material: Material, detector: str, fields: ReceptiveFields) -> np.ndarray:
-    method, parts = resolve_method(detector), []
+    method, parts = resolve_detection(detector), []
     for grey in material.greys:
         space = ScaleSpace(Image(grey))
         parts.append(read_fields(space, select_keypoints(space, method, _KEYPOINTS, None), fields))
@@ -80,3 +80,6 @@ def _uncorrelated(bits: np.ndarray, means: np.ndarray, limit: float, count: int)
             if len(taken := np.append(taken, row)) == count:
                 break
     return list(taken)
+
+
+RECIPES = {"orb": FittedRecipe(fit_orb, 500), "freak": FittedRecipe(fit_freak, 500)}

@@ -8,15 +8,15 @@ from tiepoint.descriptors.gloh import BINS, GRID, WIDTH, histograms
 from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.extract import select_keypoints
-from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.fitted.material import Material, Outcome
+from tiepoint.pipeline.method import resolve_detection
+from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
 
 _KEYPOINTS = 500  # of a picture, so that dense textures do not dominate
 
 
 def fit_gloh(material: Material) -> Outcome:
     """The mean and the components, strongest first, at the DoG keypoints of every picture."""
-    method, count, total, products = resolve_method("dog"), 0, np.zeros(BINS), np.zeros((BINS, BINS))
+    method, count, total, products = resolve_detection("dog"), 0, np.zeros(BINS), np.zeros((BINS, BINS))
     for grey in material.greys:
         space = ScaleSpace(Image(grey))
         keypoints = select_keypoints(space, method, _KEYPOINTS, None)
@@ -33,3 +33,6 @@ def fit_gloh(material: Material) -> Outcome:
         f"{WIDTH} components keep {variances[-WIDTH:].sum() / variances.sum():.1%} of the variance"
     )
     return Outcome({"mean": mean.astype(np.float32), "components": components.astype(np.float16)}, count)
+
+
+RECIPES = {"gloh": FittedRecipe(fit_gloh, 1000)}

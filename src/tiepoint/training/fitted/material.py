@@ -56,6 +56,13 @@ class Material:
             raise TiepointError("the pictures have too little texture to learn from")
 
 
+class FittedRecipe(NamedTuple):
+    """How a descriptor is fitted, and to how many pictures unless the caller says."""
+
+    fit: Callable[[Material], Outcome]
+    pictures: int
+
+
 def read_grey(picture: TrainingFile) -> np.ndarray:
     """The whole of it, as one of `Material.greys`."""
     grey = intensity(read_image(picture.path))[0]

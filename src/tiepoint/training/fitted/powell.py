@@ -23,7 +23,7 @@ from tiepoint.descriptors.winder_brown import (
     used_parameters,
 )
 from tiepoint.evaluation.protocols.patch_pairs import APART, PatchPairs
-from tiepoint.training.fitted.material import Material, Outcome
+from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
 
 START = Parameters(blur=0.6, width=1.2, clip=1.6, outer=0.65, inner=0.4, narrow=0.09, wide=0.18)
 _PAIRS, _MOST_PICTURES = 100, 200  # pairs of a picture; each picture's views take about 4 MB
@@ -88,3 +88,6 @@ def roc_area(blocks: Pipeline, pairs: Sequence[PatchPairs]) -> float:
         other.append(np.where(abs(places[:, None] - places) > APART, squares, np.inf).min(1))
     near, far = np.sort(np.concatenate(matching)), np.concatenate(other)
     return float(near.searchsorted(far).mean() / len(near))
+
+
+RECIPES = {"winder-brown": FittedRecipe(fit_winder_brown, 80)}

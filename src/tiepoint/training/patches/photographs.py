@@ -17,7 +17,7 @@ from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
-from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.method import resolve_detection
 from tiepoint.training.data import Data, DataSource
 from tiepoint.training.patches.bank import Bank, PatchScene, banks
 from tiepoint.training.pictures import TrainingFile, cut_window, gather
@@ -49,7 +49,7 @@ def _scenes(picture: TrainingFile) -> list[PatchScene]:
 
 def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> PatchScene:
     grey, to_picture = cut_window(whole, random)
-    method, images, frames, true = resolve_method("dog"), [], [], []
+    method, images, frames, true = resolve_detection("dog"), [], [], []
     for _ in range(_VIEWS):
         pixels, matrix = render(grey, random)
         space = ScaleSpace(Image(pixels))

@@ -11,7 +11,6 @@ match is also dropped when a close neighbour contradicts it with much more suppo
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -21,10 +20,9 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load
 from tiepoint.compute.sorting import ascending
 from tiepoint.compute.vector import LANES, Vector, max_lanes, select, splat, sum_lanes, vmax
-from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.core.options import make_plain
+from tiepoint.roles import Filter, integer, number
 
 FRAME_TOLERANCE = 0.5  # of the difference between two local maps, relative to their size
 _SAME_PLACE = 3.0  # pixels; nearer matches are one witness seen twice
@@ -34,7 +32,7 @@ _OUTVOTED = 0.3  # a match with less than this share of a rival's support loses
 
 
 @dataclass(frozen=True, kw_only=True)
-class AffineFilter:
+class AffineFilter(Filter):
     """Keeps the matches that their neighbours agree with.
 
     Attributes:
@@ -44,18 +42,11 @@ class AffineFilter:
         trusted: a match with at least this score needs no witness; with twice this, it yields to no rival.
     """
 
-    name: ClassVar[str] = "affine"
-    witnesses: int = 4
-    radius: float = 0.2
-    tolerance: float = 0.35
-    trusted: float = 0.2
-
-    def __post_init__(self) -> None:
-        make_plain(self)
-        check_count("witnesses", self.witnesses)
-        check_range("radius", self.radius, 0, above=True)
-        check_range("tolerance", self.tolerance, 0, above=True)
-        check_range("trusted", self.trusted, 0)
+    name = "affine"
+    witnesses: int = integer(4)
+    radius: float = number(0.2, 0, above=True)
+    tolerance: float = number(0.35, 0, above=True)
+    trusted: float = number(0.2, 0)
 
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
         """(M,) bool."""

@@ -6,17 +6,17 @@ rotation, and keeps epipolar lines straight. The networks also see each match's 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.room import check_room
+from tiepoint.formats.access import PathLike
 from tiepoint.matching.motions import fit_affine, local_motions, points_of, radius
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.trained import Trained
+from tiepoint.roles import Filter, number
 
 FEWEST = 8  # matches that fix an epipolar geometry
 _MOST_SEEDS = 1000
@@ -25,22 +25,16 @@ _FINE = 0.02  # radii; displacements are linear below this, and logarithmic abov
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedFilter(Trained):
+class LearnedFilter(Trained, Filter):
     """Keeps the matches that a network takes for inliers. Fewer than eight are all kept.
 
     Attributes:
-        weights: "pointcn", "oanet", or a file from `tiepoint train`.
         threshold: the least probability, from 0 to 1. `None` is the one that the weights carry.
     """
 
-    role: ClassVar[str] = "filter"
-    contextual: ClassVar[bool] = True
-    threshold: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.threshold is not None:
-            check_range("threshold", self.threshold, 0, 1)
-        super().__post_init__()
+    role = "filter"
+    contextual = True
+    threshold: float | None = number(None, 0, 1)
 
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
         """(M,) bool."""
@@ -53,6 +47,20 @@ class LearnedFilter(Trained):
             likelihoods = self.model.network(torch.from_numpy(rows)[None])[-1][0].sigmoid().numpy()
         own = self.model.weights.record.get("threshold", 0.5)
         return likelihoods >= (own if self.threshold is None else self.threshold)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointCN(LearnedFilter):
+    """A filter that classifies each match, with context normalisation to tie them together."""
+
+    weights: PathLike = "pointcn"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OANet(LearnedFilter):
+    """PointCN with clusters of matches for local context, and a second stage."""
+
+    weights: PathLike = "oanet"
 
 
 def aligned(a: Keypoints, b: Keypoints, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

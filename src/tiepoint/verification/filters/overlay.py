@@ -5,12 +5,12 @@ also gives unmoved matches, but all over the picture.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
+from tiepoint.roles import Filter
 
 _STILL = 2.0  # pixels
 _CELLS = 16  # along each side; the middle half of them is the picture's centre
@@ -19,10 +19,10 @@ _MOST_CENTRAL = 0.05  # of the unmoved matches
 
 
 @dataclass(frozen=True, kw_only=True)
-class OverlayFilter:
+class OverlayFilter(Filter):
     """Drops unmoved matches if they all lie in a small part of the picture's margin."""
 
-    name: ClassVar[str] = "overlay"
+    name = "overlay"
 
     def keep(self, a: Keypoints, b: Keypoints, matches: Matches) -> np.ndarray:
         """(M,) bool."""

@@ -21,7 +21,7 @@ from tiepoint.training.data import Data, DataSource, generators
 from tiepoint.training.images import daylight, repeatability
 from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, design
 
 _SIDE = 98
 _LIGHTS, _SHOWN = 5, 2  # all of a stack's views choose the keypoints, and the network sees a few
@@ -117,3 +117,6 @@ def _stacks(pictures: Pictures, count: int, lights: int) -> list[np.ndarray]:
 
 def _mean(values: Tensor, where: Tensor) -> Tensor:
     return (values.mean(0) * where).sum() / where.sum().clamp_min(1)
+
+
+RECIPES = {"tilde": TildeRecipe(network=design("tilde"))}

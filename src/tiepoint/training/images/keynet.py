@@ -17,7 +17,7 @@ from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images import repeatability
 from tiepoint.training.images.image_pairs import Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pull
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, design
 
 _WINDOWS = {8: 256, 16: 128, 24: 48, 32: 16, 40: 5}  # side, and weight in the loss
 _PLAY = 0.5  # pixels of error that cost little: a maximum is rounded by as much
@@ -81,3 +81,6 @@ def index_proposal_loss(scores: Tensor, others: Tensor, valid: Tensor) -> Tensor
 
 def _trimmed(maps: Tensor) -> Tensor:
     return maps[..., _BORDER:-_BORDER, _BORDER:-_BORDER]
+
+
+RECIPES = {"keynet": KeyNetRecipe(network=design("keynet", gain=16.0))}

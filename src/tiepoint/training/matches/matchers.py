@@ -18,6 +18,7 @@ from tiepoint.pipeline.method import resolve_method
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
+from tiepoint.training.recipe import design
 
 _VALIDATION = 10  # batches
 _THRESHOLDS = np.arange(0.1, 0.65, 0.05).round(2)
@@ -90,3 +91,12 @@ def _fates(assignment: Assignment) -> Tensor:
     fates = i.new_full(assignment.alone.shape, -1)
     fates[i], fates[len(assignment.table.scores) + j] = j, i
     return fates
+
+
+_GLUE = {"inputs": 128, "width": 48, "depth": 3, "heads": 2, "shortlisted": True}
+_SUPERGLUE = design("superglue", **_GLUE, encoder=[32], rounds=10)
+RECIPES = {
+    "superglue": MatcherRecipe(network=_SUPERGLUE),
+    "superglue-superpoint": MatcherRecipe(network=_SUPERGLUE, features="superpoint"),
+    "lightglue": MatcherRecipe(network=design("lightglue", **_GLUE | {"depth": 4}, axes=4)),
+}

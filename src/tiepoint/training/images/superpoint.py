@@ -29,7 +29,7 @@ from tiepoint.training.data import Data, DataSource, generators
 from tiepoint.training.images.image_pairs import Pictures, ViewChange, Views, picture_data
 from tiepoint.training.images.shapes import shapes
 from tiepoint.training.images.warps import project, pull, sample
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, design
 
 _SHAPES, _ADAPTATION, _JOINT = range(3)
 _SIDE, _VIEWS = 120, 3
@@ -190,3 +190,7 @@ def _features(network: Any, image: Tensor) -> tuple[Tensor, Tensor]:
     found = peaks(scores[0, 0].cpu().numpy(), radius=_RADIUS, threshold=0, border=4, scale=1, centroid=True)
     xy = image.new_tensor(found.xy[np.argsort(-found.scores)[:_TEST_POINTS]])
     return xy, functional.normalize(sample(cells, xy[None], CELL)[0])
+
+
+_DESIGN = design("superpoint", widths=[16, 32, 64, 128], head=128, outputs=128, norm=True, local=True)
+RECIPES = {"superpoint": SuperPointRecipe(network=_DESIGN)}

@@ -17,14 +17,14 @@ from torch import Tensor, nn
 
 from tiepoint.networks.dense.lift import SIGMA, LiftNetwork
 from tiepoint.networks.runtime.architectures import load_into
-from tiepoint.networks.runtime.trained import load_model
+from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images.quadruplets import Quadruplets, located
 from tiepoint.training.patches import frame_losses, losses
 from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, design
 
 _DESCRIPTOR, _DETECTOR = 0, 2  # stages
 _PARTS = {"orientation": "yi", "descriptor": "deepdesc"}  # the shipped weights that they start from
@@ -53,7 +53,7 @@ class LiftRecipe(Recipe):
     def build(self) -> nn.Module:
         network = super().build()
         for part, name in _PARTS.items():
-            load_into(network.get_submodule(part), load_model(name).weights)
+            load_into(network.get_submodule(part), load_network(name).weights)
         return network
 
     def prepare(self, source: DataSource) -> Data[Bank]:
@@ -133,3 +133,6 @@ def _resting(*parts: nn.Module) -> Iterator[None]:
     finally:
         for part in parts:
             part.requires_grad_(True)
+
+
+RECIPES = {"lift": LiftRecipe(network=design("lift"))}

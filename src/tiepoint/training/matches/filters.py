@@ -16,6 +16,7 @@ from tiepoint.networks.matching.pointcn import eight_point, sampson, weights_of
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
+from tiepoint.training.recipe import design
 from tiepoint.verification.filters.learned import FEWEST, aligned, match_rows
 
 _MATCHES = 256  # of an example
@@ -115,3 +116,9 @@ def _examples(scenes: Scenes, random: np.random.Generator) -> tuple[np.ndarray, 
         rows.append(match_rows(turned[0], turned[1], scores))
         labels.append(inliers[picks])
     return np.stack(rows), np.stack(labels)
+
+
+RECIPES = {
+    "pointcn": FilterRecipe(network=design("pointcn", width=64, depth=6)),
+    "oanet": FilterRecipe(network=design("oanet", width=48, depth=2, clusters=48), by_distance=True),
+}

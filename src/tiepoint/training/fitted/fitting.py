@@ -1,42 +1,30 @@
-"""Every fitted recipe, and the one way to run them."""
+"""Running a fitted recipe."""
 
 import time
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tiepoint.catalogue.entries import LEARNED
 from tiepoint.core.files import partial_folder
+from tiepoint.evaluation.protocols.patch_pairs import false_positive_rate
 from tiepoint.formats.weights import SUFFIX, Weights, write_weights
 from tiepoint.networks.runtime.fitted import ROLE
-from tiepoint.pipeline import catalogue
+from tiepoint.training.fitted.material import Material, read_grey
 from tiepoint.training.job import Job
+from tiepoint.training.pictures import gather
 
-# By the descriptor's name: the function from `Material` to `Outcome` in this package, and how many pictures
-# it takes unless told.
-FITTED: dict[str, tuple[str, int]] = {
-    "gloh": ("components:fit_gloh", 1000),
-    "winder-brown": ("powell:fit_winder_brown", 80),
-    "orb": ("binary:fit_orb", 500),
-    "freak": ("binary:fit_freak", 500),
-}
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 30
 
 
 def fit(job: Job) -> dict[str, Any]:
     """Runs a recipe, scores its descriptor on held-out pictures, writes the file and returns its record."""
-    from tiepoint.evaluation.protocols.patch_pairs import false_positive_rate
-    from tiepoint.training.fitted.material import Material, read_grey
-    from tiepoint.training.pictures import gather
-
     recipe, seed, report = job.recipe, job.seed, job.report
-    home, usual = FITTED[recipe]
+    run, usual = LEARNED[recipe].recipe
     greys = gather(read_grey, job.pictures, job.scenes or usual, seed, report)
     held = min(max(round(len(greys) * _HELD_OUT_SHARE), 1), _MOST_HELD_OUT)
     tests = list(Material(greys[:held], seed, 0, report).pairs())
     job.warn_of_replacing()
     report(f"fitting {recipe} to {len(greys) - held:,} pictures")
-    module, _, function = home.partition(":")
-    run = getattr(import_module(f"tiepoint.training.fitted.{module}"), function)
     start = time.perf_counter()
     tensors, steps = run(Material(greys[held:], seed, 60 * job.minutes, report))
     record: dict[str, Any] = {
@@ -53,6 +41,6 @@ def fit(job: Job) -> dict[str, Any]:
     }
     with partial_folder(job.output.parent) as trials:  # what is scored is what a user will load
         write_weights(Weights(tensors, record), trial := Path(trials, recipe + SUFFIX))
-        record["held_out_fpr95"] = false_positive_rate(catalogue.DESCRIPTORS[recipe](weights=trial), tests)
+        record["held_out_fpr95"] = false_positive_rate(LEARNED[recipe](weights=trial), tests)
     write_weights(Weights(tensors, record), job.output)
     return record

@@ -17,7 +17,7 @@ from tiepoint.networks.layers.base import fast_precision
 from tiepoint.training.data import Data, DataSource
 from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels, project, pull, sample
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, design
 
 _SIDE, _POINTS = 112, 256
 _MARGIN = 1.3
@@ -102,3 +102,6 @@ def _layered(pairs: Pairs) -> _Batch:
     below = (sample(pairs.valid_a[:, None].float(), xy_a, 1) > 0.5) & (sample(cover_b, xy_b, 1) < 0.5)
     a, b = pairs.a.lerp(upper.a, cover_a), pairs.b.lerp(upper.b, cover_b)
     return _Batch(a, b, xy_a, xy_b, (on_top | below)[..., 0])
+
+
+RECIPES = {"ucn": UcnRecipe(network=design("ucn", widths=[24, 32, 64, 128], outputs=64))}

@@ -1,0 +1,1 @@
+"""Every method as one entry. Listing the entries imports none of their code."""
