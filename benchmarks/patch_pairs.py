@@ -16,7 +16,7 @@ import numpy as np
 
 import tiepoint as tp
 from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs, false_positive_rate, frame_errors
-from tiepoint.formats.checkpoints import is_weights_file
+from tiepoint.formats.weights.checkpoints import is_weights_file
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.trained import load_network
 

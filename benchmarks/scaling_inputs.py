@@ -15,7 +15,7 @@ import numpy as np
 
 import tiepoint as tp
 from tiepoint.compute.threads import thread_count
-from tiepoint.formats.models import Shot
+from tiepoint.core.reconstruction import Shot
 
 K = np.array([[1200.0, 0, 800], [0, 1200, 600], [0, 0, 1]])
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats.pair_list import read_pairs
 from tiepoint.formats.store_file import digest
+from tiepoint.formats.text.pair_list import read_pairs
 from tiepoint.tasks.collection import retrieval, signatures
 from tiepoint.tasks.collection.bridging import bridge
 from tiepoint.tasks.collection.matching import Link

@@ -18,7 +18,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.formats import store_file
 from tiepoint.formats.sqlite import uri_of
-from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
 from tiepoint.tasks.collection import matching, part_keys, recipe, saturation
 from tiepoint.tasks.collection.summary import summary

@@ -15,7 +15,7 @@ from tiepoint.descriptors.brief import GEOMETRIES, SIDE, Brief
 from tiepoint.descriptors.freak import Freak
 from tiepoint.descriptors.orb import OrbDescriptor
 from tiepoint.detectors.fast import Fast
-from tiepoint.formats.weights import Weights, write_weights
+from tiepoint.formats.weights.files import Weights, write_weights
 from tiepoint.imaging.patterns import all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL, read_fields
 from tiepoint.imaging.scale_space import ScaleSpace

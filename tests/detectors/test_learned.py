@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 import tiepoint as tp
 from tiepoint.evaluation.metrics.planar import homography_error
 from tiepoint.evaluation.metrics.truth import Plane
-from tiepoint.formats.weights import SHIPPED
+from tiepoint.formats.weights.files import SHIPPED
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.networks.runtime.trained import load_network
 from tiepoint.pipeline.method import resolve_method

@@ -13,7 +13,7 @@ import tiepoint as tp
 from tiepoint.core.extras import require
 from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
 from tiepoint.evaluation.datasets.reconstructions import read_reconstruction
-from tiepoint.formats.colmap.posed import read_posed
+from tiepoint.formats.interchange.colmap.posed import read_posed
 
 pycolmap = require("pycolmap")
 NAMES = ["0.png", "1.png", "more/2.png"]

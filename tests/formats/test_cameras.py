@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats.cameras import parse_camera
+from tiepoint.formats.text.cameras import parse_camera
 
 K = [[1379.74, 0, 760.095], [0, 1382.08, 503.155], [0, 0, 1]]
 LENS = [-0.1, 0.02, 0, 0.001]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats import tables
-from tiepoint.formats.text import record
+from tiepoint.formats.results.records import record
+from tiepoint.formats.text import tables
 
 
 @pytest.fixture(autouse=True)

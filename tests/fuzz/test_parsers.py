@@ -21,10 +21,10 @@ from fuzz.trials import needs_fork, pick, survive
 
 import tiepoint as tp
 from tiepoint.formats import rasters
-from tiepoint.formats.cameras import parse_camera
 from tiepoint.formats.capture import read_capture
-from tiepoint.formats.pair_list import read_pairs
-from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.formats.text.cameras import parse_camera
+from tiepoint.formats.text.pair_list import read_pairs
+from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.pipeline.method import resolve_method
 
 pytestmark = needs_fork

@@ -7,7 +7,7 @@ import torch
 import tiepoint as tp
 from tiepoint.descriptors.learned import LENGTH, LearnedDescriptor
 from tiepoint.detectors.selection import allowed, ranking
-from tiepoint.formats.weights import Weights, write_weights
+from tiepoint.formats.weights.files import Weights, write_weights
 from tiepoint.gpu.kernel import upload
 from tiepoint.gpu.stages import network, scale_space
 from tiepoint.gpu.stages.extrema import Candidates

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 import tiepoint as tp
 from tiepoint.cli import main
-from tiepoint.formats.colmap.cameras import colmap_from_upright, from_intrinsics, to_intrinsics
+from tiepoint.formats.interchange.colmap.cameras import colmap_from_upright, from_intrinsics, to_intrinsics
 
 pycolmap.logging.minloglevel = pycolmap.logging.ERROR
 BLANK = np.full((40, 60), 90, np.uint8)

@@ -3,7 +3,7 @@
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats.colmap.posed import read_posed
+from tiepoint.formats.interchange.colmap.posed import read_posed
 
 CAMERAS = "# note\n1 SIMPLE_RADIAL 128 96 200 64 48 0.01\n"
 IMAGES = "# note\n1 1 0 0 0 0 0 0 1 é 1.png\n\n2 1 0 0 0 -1 0 0 1 b.png\n5.5 6.5 3 7.5 8.5 -1\n"

@@ -15,7 +15,7 @@ from scenes import texture
 
 import tiepoint as tp
 from tiepoint.cli import main
-from tiepoint.formats.cameras import parse_camera
+from tiepoint.formats.text.cameras import parse_camera
 from tiepoint.tasks.reconstruct.parallax import has_parallax
 
 

@@ -8,7 +8,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.cli import main
 from tiepoint.descriptors.learned import CENTRE
-from tiepoint.formats.conventions import SIGNED_ZERO
+from tiepoint.formats.interchange.conventions import SIGNED_ZERO
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_regions_without_descriptors_can_be_described(tmp_path, camera):
 @pytest.mark.parametrize("suffix", [".key", ".oxford"])
 @pytest.mark.parametrize("count", [0, 1, 400])
 def test_features_come_back(tmp_path, features, suffix, count, monkeypatch):
-    monkeypatch.setattr("tiepoint.formats.tables._BLOCK", 5000)
+    monkeypatch.setattr("tiepoint.formats.text.tables._BLOCK", 5000)
     tp.save(features[:count], tmp_path / f"é 图{suffix}")
     back = tp.load(tmp_path / f"é 图{suffix}")
     assert back.descriptors.dtype == np.uint8 and np.array_equal(

@@ -6,7 +6,7 @@ import skimage.data
 from scipy.spatial.distance import pdist
 
 import tiepoint as tp
-from tiepoint.formats.conventions import unit_vectors
+from tiepoint.formats.interchange.conventions import unit_vectors
 
 NAMES = [name for name, entry in tp.methods().descriptors.items() if not entry.extra]
 

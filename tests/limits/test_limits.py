@@ -12,8 +12,8 @@ SCRIPT = """
 import io, resource, struct, sys, zlib
 from pathlib import Path
 import numpy as np, PIL.Image, tiepoint as tp
-from tiepoint.formats.cameras import parse_camera
-from tiepoint.formats.pair_list import read_pairs
+from tiepoint.formats.text.cameras import parse_camera
+from tiepoint.formats.text.pair_list import read_pairs
 
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 tp.set_threads(1)

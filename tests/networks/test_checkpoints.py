@@ -13,8 +13,8 @@ import torch
 
 import tiepoint as tp
 from tiepoint.catalogue.entries import NETWORKS
-from tiepoint.formats import checkpoints
-from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
+from tiepoint.formats.weights import checkpoints
+from tiepoint.formats.weights.files import SHIPPED, Weights, read_weights, write_weights
 from tiepoint.networks import published
 from tiepoint.networks.runtime import architectures
 from tiepoint.networks.runtime.trained import load_network

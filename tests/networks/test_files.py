@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiepoint as tp
-from tiepoint.formats.weights import SHIPPED, Weights, read_weights, write_weights
+from tiepoint.formats.weights.files import SHIPPED, Weights, read_weights, write_weights
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace

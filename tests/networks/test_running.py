@@ -10,7 +10,7 @@ import torch
 
 import tiepoint as tp
 from tiepoint.core import room
-from tiepoint.formats.weights import SHIPPED
+from tiepoint.formats.weights.files import SHIPPED
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.networks.runtime.trained import load_network

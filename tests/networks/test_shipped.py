@@ -12,7 +12,7 @@ from recipes import RECIPES
 import tiepoint as tp
 from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate, frame_errors
-from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.architectures import restore

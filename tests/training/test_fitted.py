@@ -12,7 +12,7 @@ import skimage.data
 import tiepoint as tp
 from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.descriptors import winder_brown
-from tiepoint.formats.weights import SHIPPED, read_weights, write_weights
+from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime.fitted import FOLDER
 from tiepoint.tasks.collection.part_keys import described
 from tiepoint.tasks.collection.recipe import Recipe

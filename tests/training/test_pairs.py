@@ -9,7 +9,7 @@ from scipy.ndimage import center_of_mass
 
 import tiepoint as tp
 from tiepoint.compute import threads
-from tiepoint.formats.brown import is_brown
+from tiepoint.formats.interchange.brown import is_brown
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.training.data import DataSource
 from tiepoint.training.patches import photographs

@@ -8,7 +8,7 @@ from recipes import change_recipe
 
 import tiepoint as tp
 from tiepoint.cli import main
-from tiepoint.formats.weights import SHIPPED, read_weights
+from tiepoint.formats.weights.files import SHIPPED, read_weights
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 INSTANT = {"minutes": 1e-6, "scenes": 2}

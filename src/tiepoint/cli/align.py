@@ -118,7 +118,7 @@ def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str
 
 
 def _record(name: str, target: str | None, result: Any) -> dict[str, Any]:
-    from tiepoint.formats.text import heading, record
+    from tiepoint.formats.results.records import heading, record
 
     omit = (*BULKY_FIELDS, "points_a", "points_b")
     frames = [record(geometry, omit=omit) for geometry in result.geometries]

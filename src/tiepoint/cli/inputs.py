@@ -19,7 +19,7 @@ def read_cameras(given: Sequence[str], a: str, b: str) -> Any:
     """The cameras of two images, or `None` if none is given."""
     if not given:
         return None
-    from tiepoint.formats.cameras import parse_camera
+    from tiepoint.formats.text.cameras import parse_camera
 
     return tuple(map(parse_camera, for_each("--camera", given), (a, b)))
 

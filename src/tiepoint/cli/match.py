@@ -97,7 +97,7 @@ def match(
 
 
 def _read_side(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
-    from tiepoint.formats.loading import SUFFIXES
+    from tiepoint.formats.results.loading import SUFFIXES
 
     if not path.lower().endswith(SUFFIXES):
         return inputs.read_image(path, band, page, nodata, device)

@@ -72,6 +72,6 @@ def announce(*paths: str | None) -> None:
 
 def as_line(result: Any, omit: Collection[str], **more: Any) -> str:
     """Features or a geometry as one line of JSON."""
-    from tiepoint.formats.text import record
+    from tiepoint.formats.results.records import record
 
     return json.dumps(record(result, omit=omit) | more)

@@ -22,7 +22,7 @@ _MOST_LINES = 20
 @options.as_json
 def reconstruct(photos: Sequence[str], output: str, method: str | None, as_json: bool, **rest: Any) -> int:
     """Find the cameras and a cloud of points from photographs."""
-    from tiepoint.formats.models import record
+    from tiepoint.formats.results.reconstruction import record
     from tiepoint.report.model import totals
 
     with progress.shown() as show:

@@ -73,7 +73,7 @@ def rectify(
 
 
 def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...]) -> Any:
-    from tiepoint.formats.numbers import numbers_in
+    from tiepoint.formats.text.numbers import numbers_in
 
     if text is None:
         return None
@@ -85,7 +85,7 @@ def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...])
 
 
 def _record(result: Any) -> dict[str, Any]:
-    from tiepoint.formats.text import heading
+    from tiepoint.formats.results.records import heading
 
     record = heading(type(result).__name__) | {"found": bool(result), "reason": result.reason}
     if not result:

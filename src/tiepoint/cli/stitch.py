@@ -90,7 +90,7 @@ def _default_name(result: Any) -> str:
 
 
 def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
-    from tiepoint.formats.text import heading
+    from tiepoint.formats.results.records import heading
 
     return heading("Panorama") | {
         "found": bool(result),

@@ -38,7 +38,7 @@ def train(recipe: str, pictures: str, output: str, as_json: bool, **rest: Any) -
     from dataclasses import asdict
 
     from tiepoint.formats.access import check_output
-    from tiepoint.formats.weights import SUFFIX
+    from tiepoint.formats.weights.files import SUFFIX
 
     check_output(output, [SUFFIX], [rest["start"], rest["teacher"]])
     if is_at_stake(output):

@@ -13,7 +13,7 @@ from tiepoint.evaluation.protocols.photographs import Trial
 from tiepoint.evaluation.protocols.under_test import methods_under_test
 from tiepoint.evaluation.results.evaluation import Evaluation
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.brown import RADIUS
+from tiepoint.formats.interchange.brown import RADIUS
 
 
 def evaluate(

@@ -13,8 +13,8 @@ from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.access import PathLike, reading, text_in, unchecked, writing
-from tiepoint.formats.conventions import as_stored, narrowed
-from tiepoint.formats.tables import Columns, numbers_of, text_of_rows
+from tiepoint.formats.interchange.conventions import as_stored, narrowed
+from tiepoint.formats.text.tables import Columns, numbers_of, text_of_rows
 
 RADIUS = 3.0  # of an Oxford region, in σ
 _LOWE_LINE = 20  # numbers; some readers of .key files depend on it

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.extras import require
-from tiepoint.formats.conventions import narrowed
-from tiepoint.formats.opencv import dmatches
+from tiepoint.formats.interchange.conventions import narrowed
+from tiepoint.formats.interchange.opencv import dmatches
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.opencv.stand_in import StandIn
 

@@ -13,7 +13,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.sift import Sift
 from tiepoint.detectors.dog import Dog
 from tiepoint.detectors.refiners.orientation import Orientation
-from tiepoint.formats.opencv import from_opencv, to_opencv
+from tiepoint.formats.interchange.opencv import from_opencv, to_opencv
 from tiepoint.imaging.octaves import FIRST_SIGMA, LEVELS_PER_OCTAVE
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.opencv.stand_in import StandIn

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import Features
-from tiepoint.formats.weights import SUFFIX
+from tiepoint.formats.weights.files import SUFFIX
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
 

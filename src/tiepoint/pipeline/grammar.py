@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 from tiepoint.catalogue.entry import Entry
 from tiepoint.core.errors import TiepointError, check_name
-from tiepoint.formats.checkpoints import is_weights_file
+from tiepoint.formats.weights.checkpoints import is_weights_file
 
 _PLUS = re.compile(r"\+(?![^()]*\))")  # one that is not between brackets, as in 1e+3
 _CALL = re.compile(r"([\w-]+)\s*\(([^()]*)\)")

@@ -10,7 +10,7 @@ from tiepoint.catalogue.entries import DESCRIPTORS, DETECTORS, ENTRIES, NETWORKS
 from tiepoint.catalogue.entry import Entry
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.access import quoted
-from tiepoint.formats.checkpoints import is_weights_file
+from tiepoint.formats.weights.checkpoints import is_weights_file
 from tiepoint.networks.runtime.fitted import recipe_of
 from tiepoint.networks.runtime.trained import load_network
 from tiepoint.pipeline import grammar

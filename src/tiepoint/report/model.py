@@ -3,7 +3,7 @@
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.models import Model, Shot
+from tiepoint.core.reconstruction import Model, Shot
 from tiepoint.report import marks
 from tiepoint.report.canvas import INK, Canvas, Panel
 from tiepoint.report.words import counted

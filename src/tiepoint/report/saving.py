@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 # By name, so that checking an extension, or writing one format, does not import them all.
 _WRITERS = {
-    ".npz": "tiepoint.formats.archive:write_archive",
-    ".json": "tiepoint.formats.text:write_json",
-    ".csv": "tiepoint.formats.text:write_csv",
+    ".npz": "tiepoint.formats.results.archive:write_archive",
+    ".json": "tiepoint.formats.results.records:write_json",
+    ".csv": "tiepoint.formats.results.records:write_csv",
     ".key": "tiepoint.formats.regions:write_lowe",
     ".oxford": "tiepoint.formats.regions:write_oxford",
 }

@@ -7,7 +7,7 @@ import torch
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
-from tiepoint.formats.weights import Weights, read_weights, write_weights
+from tiepoint.formats.weights.files import Weights, read_weights, write_weights
 from tiepoint.training.trainer import Trainer
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.formats.access import PathLike, check_output, quoted
-from tiepoint.formats.weights import SUFFIX, write_weights
+from tiepoint.formats.weights.files import SUFFIX, write_weights
 from tiepoint.networks.runtime.running import require_torch, torch_threads
 from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.job import Job

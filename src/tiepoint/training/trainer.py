@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 from tiepoint.networks.runtime.architectures import load_into, restore, state
 from tiepoint.networks.runtime.trained import TrainedNetwork
 from tiepoint.training.data import Data

@@ -10,8 +10,8 @@ from tiepoint.evaluation.datasets.reconstructions import CAMERAS, is_reconstruct
 from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Pair, some
 from tiepoint.evaluation.datasets.sequences import is_sequence, read_sequence
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.brown import is_brown
-from tiepoint.formats.pair_list import read_pairs
+from tiepoint.formats.interchange.brown import is_brown
+from tiepoint.formats.text.pair_list import read_pairs
 
 MAX_PAIRS = 500  # of a scene whose pairs are not listed
 _KINDS = {"planar": is_sequence, "pose": is_reconstruction, "patches": is_brown}

@@ -10,11 +10,11 @@ import numpy as np
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
+from tiepoint.core.reconstruction import Shot
 from tiepoint.core.values import checked_array
 from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Pair, some
 from tiepoint.formats.access import quoted, reading, text_of, unchecked
-from tiepoint.formats.colmap.posed import model_suffix, read_posed
-from tiepoint.formats.models import Shot
+from tiepoint.formats.interchange.colmap.posed import model_suffix, read_posed
 
 CAMERAS = "cameras.json"
 COVISIBLE = 0.1  # of the points of the image that shows fewer

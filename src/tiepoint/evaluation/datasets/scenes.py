@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tiepoint.core.features import Features
+from tiepoint.core.reconstruction import Shot
 from tiepoint.evaluation.metrics.truth import Plane
-from tiepoint.formats.models import Shot
 
 Pair: TypeAlias = tuple[str, str]
 Truth: TypeAlias = Plane | tuple[Shot, Shot]

@@ -13,7 +13,7 @@ from tiepoint.core.features import Features
 from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Pair
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.formats.access import quoted, reading, suffix_of, text_of
-from tiepoint.formats.numbers import numbers_in
+from tiepoint.formats.text.numbers import numbers_in
 
 _STEMS = {r"H1to(\d+)p(?:\.txt)?": "img{}", r"H_1_(\d+)(?:\.txt)?": "{}"}
 _SUFFIXES = (".ppm", ".pgm", ".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")  # the original first

@@ -4,7 +4,7 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.formats.models import Shot
+from tiepoint.core.reconstruction import Shot
 from tiepoint.geometry.estimate import estimate
 
 

@@ -17,7 +17,14 @@ from tiepoint.evaluation.metrics.roc import fpr95, roc
 from tiepoint.evaluation.protocols.patch_pairs import likeness, pair_scores
 from tiepoint.evaluation.protocols.under_test import MethodUnderTest
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.brown import ACROSS, PATCH, STANDARD_PAIRS, read_patch_pairs, read_points, read_sheet
+from tiepoint.formats.interchange.brown import (
+    ACROSS,
+    PATCH,
+    STANDARD_PAIRS,
+    read_patch_pairs,
+    read_points,
+    read_sheet,
+)
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.method import resolve, resolve_method
 

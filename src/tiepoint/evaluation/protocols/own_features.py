@@ -13,12 +13,13 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats import archive, hloc, loading
 from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, unchecked
-from tiepoint.formats.colmap.reading import read_colmap
-from tiepoint.formats.conventions import as_upright, stored_size
 from tiepoint.formats.images import read_image
+from tiepoint.formats.interchange import hloc
+from tiepoint.formats.interchange.colmap.reading import read_colmap
+from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.regions import read_oxford
+from tiepoint.formats.results import archive, loading
 
 SLOT = "{}"  # in a path, it stands for each image's name
 # Detectors overshoot the edge a little. More than this share, this many pixels outside, is another image's.

@@ -9,7 +9,7 @@ from typing import Any
 from tiepoint.catalogue.entries import ENTRIES
 from tiepoint.core.errors import TiepointError
 from tiepoint.evaluation.protocols.own_features import SLOT
-from tiepoint.formats.checkpoints import is_weights_file
+from tiepoint.formats.weights.checkpoints import is_weights_file
 from tiepoint.pipeline import grammar
 from tiepoint.pipeline.method import plays
 

@@ -8,8 +8,8 @@ from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.catalogue.entry import imported
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
-from tiepoint.formats.checkpoints import Checkpoint
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.checkpoints import Checkpoint
+from tiepoint.formats.weights.files import Weights
 from tiepoint.networks.published.converter import Converter
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 from tiepoint.networks.published.converter import Converter
 
 _HEADS = 4

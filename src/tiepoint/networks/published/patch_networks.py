@@ -1,6 +1,6 @@
 """TFeat, AffNet and OriNet, told apart by their last layer. Our networks use the same tensor names."""
 
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 from tiepoint.networks.published.converter import Converter
 
 _REGION = 5.192  # σ; the radius that AffNet's authors use

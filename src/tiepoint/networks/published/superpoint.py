@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 from tiepoint.networks.published.converter import Converter
 
 # Our name for each convolution, and theirs.

@@ -9,7 +9,7 @@ from torch import nn
 from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.catalogue.entry import imported
 from tiepoint.core.errors import TiepointError, check_name
-from tiepoint.formats.weights import Weights
+from tiepoint.formats.weights.files import Weights
 from tiepoint.imaging.patch_layout import PatchLayout, layout_of
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from tiepoint.catalogue.entries import weights_name
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted, reading
-from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
+from tiepoint.formats.weights.files import SHIPPED, SUFFIX, Weights, read_weights
 from tiepoint.roles import Descriptor
 
 ROLE = "fitted"

@@ -4,7 +4,7 @@ import numpy as np
 
 from tiepoint.compute.layers import INPUT_GAIN, IntegerNetwork, Layer
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.weights import STEP, Weights
+from tiepoint.formats.weights.files import STEP, Weights
 from tiepoint.imaging.patch_layout import PatchLayout
 
 TOP = 127  # the largest integer activation

@@ -14,8 +14,8 @@ from tiepoint.compute.layers import IntegerNetwork
 from tiepoint.core.errors import TiepointError, check_name, check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.checkpoints import Checkpoint, is_weights_file, locate
-from tiepoint.formats.weights import SHIPPED, SUFFIX, Weights, read_weights
+from tiepoint.formats.weights.checkpoints import Checkpoint, is_weights_file, locate
+from tiepoint.formats.weights.files import SHIPPED, SUFFIX, Weights, read_weights
 from tiepoint.imaging.patch_layout import PatchLayout, layout_of
 from tiepoint.imaging.sampler import map_patches, sample
 from tiepoint.imaging.scale_space import ScaleSpace

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.colmap.export import CameraChoice, check_colmap, write_colmap
 from tiepoint.formats.exports import check_apart, check_distinct
-from tiepoint.formats.hloc import FILES, check_hloc, write_hloc
+from tiepoint.formats.interchange.colmap.export import CameraChoice, check_colmap, write_colmap
+from tiepoint.formats.interchange.hloc import FILES, check_hloc, write_hloc
 from tiepoint.formats.store import Store
 
 

@@ -14,13 +14,13 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.formats import hloc
 from tiepoint.formats.access import PathLike, quoted, reading
 from tiepoint.formats.capture import read_capture
-from tiepoint.formats.colmap.reading import read_colmap
-from tiepoint.formats.conventions import as_upright, stored_size
 from tiepoint.formats.images import read_image
-from tiepoint.formats.outside import StoredFeatures
+from tiepoint.formats.interchange import hloc
+from tiepoint.formats.interchange.colmap.reading import read_colmap
+from tiepoint.formats.interchange.conventions import as_upright, stored_size
+from tiepoint.formats.interchange.outside import StoredFeatures
 from tiepoint.formats.store_file import digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
 from tiepoint.tasks.collection.extraction import Member

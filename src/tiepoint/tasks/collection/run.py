@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.formats.access import PathLike, check_output, quoted
-from tiepoint.formats.colmap.export import CameraChoice
+from tiepoint.formats.interchange.colmap.export import CameraChoice
 from tiepoint.formats.store import Store
 from tiepoint.formats.store_file import SUFFIXES, Record, Work, digest, opened
 from tiepoint.pipeline.devices import check_device, open_gpu

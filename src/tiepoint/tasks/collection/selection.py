@@ -8,7 +8,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.pair_list import read_pairs
+from tiepoint.formats.text.pair_list import read_pairs
 
 STRATEGIES = ("auto", "exhaustive", "sequential", "gps", "retrieval")
 MOST_PAIRS = 5_000_000

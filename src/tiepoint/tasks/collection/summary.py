@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tiepoint.formats.results.records import heading
 from tiepoint.formats.store import Store
-from tiepoint.formats.text import heading
 from tiepoint.report.words import counted
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import numpy as np
 from tiepoint.compute.threads import thread_count
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
-from tiepoint.formats.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
-from tiepoint.formats.models import Model, Shot
+from tiepoint.core.reconstruction import Model, Shot
+from tiepoint.formats.interchange.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
 from tiepoint.formats.store import Photo, Store
 from tiepoint.tasks.collection.stages import Progress
 from tiepoint.tasks.reconstruct.parallax import has_parallax

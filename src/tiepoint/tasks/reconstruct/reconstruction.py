@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from tiepoint.core.extras import require
+from tiepoint.core.reconstruction import Model
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.colmap.export import CameraChoice, check_colmap, is_calibration, write_colmap
 from tiepoint.formats.exports import check_apart, check_folder, making, placing, real
 from tiepoint.formats.images import write_picture
-from tiepoint.formats.models import Model, write_cameras, write_ply
+from tiepoint.formats.interchange.colmap.export import (
+    CameraChoice,
+    check_colmap,
+    is_calibration,
+    write_colmap,
+)
+from tiepoint.formats.results.reconstruction import write_cameras, write_ply
 from tiepoint.formats.store import Store
 from tiepoint.report.model import draw_model
 from tiepoint.tasks.collection.run import match_all

@@ -11,8 +11,8 @@ from tiepoint.core.image import Image
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, suffix_of
 from tiepoint.formats.camera_tags import CameraTags
-from tiepoint.formats.hugin import check_shot
 from tiepoint.formats.images import IMAGE_SUFFIXES, check_writable, write_image
+from tiepoint.formats.interchange.hugin import check_image
 from tiepoint.formats.raster_writing import TIFF_SUFFIXES, write_raster
 from tiepoint.tasks.stitching.forms import Form
 from tiepoint.tasks.stitching.layout import Layout
@@ -114,6 +114,6 @@ def check_target(path: PathLike, images: Sequence[Image]) -> None:
     """Refuses, before any work, a file that could not hold what these images will give."""
     if suffix_of(path) == ".pto":
         for image in images:
-            check_shot(image.name, image.orientation, path)
+            check_image(image.name, image.orientation, path)
     elif suffix_of(path) in IMAGE_SUFFIXES and len({(x.pixels.dtype, x.bands, x.alpha) for x in images}) == 1:
         check_writable(images[0], path)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.hugin import Canvas, Shot, write_project
+from tiepoint.formats.interchange.hugin import ProjectCanvas, ProjectImage, write_project
 from tiepoint.geometry.algebra import transfer
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.overlaps import Overlap
@@ -25,12 +25,16 @@ def export(
     similarity; Hugin's optimiser can add a tilt from the tie points.
     """
     width, height = layout.size
-    canvas = Canvas(projection=layout.projection, size=layout.size, origin=layout.origin, scale=layout.scale)
+    canvas = ProjectCanvas(
+        projection=layout.projection, size=layout.size, origin=layout.origin, scale=layout.scale
+    )
     if not layout.rotating:
         scale = 2.0 * max(width, height)  # any distance will do
-        canvas = Canvas(projection="planar", size=layout.size, origin=(width // 2, height // 2), scale=scale)
+        canvas = ProjectCanvas(
+            projection="planar", size=layout.size, origin=(width // 2, height // 2), scale=scale
+        )
 
-    def shot(index: int) -> Shot:
+    def shot(index: int) -> ProjectImage:
         matrix, centre = layout.transform(index), (np.array(layout.sizes[index]) - 1) / 2
         position = (0.0, 0.0, 0.0)
         if focal := layout.focals[index]:
@@ -46,7 +50,7 @@ def export(
             cos, sin = math.cos(np.angle(turn)), math.sin(np.angle(turn))
             focal, rotation = canvas.scale, np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
             position = (offset.real, offset.imag, abs(turn) - 1)
-        return Shot(
+        return ProjectImage(
             file=files[index],
             size=layout.sizes[index],
             orientation=orientations[index],

@@ -7,7 +7,7 @@ from typing import Any
 from tiepoint.catalogue.entries import LEARNED
 from tiepoint.core.files import partial_folder
 from tiepoint.evaluation.protocols.patch_pairs import false_positive_rate
-from tiepoint.formats.weights import SUFFIX, Weights, write_weights
+from tiepoint.formats.weights.files import SUFFIX, Weights, write_weights
 from tiepoint.networks.runtime.fitted import ROLE
 from tiepoint.training.fitted.material import Material, read_grey
 from tiepoint.training.job import Job

@@ -5,7 +5,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
-from tiepoint.formats.brown import ACROSS, PATCH, RADIUS, read_points, read_sheet
+from tiepoint.formats.interchange.brown import ACROSS, PATCH, RADIUS, read_points, read_sheet
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.training.data import Data, DataSource

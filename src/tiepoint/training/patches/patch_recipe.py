@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tiepoint.evaluation.metrics.roc import fpr95, threshold95
-from tiepoint.formats.brown import is_brown
+from tiepoint.formats.interchange.brown import is_brown
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.networks.runtime.architectures import build
 from tiepoint.training.data import Data, DataSource

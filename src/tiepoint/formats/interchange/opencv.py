@@ -14,7 +14,7 @@ from tiepoint.core.extras import require
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.formats.conventions import narrowed
+from tiepoint.formats.interchange.conventions import narrowed
 
 _FIRST_SIZE, _LAYERS = 3.2, 3  # of OpenCV's SIFT: the size at layer 0 of octave 0, and layers an octave
 _NO_ANGLE = -1

@@ -15,7 +15,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, check_version, reading, unchecked, writing
 
 VERSION = 1
-SHIPPED = Path(__file__).parents[1] / "weights"
+SHIPPED = Path(__file__).parents[2] / "weights"
 SUFFIX = ".safetensors"
 STEP = ".step"  # after the name of an 8-bit tensor: what 1 means in each of its rows
 

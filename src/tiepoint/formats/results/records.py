@@ -12,7 +12,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, writing
-from tiepoint.formats.tables import Columns, text_of_rows
+from tiepoint.formats.text.tables import Columns, text_of_rows
 
 VERSION = 1
 

@@ -11,7 +11,7 @@ from typing import Any
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, text_of, unchecked
-from tiepoint.formats.weights import SUFFIX
+from tiepoint.formats.weights.files import SUFFIX
 
 HUB = "hf:"
 _TENSORS, _CONFIG, _CARD = "model.safetensors", "config.json", "README.md"

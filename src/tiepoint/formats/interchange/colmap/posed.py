@@ -10,10 +10,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.reconstruction import Shot
 from tiepoint.formats.access import reading, text_in, unchecked
-from tiepoint.formats.colmap.cameras import FULL_OPENCV, axes_of, colmap_from_upright, from_intrinsics
-from tiepoint.formats.conventions import stored_size
-from tiepoint.formats.models import Shot
+from tiepoint.formats.interchange.colmap.cameras import (
+    FULL_OPENCV,
+    axes_of,
+    colmap_from_upright,
+    from_intrinsics,
+)
+from tiepoint.formats.interchange.conventions import stored_size
 
 # By COLMAP's number: the name, and which parameters give fx, fy, cx, cy and OpenCV's distortion.
 _LENSES = {

@@ -20,7 +20,7 @@ from tiepoint.core.geometry import MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value, checked_array
 from tiepoint.formats.access import PathLike, check_version, reading, unchecked, writing
-from tiepoint.formats.text import type_name
+from tiepoint.formats.results.records import type_name
 
 VERSION = 1
 _TYPES = {kind.__name__: kind for kind in (Camera, Features, Geometry, Keypoints)}

@@ -11,7 +11,8 @@ SUFFIXES = (".npz", ".key", *_OXFORD)
 
 def load(path: PathLike) -> Features | Geometry:
     """The result that `save` wrote to an .npz file, or the features in Lowe's or Oxford's text format."""
-    from tiepoint.formats import archive, regions  # late, since commands import this module for `SUFFIXES`
+    from tiepoint.formats import regions  # late, since commands import this module for `SUFFIXES`
+    from tiepoint.formats.results import archive
 
     suffix = suffix_of(str(path))
     if suffix in _OXFORD:

@@ -20,9 +20,9 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.values import MOST_ROWS
 from tiepoint.formats.access import PathLike, quoted, reading, unchecked
-from tiepoint.formats.conventions import moved, stored_from_upright, stored_size, unit_vectors
 from tiepoint.formats.exports import check_apart, check_folder, check_text, placing
-from tiepoint.formats.outside import Entries, StoredFeatures
+from tiepoint.formats.interchange.conventions import moved, stored_from_upright, stored_size, unit_vectors
+from tiepoint.formats.interchange.outside import Entries, StoredFeatures
 from tiepoint.formats.store import Store
 
 VERSION = 1

@@ -13,8 +13,8 @@ from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.formats.access import PathLike, reading, unchecked
-from tiepoint.formats.colmap.export import PAIR_BASE
-from tiepoint.formats.outside import Entries, StoredFeatures
+from tiepoint.formats.interchange.colmap.export import PAIR_BASE
+from tiepoint.formats.interchange.outside import Entries, StoredFeatures
 from tiepoint.formats.sqlite import uri_of
 
 SIGNATURE = b"SQLite format 3\0"

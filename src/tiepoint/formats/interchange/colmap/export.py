@@ -15,11 +15,16 @@ import numpy as np
 from tiepoint.core.camera import Camera, as_camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.cameras import cameras_by_name
-from tiepoint.formats.colmap.cameras import Intrinsics, colmap_from_upright, rough_intrinsics, to_intrinsics
-from tiepoint.formats.conventions import SIFTS, moved, sift_bytes
 from tiepoint.formats.exports import check_apart, check_new, check_text, placing
+from tiepoint.formats.interchange.colmap.cameras import (
+    Intrinsics,
+    colmap_from_upright,
+    rough_intrinsics,
+    to_intrinsics,
+)
+from tiepoint.formats.interchange.conventions import SIFTS, moved, sift_bytes
 from tiepoint.formats.store import Pair, Photo, Store
+from tiepoint.formats.text.cameras import cameras_by_name
 
 # "auto", "shared", a calibration for all images or one for each name, or what `--camera` takes.
 CameraChoice: TypeAlias = PathLike | Camera | np.ndarray | Mapping[str, Camera | np.ndarray]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.conventions import stored_from_upright, stored_size
+from tiepoint.formats.interchange.conventions import stored_from_upright, stored_size
 
 HALF_PIXEL = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 PINHOLE, SIMPLE_RADIAL, OPENCV, FULL_OPENCV = 1, 2, 4, 6

@@ -11,7 +11,7 @@ import numpy as np
 from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import reading, text_of, unchecked
-from tiepoint.formats.numbers import numbers_in
+from tiepoint.formats.text.numbers import numbers_in
 
 _MOST_DISTORTION = 1  # no lens has a whole number beyond this among its first four coefficients
 _CUT_FRACTION = re.compile(r"[-−–]0,[1-9]|\d,0\d|[;\s]0,[1-9]\d*(?=[;\s]|$)")

@@ -13,7 +13,7 @@ from tiepoint.core.extras import require
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import checked_array
-from tiepoint.formats.conventions import SIFTS, sift_bytes, unit_vectors
+from tiepoint.formats.interchange.conventions import SIFTS, sift_bytes, unit_vectors
 
 RADIUS = 6.0
 _SIFT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8)].T.ravel()  # our bin at each of kornia's

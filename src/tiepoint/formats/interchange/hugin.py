@@ -17,7 +17,7 @@ _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}  # clockwise, from stored to upright p
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Shot:
+class ProjectImage:
     """One image, in upright pixels.
 
     Attributes:
@@ -36,7 +36,7 @@ class Shot:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Canvas:
+class ProjectCanvas:
     """The output: `origin` is the pixel straight ahead, and `scale` the pixels per radian there."""
 
     projection: str
@@ -45,7 +45,7 @@ class Canvas:
     scale: float
 
 
-def check_shot(file: str, orientation: int, path: PathLike) -> None:
+def check_image(file: str, orientation: int, path: PathLike) -> None:
     """Refuses an image that a project cannot name or show."""
     if not file:
         problem = "a Hugin project refers to files, but an image was given as an array"
@@ -59,21 +59,21 @@ def check_shot(file: str, orientation: int, path: PathLike) -> None:
 
 
 def write_project(
-    canvas: Canvas,
-    shots: Sequence[Shot],
+    canvas: ProjectCanvas,
+    images: Sequence[ProjectImage],
     ties: Iterable[tuple[int, int, np.ndarray, np.ndarray]],
     path: PathLike,
 ) -> None:
-    """Writes a project. Each of `ties` is two shots' numbers, and their (K, 2) control points."""
-    for shot in shots:
-        check_shot(shot.file, shot.orientation, path)
+    """Writes a project. Each of `ties` is two images' numbers, and their (K, 2) control points."""
+    for image in images:
+        check_image(image.file, image.orientation, path)
     lines = ["# hugin project file", "#hugin_ptoversion 2", _canvas_line(canvas), "m i0"]
-    lines += [f'i {_placement(shot)} n"{_relative(shot.file, path)}"' for shot in shots]
-    flat = any(any(shot.position) for shot in shots)
+    lines += [f'i {_placement(image)} n"{_relative(image.file, path)}"' for image in images]
+    flat = any(any(image.position) for image in images)
     free = ("r", "TrX", "TrY", "TrZ") if flat else ("y", "p", "r")
-    lines += ["v " + " ".join(f"{name}{number}" for name in free) for number in range(1, len(shots))] + ["v"]
+    lines += ["v " + " ".join(f"{name}{number}" for name in free) for number in range(1, len(images))] + ["v"]
     for a, b, points_a, points_b in ties:
-        for x, y, u, v in np.hstack([_stored(shots[a], points_a), _stored(shots[b], points_b)]):
+        for x, y, u, v in np.hstack([_stored(images[a], points_a), _stored(images[b], points_b)]):
             lines.append(f"c n{a} N{b} x{x:.3f} y{y:.3f} X{u:.3f} Y{v:.3f} t0")
     with writing(path) as file:
         file.write(sealed(os.fsencode("\n".join(lines)) + b"\n# %s\n" % BLANK_SEAL))
@@ -83,7 +83,7 @@ def _relative(file: str, path: PathLike) -> str:
     return os.path.relpath(Path(file).resolve(), Path(path).parent.resolve())
 
 
-def _canvas_line(canvas: Canvas) -> str:
+def _canvas_line(canvas: ProjectCanvas) -> str:
     """Hugin's canvas is centred on the view ahead, so ours is a crop of it."""
     origin, size = np.round(canvas.origin).astype(int), np.array(canvas.size)
     half = np.maximum(origin, size - origin)
@@ -96,32 +96,32 @@ def _canvas_line(canvas: Canvas) -> str:
     return f'p f{_PROJECTIONS[canvas.projection]} {view} E0 R0 {crop} n"TIFF_m c:LZW r:CROP"'
 
 
-def _turn(shot: Shot) -> np.ndarray:
+def _turn(image: ProjectImage) -> np.ndarray:
     """From the stored image's axes to the upright one's."""
     return np.linalg.matrix_power(
-        np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), _QUARTER_TURNS[shot.orientation]
+        np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), _QUARTER_TURNS[image.orientation]
     )
 
 
-def _stored(shot: Shot, points: np.ndarray) -> np.ndarray:
-    turn, centre = _turn(shot)[:2, :2], (np.array(shot.size) - 1) / 2
+def _stored(image: ProjectImage, points: np.ndarray) -> np.ndarray:
+    turn, centre = _turn(image)[:2, :2], (np.array(image.size) - 1) / 2
     return (points - centre) @ turn + np.abs(centre @ turn)
 
 
-def _placement(shot: Shot) -> str:
-    turn = _turn(shot)
-    (width, height), r = np.abs(shot.size @ turn[:2, :2]), shot.rotation @ turn
+def _placement(image: ProjectImage) -> str:
+    turn = _turn(image)
+    (width, height), r = np.abs(image.size @ turn[:2, :2]), image.rotation @ turn
     # Yaw, then pitch, then roll. Straight up or down, the roll takes whatever the yaw leaves.
     yaw, pitch = math.atan2(r[0, 2], r[2, 2]), math.atan2(-r[1, 2], math.hypot(r[0, 2], r[2, 2]))
     side = math.cos(yaw) * r[0] - math.sin(yaw) * r[2]
     angles = np.degrees([yaw, pitch, math.atan2(-side[1], side[0])])
     # Hugin's lens is r (b r² + 1 - b), where r is 1 at half the shorter side.
-    k, b = shot.distortion * min(width, height) ** 2 / (width**2 + height**2), 0.0
+    k, b = image.distortion * min(width, height) ** 2 / (width**2 + height**2), 0.0
     for _ in range(20):
         b = k * (1 - b) ** 3
-    view = math.degrees(2 * math.atan(width * (1 - b) / (2 * shot.focal)))
+    view = math.degrees(2 * math.atan(width * (1 - b) / (2 * image.focal)))
     names = ("v", "y", "p", "r", "TrX", "TrY", "TrZ", "a", "b", "c", "d", "e")
-    values = (view, *angles, *shot.position, 0, b, 0, 0, 0)
+    values = (view, *angles, *image.position, 0, b, 0, 0, 0)
     return f"w{width} h{height} f0 " + " ".join(
         f"{n}{x:.10f}".rstrip("0").rstrip(".") for n, x in zip(names, values, strict=True)
     )

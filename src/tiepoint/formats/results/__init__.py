@@ -1,0 +1,1 @@
+"""The files of tiepoint's own results: NumPy archives, JSON, CSV and PLY."""

@@ -1,0 +1,1 @@
+"""Plain text: typed numbers, large tables, camera files and lists of pairs."""

@@ -1,0 +1,1 @@
+"""The weights of networks: their files, and where checkpoints are found."""
