@@ -2,10 +2,18 @@
 
 from dataclasses import replace
 
+import torch
+
 from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.catalogue.entry import imported
+from tiepoint.training.job import Job
 
 RECIPES = {name: entry.recipe for name, entry in NETWORKS.items()}
+
+
+def job(pictures, scenes, report=print):
+    """What a recipe's `prepare` takes."""
+    return Job("", pictures, pictures / "unused", 1, scenes, torch.device("cpu"), "", "", 0, report)
 
 
 def change_recipe(monkeypatch, name, **changes):

@@ -78,7 +78,7 @@ class Detector(Part):
 
     @abstractmethod
     def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every candidate, with an upright frame."""
+        """Every candidate, with an upright frame that is round unless it finds regions."""
 
 
 class Descriptor(Part):

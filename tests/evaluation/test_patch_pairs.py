@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiepoint as tp
-from tiepoint.evaluation.metrics.correspondences import corresponding, turns
+from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate
 from tiepoint.geometry.transfer import transfer
@@ -30,7 +30,7 @@ def test_frames_follow_the_points_around_them():
 @given(st.floats(-3, 3), st.floats(-3, 3))
 def test_turns_sees_through_a_stretch(first, turn):
     a, b = tp.Keypoints.from_points(np.zeros((2, 2)), scales=[2, 5], angles=[first, first + turn]).frames
-    assert np.isclose(turns(a, b @ [[1.5, 0.2], [0.2, 0.8]]), turn, atol=1e-4)
+    assert np.isclose(relative_angles(a, b @ [[1.5, 0.2], [0.2, 0.8]]), turn, atol=1e-4)
 
 
 def test_keypoints_correspond_only_in_place_scale_and_angle_together():

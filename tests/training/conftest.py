@@ -2,9 +2,8 @@ import PIL.Image
 import pytest
 import skimage.data
 import torch
-from recipes import change_recipe
+from recipes import change_recipe, job
 
-from tiepoint.training.data import DataSource
 from tiepoint.training.patches.photographs import photograph_data
 
 
@@ -35,4 +34,4 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def data(photos):
-    return photograph_data(DataSource(photos, 4, torch.device("cpu"), 0, print))
+    return photograph_data(job(photos, 4))

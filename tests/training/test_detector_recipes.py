@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from recipes import RECIPES, change_recipe
+from recipes import RECIPES, change_recipe, job
 
 import tiepoint as tp
 from tiepoint.networks.dense.lift import SIGMA
 from tiepoint.networks.runtime.trained import load_network
-from tiepoint.training.data import DataSource
 from tiepoint.training.images import daylight
 from tiepoint.training.images.image_pairs import Pairs
 from tiepoint.training.images.keynet import index_proposal_loss
@@ -38,7 +37,7 @@ def spots(xy, sigma=1.5, side=80):
 def test_a_step_lowers_the_loss_and_moves_only_the_part_of_its_stage(name, stage, part, photos, data):
     torch.manual_seed(0)
     recipe = RECIPES[name]
-    network, data = recipe.build(), data if part else recipe.prepare(DataSource(photos, 2, CPU, 0, print))
+    network, data = recipe.build(), data if part else recipe.prepare(job(photos, 2))
     optimiser = Muon(network)
 
     def loss():
@@ -54,7 +53,7 @@ def test_a_step_lowers_the_loss_and_moves_only_the_part_of_its_stage(name, stage
 @pytest.mark.parametrize("name", ["keynet", "tilde", "lift"])
 def test_trained_weights_drive_their_detector(name, photos, tmp_path, camera, monkeypatch):
     change_recipe(monkeypatch, name, batch=8)
-    monkeypatch.setattr(f"tiepoint.training.images.{name}_recipe._TESTS", 2)
+    monkeypatch.setattr(f"tiepoint.training.images.{name}._TESTS", 2)
     done = tp.train(
         name, photos, tmp_path / "mine.safetensors", minutes=1e-4, start=name, scenes=2, device="cpu"
     )

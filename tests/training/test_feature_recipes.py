@@ -3,12 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from recipes import RECIPES, change_recipe
+from recipes import RECIPES, change_recipe, job
 
 import tiepoint as tp
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.matching.learned.attentional import LightGlue
-from tiepoint.training.data import DataSource
 from tiepoint.training.matches.feature_pairs import feature_data
 from tiepoint.training.matches.planes import SIZE, carry, shots
 from tiepoint.training.trainer import Trainer
@@ -18,7 +17,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def scenes(photos):
-    return feature_data(DataSource(photos, 3, CPU, 0, print), "tienet")
+    return feature_data(job(photos, 3), "tienet")
 
 
 def test_planes_have_parallax_occlusion_and_one_epipolar_geometry(camera):

@@ -4,12 +4,11 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
-from recipes import RECIPES
+from recipes import RECIPES, job
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
 from tiepoint.networks.dense.superpoint import probabilities
-from tiepoint.training.data import DataSource
 from tiepoint.training.images import shapes, superpoint, ucn
 from tiepoint.training.images.image_pairs import ViewChange, picture_data
 from tiepoint.training.images.warps import project, pull, sample
@@ -20,14 +19,14 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def pictures(photos):
-    return picture_data(DataSource(photos, 2, CPU, 0, print))
+    return picture_data(job(photos, 2))
 
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_the_homography_takes_one_image_to_the_other(photos, colour):
     torch.manual_seed(0)
-    data = picture_data(DataSource(photos, 2, CPU, 0, print), colour=colour)
-    pairs = data.training.pairs(8, 64, ViewChange(turn=360, light=0))
+    data = picture_data(job(photos, 2), colour=colour)
+    pairs = data.training.pairs(8, 64, ViewChange(rotation=360, light=0))
     assert pairs.a.shape == (8, 3 if colour else 1, 64, 64) and 0.5 < pairs.valid_a.float().mean() < 1
 
     def error(dx, dy):
@@ -51,7 +50,7 @@ def test_bad_pictures_are_named_and_too_few_refused(photos, tmp_path):
     PIL.Image.new("L", (90, 90)).save(tmp_path / "flat.png")
     lines = []
     with pytest.raises(tp.TiepointError, match="two usable pictures"):
-        picture_data(DataSource(tmp_path, 2, CPU, 0, lines.append))
+        picture_data(job(tmp_path, 2, lines.append))
     assert len(lines) == 2 and "broken.jpg" in str(lines) and "flat.png" in str(lines)
 
 

@@ -5,13 +5,13 @@ import PIL.Image
 import pytest
 import skimage.data
 import torch
+from recipes import job
 from scipy.ndimage import center_of_mass
 
 import tiepoint as tp
 from tiepoint.compute import threads
 from tiepoint.formats.interchange.brown import is_brown
 from tiepoint.imaging.patch_layout import PatchLayout
-from tiepoint.training.data import DataSource
 from tiepoint.training.patches import photographs
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.brown import brown_data
@@ -47,7 +47,7 @@ def test_a_view_has_no_empty_corners(shape):
 
 def test_pairs_are_alike_others_are_not_and_slips_are_true(data):
     torch.manual_seed(0)
-    batch, same = Batch(data.training, 128, Augmentation(**CALM, spun=0.5)), torch.eye(2).expand(256, 2, 2)
+    batch, same = Batch(data.training, 128, Augmentation(**CALM, rotated=0.5)), torch.eye(2).expand(256, 2, 2)
     patches, others = batch.read(SMALL), batch.others()
     aligned = batch.read(SMALL, torch.cat([batch.slips(same), same[128:]]))
     assert correlations(patches, others).median() < 0.3 < 0.6 < correlations(patches).median()
@@ -72,7 +72,7 @@ def test_large_and_deep_pictures_give_several_scenes_at_any_thread_count(tmp_pat
     banks = []
     for count in 1, 2:
         set_threads(count)
-        banks.append(photograph_data(DataSource(tmp_path, 6, CPU, 0, print)).training)
+        banks.append(photograph_data(job(tmp_path, 6)).training)
     assert torch.equal(banks[0].frames, banks[1].frames) and banks[0].views.max() == 3 * 8 - 1
     assert banks[0].frames[..., 2].max() < 800 < banks[0].places[:, 0].max()
 
@@ -88,7 +88,7 @@ def test_working_memory_does_not_grow_with_the_scenes(photos, set_threads, monke
 
     set_threads(2)
     monkeypatch.setattr(photographs, "_scene", scene)
-    photograph_data(DataSource(photos, 24, CPU, 0, print))
+    photograph_data(job(photos, 24))
     assert len(counts) == 24 and max(counts) <= 12
 
 
@@ -102,11 +102,11 @@ def test_a_brown_folder_gives_the_pairs_that_it_lists(tmp_path):
         PIL.Image.fromarray(sheet).save(tmp_path / f"patches{number:04}.bmp")
     (tmp_path / "info.txt").write_text("".join(f"{point} 0\n" for point in points))
     assert is_brown(tmp_path)
-    data = brown_data(DataSource(tmp_path, 9, CPU, 0, print))
+    data = brown_data(job(tmp_path, 9))
     assert (len(data.held_out), len(data.training)) == (128, 122)
     batch = Batch(data.training, 64, Augmentation(**CALM))
     assert correlations(batch.read(SMALL)).median() > 0.8
     assert correlations(batch.read(PatchLayout(16, (40.0,)))).median() > 0.6  # no neighbour leaks in
     (tmp_path / "info.txt").write_text("".join(f"{point // 2} 0\n" for point in range(600)))
     with pytest.raises(tp.TiepointError, match=r"patches0002\.bmp"):
-        brown_data(DataSource(tmp_path, 9, CPU, 0, print))
+        brown_data(job(tmp_path, 9))

@@ -23,8 +23,8 @@ def test_a_step_lowers_each_recipes_loss(name, data):
 
     def loss():
         torch.manual_seed(1)
-        function = losses.MatchNet(16) if name == "matchnet" else recipe.loss
-        return function(network, Batch(data.training, 12, recipe.hardship), guide)
+        function = losses.MatchNetLoss(16) if name == "matchnet" else recipe.loss
+        return function(network, Batch(data.training, 12, recipe.augmentation), guide)
 
     optimiser.rate.fill_(1e-5)
     optimiser.descend(before := loss())
@@ -34,7 +34,7 @@ def test_a_step_lowers_each_recipes_loss(name, data):
 @pytest.mark.parametrize("teacher", [None, "tienet"])
 def test_thirty_steps_teach_tienet_much(teacher, data):
     torch.manual_seed(0)
-    recipe = replace(RECIPES["tienet"], batch=256, hardship=Augmentation(parallax=0.3, light=0.3))
+    recipe = replace(RECIPES["tienet"], batch=256, augmentation=Augmentation(parallax=0.3, light=0.3))
     trainer = Trainer(recipe, 1e-9, data.training.device, None, teacher and load_network(teacher))
     before = trainer.validate(data)[0]
     for step in range(30):  # a schedule by steps, so that the machine's speed does not matter
@@ -52,7 +52,7 @@ def test_the_hardest_negative_comes_from_row_or_column_and_is_never_the_same_thi
 
 def test_the_reservoir_samples_all_batches_evenly():
     torch.manual_seed(0)
-    loss, count = losses.MatchNet(400), 100
+    loss, count = losses.MatchNetLoss(400), 100
     for step in range(40):
         subjects = step * count + torch.arange(count)
         batch = SimpleNamespace(

@@ -55,42 +55,25 @@ DETECTORS = _by_name(
     Entry("akaze", "Akaze", "Blobs in a scale space that keeps edges sharp", SIMILAR),
     Entry("mser", "Mser", "Dark and bright regions: for signs and slanted views", AFFINE),
     Entry("mscr", "Mscr", "Regions of even colour, where grey has no contrast", AFFINE),
-    Entry(
-        "keynet",
-        "KeyNet",
-        "Key.Net: learned filters on hand-made derivatives",
-        SIMILAR,
-        Learned("bbe50bd9", "images.keynet", {"keynet": "dense.keynet:KeyNetNetwork"}, "keynet"),
+    Entry("keynet", "KeyNet", "Key.Net: learned filters on hand-made derivatives", SIMILAR).learns(
+        "bbe50bd9", "images.keynet", {"keynet": "dense.keynet:KeyNetNetwork"}, "keynet"
     ),
-    Entry(
-        "tilde",
-        "Tilde",
-        "TILDE: learned to last through changes of light; one scale",
-        ROTATION,
-        Learned("2af155d5", "images.tilde", {"tilde": "dense.tilde:TildeNetwork"}),
+    Entry("tilde", "Tilde", "TILDE: learned to last through changes of light; one scale", ROTATION).learns(
+        "2af155d5", "images.tilde", {"tilde": "dense.tilde:TildeNetwork"}
     ),
     Entry("lift", "Lift", "LIFT's learned blobs, with its learned orientation", SIMILAR, _LIFT),
     Entry("superpoint", "SuperPoint", "Learned corners at one scale, evenly spread", UPRIGHT, _SUPERPOINT),
 )
 REFINERS = _by_name(
     Entry("orientation", "Orientation", "Dominant gradient directions; the default"),
-    Entry(
-        "affnet",
-        "LearnedShape",
-        "Learned affine shape, for slanted views",
-        learned=Learned("9fbd064d", _PATCHES, _STACK | {"affnet": "patch.affnet:AffNet"}, "patch_networks"),
+    Entry("affnet", "LearnedShape", "Learned affine shape, for slanted views").learns(
+        "9fbd064d", _PATCHES, _STACK | {"affnet": "patch.affnet:AffNet"}, "patch_networks"
     ),
-    Entry(
-        "orinet",
-        "LearnedOrientation",
-        "Learned orientation",
-        learned=Learned("9a34ba0f", _PATCHES, _STACK | {"orinet": "patch.affnet:OriNet"}, "patch_networks"),
+    Entry("orinet", "LearnedOrientation", "Learned orientation").learns(
+        "9a34ba0f", _PATCHES, _STACK | {"orinet": "patch.affnet:OriNet"}, "patch_networks"
     ),
-    Entry(
-        "yi",
-        "LearnedOrientation",
-        "Yi's learned orientation",
-        learned=Learned("7189ec9a", _PATCHES, {"yi": "patch.yi:YiOrientation"}),
+    Entry("yi", "LearnedOrientation", "Yi's learned orientation").learns(
+        "7189ec9a", _PATCHES, {"yi": "patch.yi:YiOrientation"}
     ),
     Entry("affine-shape", "AffineShape", "Affine adaptation by second moments"),
     Entry("sector", "Sector", "SURF's angle: the longest sum of like gradients"),
@@ -99,31 +82,20 @@ REFINERS = _by_name(
     Entry("symmetric-pairs", "SymmetricPairs", "FREAK's angle, from a wider region"),
 )
 DESCRIPTORS = _by_name(
-    Entry(
-        "tienet",
-        "Tienet",
-        "Small learned descriptor in 8-bit integers; the default",
-        AFFINE,
-        Learned("cc8bab26", _PATCHES, _STACK),
+    Entry("tienet", "Tienet", "Small learned descriptor in 8-bit integers; the default", AFFINE).learns(
+        "cc8bab26", _PATCHES, _STACK
     ),
     _histogram("sift", "Sift", "Gradient histograms, comparable with OpenCV's", detector="dog"),
     _histogram("rootsift", "RootSift", "SIFT under Hellinger's distance: better at no cost", detector="dog"),
     _histogram("dsp-sift", "DspSift", "SIFT pooled over patch sizes: for uncertain scales"),
     Entry("surf", "SurfDescriptor", "64 sums of wavelets, to compare with. Patented (US 8,165,401)", AFFINE),
-    Entry(
-        "gloh",
-        "Gloh",
-        "SIFT in polar cells, reduced by learned components",
-        AFFINE,
-        Learned("5f692091", "fitted.components"),
+    Entry("gloh", "Gloh", "SIFT in polar cells, reduced by learned components", AFFINE).learns(
+        "5f692091", "fitted.components"
     ),
     _histogram("daisy", "Daisy", "Gradients in Gaussian petals: smooth, and quick"),
     _histogram(
-        "winder-brown",
-        "WinderBrown",
-        "Tuned blocks of filters and pooling: to compare designs",
-        learned=Learned("f8d70c98", "fitted.powell"),
-    ),
+        "winder-brown", "WinderBrown", "Tuned blocks of filters and pooling: to compare designs"
+    ).learns("f8d70c98", "fitted.powell"),
     _histogram(
         "liop", "Liop", "Orders of brightness: for changed light and unsure angles", invariant=MONOTONIC
     ),
@@ -148,30 +120,18 @@ DESCRIPTORS = _by_name(
         {"deepdesc": "patch.deepdesc:DeepDesc"},
     ),
     _descriptor("pnnet", "Shallow triplet network with the SoftPN loss", "8eca3a10", _TFEAT),
-    Entry(
-        "tfeat",
-        "LearnedDescriptor",
-        "Shallow triplet network with a margin",
-        AFFINE,
-        Learned("466fbd12", _PATCHES, _TFEAT, "patch_networks"),
+    Entry("tfeat", "LearnedDescriptor", "Shallow triplet network with a margin", AFFINE).learns(
+        "466fbd12", _PATCHES, _TFEAT, "patch_networks"
     ),
     _descriptor("gloss-tnet", "Triplet network with the global loss", "a57de3de", _TNET),
     _descriptor("gloss-tnet-triplet", "The same network with the triplet loss alone", "b93b3354", _TNET),
     Entry("brief", "Brief", "256 random comparisons: best on upright frames", AFFINE),
-    Entry(
-        "orb",
-        "OrbDescriptor",
-        "256 learned comparisons: the least to store and match",
-        AFFINE,
-        Learned("b020a36c", "fitted.binary"),
+    Entry("orb", "OrbDescriptor", "256 learned comparisons: the least to store and match", AFFINE).learns(
+        "b020a36c", "fitted.binary"
     ),
     Entry("brisk", "BriskDescriptor", "512 comparisons on rings: needs no learning", AFFINE),
-    Entry(
-        "freak",
-        "Freak",
-        "512 learned comparisons, from coarse to fine",
-        AFFINE,
-        Learned("4f959fd5", "fitted.binary"),
+    Entry("freak", "Freak", "512 learned comparisons, from coarse to fine", AFFINE).learns(
+        "4f959fd5", "fitted.binary"
     ),
     Entry("akaze", "Mldb", "486 comparisons of cells: accurate for a binary code", AFFINE),
     _histogram(
@@ -187,12 +147,8 @@ DESCRIPTORS = _by_name(
         UPRIGHT,
         _SUPERPOINT,
     ),
-    Entry(
-        "ucn",
-        "Ucn",
-        "Dense features, as in flow; match searches for rotations",
-        UPRIGHT,
-        Learned("03007556", "images.ucn", {"ucn": "dense.ucn:UcnNetwork"}),
+    Entry("ucn", "Ucn", "Dense features, as in flow; match searches for rotations", UPRIGHT).learns(
+        "03007556", "images.ucn", {"ucn": "dense.ucn:UcnNetwork"}
     ),
 )
 MATCHERS = _by_name(
@@ -232,40 +188,25 @@ MATCHERS = _by_name(
     ),
     _scorer("gloss-cs-snet", "The same with a centre and a surround stream", "1d0899cf", _TWO_STREAM),
     Entry(
-        "lightglue",
-        "LightGlue",
-        "LightGlue for tienet: attention that stops early, at any rotation",
-        learned=Learned(
-            "47500307", "matches.matchers", {"lightglue": "matching.lightglue:LightGlueNetwork"}, "matchers"
-        ),
+        "lightglue", "LightGlue", "LightGlue for tienet: attention that stops early, at any rotation"
+    ).learns(
+        "47500307", "matches.matchers", {"lightglue": "matching.lightglue:LightGlueNetwork"}, "matchers"
+    ),
+    Entry("superglue-superpoint", "SuperGlue", "The weights that superglue takes for superpoint").learns(
+        "88f77afe", "matches.matchers", _SUPERGLUE
     ),
     Entry(
-        "superglue-superpoint",
-        "SuperGlue",
-        "The weights that superglue takes for superpoint",
-        learned=Learned("88f77afe", "matches.matchers", _SUPERGLUE),
-    ),
-    Entry(
-        "superglue",
-        "SuperGlue",
-        "SuperGlue for tienet or superpoint: attention, then optimal transport",
-        learned=Learned("8d8f0582", "matches.matchers", _SUPERGLUE, "matchers"),
-    ),
+        "superglue", "SuperGlue", "SuperGlue for tienet or superpoint: attention, then optimal transport"
+    ).learns("8d8f0582", "matches.matchers", _SUPERGLUE, "matchers"),
 )
 FILTERS = _by_name(
     Entry("overlay", "OverlayFilter", "Drops timestamps and logos in the margin; a default"),
     Entry("affine", "AffineFilter", "Keeps matches whose neighbours move alike; a default"),
-    Entry(
-        "pointcn",
-        "PointCN",
-        "PointCN: classifies matches by context normalisation",
-        learned=Learned("aaa693b3", "matches.filters", {"pointcn": "matching.pointcn:PointCNNetwork"}),
+    Entry("pointcn", "PointCN", "PointCN: classifies matches by context normalisation").learns(
+        "aaa693b3", "matches.filters", {"pointcn": "matching.pointcn:PointCNNetwork"}
     ),
-    Entry(
-        "oanet",
-        "OANet",
-        "OANet: PointCN with clusters of matches and a second stage",
-        learned=Learned("6562d3bc", "matches.filters", {"oanet": "matching.oanet:OANetNetwork"}),
+    Entry("oanet", "OANet", "OANet: PointCN with clusters of matches and a second stage").learns(
+        "6562d3bc", "matches.filters", {"oanet": "matching.oanet:OANetNetwork"}
     ),
 )
 
@@ -305,7 +246,8 @@ def methods() -> Catalogue:
         `.detectors`, `.refiners`, `.descriptors`, `.matchers` and `.filters`, each from name to entry. An
         entry has `.summary`, `.invariant` and `.extra`, and calling it gives the method with any options.
 
-    Example: `tp.methods().detectors["dog"](upright=True)`
+    Example:
+        dog = tp.methods().detectors["dog"](upright=True)
     """
     return Catalogue(*map(dict, ENTRIES.values()))
 

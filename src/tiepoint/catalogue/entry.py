@@ -3,7 +3,7 @@
 import functools
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # What a method may claim to withstand. A descriptor that claims one of the first three follows that part of
@@ -80,6 +80,10 @@ class Entry:
     def recipe(self) -> Any:
         """The recipe that trains it."""
         return imported(f"tiepoint.training.{self.learned.recipes}:RECIPES")[self.name]
+
+    def learns(self, *fields: Any) -> "Entry":
+        """This entry, with the fields of what it has `Learned`."""
+        return replace(self, learned=Learned(*fields))
 
     def __call__(self, **options: Any) -> Any:
         return self.kind(**self.preset | options)

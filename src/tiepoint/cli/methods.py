@@ -91,7 +91,7 @@ def _setting(key: str, value: Any) -> str:
 
 
 def _meanings(kind: type) -> dict[str, str]:
-    """What the docstrings of a class and its bases say of each attribute."""
+    """The meaning of each option, from the docstrings of a class and its bases."""
     entries = [
         entry
         for base in reversed(kind.__mro__)

@@ -35,7 +35,7 @@ class Brief(Descriptor):
     """Random comparisons within ±12 σ, which is the paper's patch for a FAST corner.
 
     The pattern follows each frame's scale, shape and angle. After an upright `Fast`, as in the paper, it
-    is more distinctive but bears only about 15° of turn.
+    is more distinctive but bears only about 15° of rotation.
 
     Attributes:
         geometry: how the places are drawn, "I" to "V".
@@ -58,7 +58,6 @@ class Brief(Descriptor):
         return "brief" if self == Brief() else f"brief@{self.geometry}x{self.bits:g}"
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, bits / 8) uint8."""
         return pattern(self.geometry, int(self.bits)).describe(space, keypoints)
 
 

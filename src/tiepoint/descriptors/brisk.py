@@ -31,5 +31,4 @@ class BriskDescriptor(Descriptor):
     ratio = 0.9
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 64) uint8."""
         return PATTERN.describe(space, keypoints)

@@ -69,15 +69,14 @@ class ContourSift(Descriptor):
 
     @property
     def default_detector(self) -> RegionDetector:
-        """What a method that names no detector uses."""
         return self.detector or Mser()
 
     def paired_with(self, detector: Any) -> "ContourSift":
-        """For the regions of this detector."""
+        """This descriptor for the regions of a detector."""
         return replace(self, detector=detector)
 
     def negated(self) -> "ContourSift":
-        """For the negative image. It reads the original, whose regions the keypoints are."""
+        """This descriptor for the negative image. It reads the original, whose regions the keypoints are."""
         return replace(self, negative=not self.negative)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:

@@ -43,7 +43,6 @@ class DspSift(Descriptor):
         check_range("largest", self.largest, self.smallest, 10)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 128) uint8."""
         sizes, pooling = np.geomspace(self.smallest, self.largest, self.sizes).tolist(), _pooling(self.sizes)
         grids = [Grid(GRID.points * size, GRID.blur * max(size, 1.0)) for size in sizes]
         return byte_rows(space, keypoints, grids, lambda p: normalised(pooling(p), clip=self.clip), 128)

@@ -4,25 +4,20 @@ As in a retina, 43 overlapping fields grow with their distance from the centre. 
 learned as ORB's are.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
 from tiepoint.imaging.patterns import FREAK
 
 
-@dataclass(frozen=True, kw_only=True)
 class Freak(LearnedComparisons):
     """512 learned comparisons within 10 σ, the coarsest first.
 
     The angle is the frame's; for the paper's, put the refiner "symmetric-pairs" before it. Matching uses
     all bits at once, with no cascade.
-
-    Attributes:
-        weights: what `tiepoint train freak` wrote, or `None` for the tests that ship.
     """
 
     recipe = "freak"
     ratio = 0.9
     fields = FREAK
-    shapes: ClassVar[dict[str, tuple[int, ...]]] = {"pairs": (512, 2)}
+    shapes: ClassVar = {"pairs": (512, 2)}

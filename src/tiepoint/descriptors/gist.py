@@ -25,9 +25,15 @@ _LEAST_CONTRAST = 0.2
 
 
 def gist(image: ImageLike) -> np.ndarray:
-    """(512,) float32 to compare by L2 distance: 4 scales from the finest, 8 directions, and 4 × 4 cells.
+    """The GIST descriptor of a whole image.
 
-    Direction k answers to waves that run at kπ/8 from +x towards +y. It is not invariant to turns or crops.
+    Direction k answers to waves that run at kπ/8 from +x towards +y. It bears no rotation or crop.
+
+    Returns:
+        (512,) float32 to compare by L2 distance: 4 scales from the finest, 8 directions, and 4 × 4 cells.
+
+    Example:
+        distance = np.linalg.norm(tp.gist("a.jpg") - tp.gist("b.jpg"))
     """
     from scipy import fft
 
@@ -54,7 +60,7 @@ def prefiltered(grey: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _bank() -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each scale, (8, n, n): where its windows lie in the spectrum, and their complex gains."""
+    """The Gabor filters of each scale, as (8, n, n) windows of the spectrum and their complex gains."""
     bank, axes = [], np.exp(1j * np.pi * np.arange(DIRECTIONS) / DIRECTIONS)[:, None, None]
     for frequency, size in zip(FREQUENCIES, _WINDOWS, strict=True):
         v, u = np.indices((size, size)) - size // 2

@@ -7,7 +7,6 @@ from `tiepoint train gloh`.
 """
 
 import functools
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -28,12 +27,11 @@ GRID = rimmed_grid(_SIDE, 10.0)
 _CLIP = 0.08
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gloh(Fitted):
     """128 bytes: the principal components of log-polar gradient histograms, around 64."""
 
     recipe = "gloh"
-    shapes: ClassVar[dict[str, tuple[int, ...]]] = {"mean": (BINS,), "components": (WIDTH, BINS)}
+    shapes: ClassVar = {"mean": (BINS,), "components": (WIDTH, BINS)}
     ratio = 0.88
 
     def check(self, tensors: dict[str, np.ndarray]) -> None:
@@ -42,7 +40,6 @@ class Gloh(Fitted):
             check_range(f"the largest entry of {name!r}", float(abs(tensors[name]).max()), 0, 1)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 128) uint8."""
         mean, components = (self.fitted.tensors[name].astype(np.float64) for name in self.shapes)
         matrix = np.c_[components, -(components * mean).sum(1)].astype(np.float32, order="C")
 
@@ -53,7 +50,7 @@ class Gloh(Fitted):
 
 
 def histograms(patches: np.ndarray) -> np.ndarray:
-    """(B, 272, LANES) of length 1, from patches on `GRID`."""
+    """(B, 272, LANES) histograms of length 1, from patches on `GRID`."""
     return normalised(_pooling()(patches), clip=_CLIP)
 
 

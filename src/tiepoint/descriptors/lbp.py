@@ -52,7 +52,6 @@ class Lbp(_Patterns):
     cells: int = integer(3, 1, 8)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 59 cells²) uint8."""
         grids, counting = [rimmed_grid(SIDE, self.radius, BLUR)], _counting(self.cells, False)
         return byte_rows(
             space, keypoints, grids, lambda p: normalised(counting(codes(p)), root=True), counting.width
@@ -77,7 +76,6 @@ class CsLbp(_Patterns):
     threshold: float = number(0.04, 0, 1)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 16 cells²) uint8."""
         counting = _counting(self.cells, True)
 
         def histograms(patches: np.ndarray) -> np.ndarray:

@@ -4,8 +4,6 @@ Networks that run in integers give bytes: the output at length 180 around 64, in
 fastest nearest-neighbour search needs. The others give their outputs as they are.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
@@ -22,18 +20,13 @@ from tiepoint.roles import Descriptor
 LENGTH, CENTRE = 180, 64
 
 
-@dataclass(frozen=True, kw_only=True)
 class LearnedDescriptor(Trained, Descriptor):
-    """Any patch network as a descriptor.
-
-    Attributes:
-        weights: a weights file, or the name of a network that ships.
-    """
+    """Any patch network as a descriptor."""
 
     role = "descriptor"
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, D) uint8 from 0 to 127, or float32."""
+        """(N, D) descriptors: uint8 from 0 to 127, or float32."""
         network, grids = self.model.network, self.model.layout.grids
         if not isinstance(network, IntegerNetwork) or network.outputs % 4:
             return self.model.run(space, keypoints)

@@ -49,7 +49,6 @@ class Liop(Descriptor):
         return Grid(square.points[_plan()[0]], square.blur)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 144) uint8."""
         return byte_rows(space, keypoints, [self.grid], _histograms, GROUPS * ORDERS, gain=GAIN)
 
 

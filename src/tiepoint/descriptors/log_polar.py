@@ -2,7 +2,7 @@
 transform", IbPRIA 2005).
 
 Gradients are read on rings whose radii grow by a fixed ratio, outwards and along the ring, so that scaling
-and turning the image only shift the patch. Each ring is blurred to suit its spacing. The ordinary matcher
+and rotating the image only shift the patch. Each ring is blurred to suit its spacing. The ordinary matcher
 compares rows as they are, trusting the frames; `scale_and_rotation` finds the shift by correlation. Gradients
 are shortened to their square roots, so that one strong edge does not decide.
 """
@@ -44,7 +44,6 @@ class LogPolar(Descriptor):
     radius: float = number(18.0, *RADII)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 480) uint8."""
         grids = rings(float(self.radius))
         return byte_rows(space, keypoints, grids, _gradients, WIDTH, gain=_GAIN, offset=MIDDLE)
 

@@ -19,11 +19,11 @@ _BATCH = 512
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScaleAndRotation(Value):
-    """How the neighbourhood of each point of a appears in b.
+    """The scale and rotation with which the neighbourhood of each point of a appears in b.
 
     Attributes:
         scales: (M,) how many times larger.
-        angles: (M,) how far turned, in radians from +x towards +y, within ±π.
+        angles: (M,) how far rotated, in radians from +x towards +y, within ±π.
         correlations: (M,) of the two patches at that shift, up to 1; 0 where one is flat.
     """
 
@@ -42,7 +42,16 @@ def scale_and_rotation(a: Features, b: Features, matches: Matches | None = None)
     """The scale and rotation from image a to image b at each match, by correlating "log-polar" features.
 
     The keypoints need no scale or angle of their own. It finds any rotation, and any scale within three
-    times of the one that their frames suggest. Without `matches`, row i of a goes with row i of b.
+    times of the one that their frames suggest.
+
+    Args:
+        matches: the pairs to measure. Without them, row i of a goes with row i of b.
+
+    Returns:
+        The `scales`, `angles` and `correlations` of the matches.
+
+    Example:
+        local = tp.scale_and_rotation(a, b, tp.match_descriptors(a, b))
     """
     for features in a, b:
         name = features.descriptor.partition("@")[0] if isinstance(features, Features) else None
@@ -64,8 +73,8 @@ def scale_and_rotation(a: Features, b: Features, matches: Matches | None = None)
         lambda span: _shifts(a.descriptors[slice(*span)], b.descriptors[slice(*span)]),
         threads.spans(len(a), _BATCH),
     )
-    growth, turn, correlations = np.hstack([np.empty((3, 0)), *parts])
-    cos, sin = np.cos(turn), np.sin(turn)
+    growth, rotation, correlations = np.hstack([np.empty((3, 0)), *parts])
+    cos, sin = np.cos(rotation), np.sin(rotation)
     between = np.exp(growth)[:, None, None] * np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2)
     local = b.keypoints.frames @ between @ np.linalg.pinv(a.keypoints.frames.astype(np.float64))
     angles = np.arctan2(local[:, 1, 0] - local[:, 0, 1], local[:, 0, 0] + local[:, 1, 1])
@@ -89,10 +98,10 @@ def _shifts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     ring, following = ring + 1, (angle + 1) % (_FINER * ANGLES)
     best = table[rows, ring, angle]
     growth = ring - _MOST_RINGS + _vertex(table[rows, ring - 1, angle], best, table[rows, ring + 1, angle])
-    turn = angle + _vertex(table[rows, ring, angle - 1], best, table[rows, ring, following])
-    return np.stack([growth * STEP, turn * STEP / _FINER, np.minimum(best, 1)]) * (best > 0)
+    rotation = angle + _vertex(table[rows, ring, angle - 1], best, table[rows, ring, following])
+    return np.stack([growth * STEP, rotation * STEP / _FINER, np.minimum(best, 1)]) * (best > 0)
 
 
 def _vertex(before: np.ndarray, peak: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Where the parabola through three equally spaced values peaks, within half a step of the middle."""
+    """The peak of the parabola through three equally spaced values, within half a step of the middle."""
     return np.clip((after - before) / np.maximum(4 * peak - 2 * (before + after), 1e-9), -0.5, 0.5)

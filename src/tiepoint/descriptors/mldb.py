@@ -41,7 +41,6 @@ class Mldb(Descriptor):
     ratio = 0.85
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 61) uint8."""
         pyramid = space.derived(NonlinearSpace).pyramid
         words = map_patches(pyramid, keypoints, [GRID], _words_of, _WORDS, np.int32)
         return words.view(np.uint8)[:, : -(-len(TESTS) // 8)].copy()

@@ -50,7 +50,6 @@ class Sift(Descriptor):
     bins: str = choice("linear", ("linear", "quadratic"))
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 128) uint8."""
         return map_patches(space.pyramid, keypoints, [GRID], self.words, 32, np.int32).view(np.uint8)
 
     def words(self, patches: np.ndarray) -> np.ndarray:
@@ -62,7 +61,6 @@ class Sift(Descriptor):
         return words
 
 
-@dataclass(frozen=True, kw_only=True)
 class RootSift(Sift):
     """SIFT under Hellinger's distance, which matches better at the same cost."""
 

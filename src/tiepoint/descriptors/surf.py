@@ -38,7 +38,7 @@ LAPLACIAN = (_laplacian - _laplacian.mean()).astype(np.float32)
 class SurfDescriptor(Descriptor):
     """64 sums of Haar wavelets, for keypoints of any detector.
 
-    The wavelets come from the sampler, not from an integral image, so they turn and stretch with the frame.
+    The wavelets come from the sampler, not from an integral image, so they rotate and stretch with the frame.
 
     Attributes:
         signed: keep bright and dark keypoints apart. Without it, the rows are the paper's.

@@ -12,11 +12,7 @@ from tiepoint.networks.runtime.tiling import DenseDescriptor
 
 @dataclass(frozen=True, kw_only=True)
 class Ucn(DenseDescriptor):
-    """Dense features, read at any keypoints. It works at one scale, and near upright.
-
-    Attributes:
-        weights: a weights file, or the name of a network that ships.
-    """
+    """Dense features, read at any keypoints. It works at one scale, and near upright."""
 
     role = "dense"
     weights: PathLike = "ucn"

@@ -66,7 +66,7 @@ class WinderBrown(Fitted):
     """
 
     recipe = "winder-brown"
-    shapes: ClassVar[dict[str, tuple[int, ...]]] = {
+    shapes: ClassVar = {
         f"{transform} {pooling}": (len(LOWEST),) for transform in TRANSFORMS for pooling in POOLINGS
     }
     ratio = 0.88
@@ -80,7 +80,6 @@ class WinderBrown(Fitted):
                 raise TiepointError(f"a parameter of {name!r} is out of range")
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, regions × channels) uint8."""
         tuned = Parameters(*self.fitted.tensors[f"{self.transform} {self.pooling}"].tolist())
         return pipeline(self.transform, self.pooling, tuned).describe(space, keypoints)
 
@@ -94,11 +93,10 @@ class Pipeline:
     clip: float
 
     def vectors(self, patches: np.ndarray) -> np.ndarray:
-        """(B, D, LANES) of length 1, from patches on `grid`."""
+        """(B, D, LANES) unit vectors, from patches on `grid`."""
         return normalised(self.pooling(patches), clip=self.clip / self.pooling.width**0.5, rounds=_ROUNDS)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, D) uint8."""
         return byte_rows(space, keypoints, [self.grid], self.vectors, self.pooling.width)
 
 
@@ -111,7 +109,7 @@ def pipeline(transform: str, pooling: str, parameters: Parameters) -> Pipeline:
 
 
 def used_parameters(transform: str, pooling: str) -> list[str]:
-    """Those that make a difference to a combination."""
+    """The parameters that make a difference to a combination."""
     own = {"s1": [], "s2": ["inner"], "s3": ["narrow", "wide"], "s4": ["inner", "narrow", "wide"]}
     return ["blur", *(["width"] if transform == "quadrature" else []), "clip", "outer", *own[pooling[:2]]]
 

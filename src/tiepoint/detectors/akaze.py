@@ -9,7 +9,7 @@ scale is interpolated too. They start at σ = 1, not 1.6, and go on for as many 
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,18 +29,15 @@ from tiepoint.imaging.scale_space import ScaleSpace, Tile
 UNIT = 1.15
 
 
-@dataclass(frozen=True, kw_only=True)
 class NonlinearSector(Sector):
     """SURF's orientation, from the gradients of the nonlinear scale space."""
 
     name = "akaze-sector"
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
-        """The same keypoints, turned."""
         return super().refine(space.derived(NonlinearSpace), keypoints)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Akaze(Blobs):
     """Blobs of either polarity, in a scale space that blurs texture sooner than edges."""
 
@@ -48,7 +45,6 @@ class Akaze(Blobs):
     steps = (NonlinearSector(),)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every maximum, with a round, upright frame."""
         return distinct(space.derived(NonlinearSpace).sweep(self._search))
 
     def _search(self, tile: Tile) -> np.ndarray:

@@ -41,7 +41,7 @@ from tiepoint.roles import Detector, integer
 
 _APART = 2  # levels of the pyramid from one layer to the next
 _BORDER = 9  # pixels of a layer: the next one then exists, and holds all rings around the corner
-_SIZE_POWER = 0.75  # of a corner's size in its score: a larger one survives more of a zoom
+_SIZE_POWER = 0.75  # of a corner's size in its score: a larger one survives more of a scaling
 _REACH = 0.7  # of rivals, in their own pixels; more lets the sharp first layer suppress the others
 _SIDE = 5  # of the scores that are computed in a neighbouring layer
 
@@ -66,7 +66,6 @@ class Brisk(Detector):
     upright: bool = False
 
     def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every maximum, with a round, upright frame."""
         last = _APART * (2 * self.octaves - 1)
         layers = range(0, levels_left(space, last + 1), _APART)
         return find_corners(byte_pyramid(space), layers, int(self.threshold), _BORDER, _finish)
@@ -87,7 +86,7 @@ def _peak_near(
     for row in range(1, _SIDE - 1):
         for column in range(1, _SIDE - 1):
             across, down = left + column - x, top + row - y
-            # Of equal scores the nearest wins, whichever way the image is turned.
+            # Of equal scores the nearest wins, whichever way the image is rotated.
             merit = scores[row, column] - 0.1 * (across * across + down * down)
             if max(abs(across), abs(down)) <= _REACH and merit > best:
                 best, i, j = merit, row, column

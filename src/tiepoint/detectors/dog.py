@@ -33,7 +33,6 @@ class Dog(Detector):
     upright: bool = False
 
     def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every extremum, with a round, upright frame."""
         found = np.concatenate(space.sweep(self._search))
         scales, responses = found[:, 2], found[:, 3]
         # Of two blobs with one response, the larger is the likelier to be found again.

@@ -5,9 +5,7 @@ Corners are the peaks of det M − α tr² M, where M holds the second moments o
 
 from dataclasses import dataclass
 
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.corners import Corners
-from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.roles import number
 
 
@@ -25,7 +23,3 @@ class Harris(Corners):
 
     name = "harris"
     alpha: float = number(0.04, 0, 0.25)
-
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every corner, with a round, upright frame."""
-        return self._detect(space, self.alpha)

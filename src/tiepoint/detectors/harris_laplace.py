@@ -51,7 +51,6 @@ class HarrisLaplace(Detector):
         return select_scales(tile, FINER, find, self.contrast)
 
 
-@dataclass(frozen=True, kw_only=True)
 class HarrisAffine(HarrisLaplace):
     """Harris-Laplace points, each with the ellipse that `AffineShape` gives it."""
 

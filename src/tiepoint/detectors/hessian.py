@@ -3,14 +3,9 @@
 Keypoints are the maxima of σ⁴ (Lxx Lyy − Lxy²) over position and, after Lindeberg (1998), over scale.
 """
 
-from dataclasses import dataclass
-
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.blobs import Blobs
-from tiepoint.imaging.scale_space import ScaleSpace
 
 
-@dataclass(frozen=True, kw_only=True)
 class Hessian(Blobs):
     """Blobs of either polarity, from σ = 1 pixel up, with less response to edges than the Laplacian has.
 
@@ -18,7 +13,4 @@ class Hessian(Blobs):
     """
 
     name = "hessian"
-
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every maximum, with a round, upright frame."""
-        return self._detect(space, determinant=True)
+    determinant = True

@@ -51,7 +51,6 @@ class HessianLaplace(Detector):
         return select_scales(tile, 1, find, self.contrast)
 
 
-@dataclass(frozen=True, kw_only=True)
 class HessianAffine(HessianLaplace):
     """Hessian-Laplace points, each with the ellipse that `AffineShape` gives it."""
 

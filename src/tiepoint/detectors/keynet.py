@@ -8,10 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
-from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.roles import integer
 
 
@@ -27,10 +25,6 @@ class KeyNet(PeakDetector):
     weights: PathLike = "keynet"
     levels: int = integer(8)
     radius: int = integer(3, 1, 64)
-
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every peak of every level, with a round, upright frame."""
-        return self._search(space.grey)
 
     def _scores(self, level: np.ndarray) -> np.ndarray:
         return score_map(self.model.network, level) - self.model.network.ground().item()

@@ -1,7 +1,7 @@
 """LIFT (Yi, Trulls, Lepetit and Fua, "LIFT: learned invariant feature transform", 2016).
 
 As in the paper, the parts are taken apart for use. The detector runs on whole images, four to an octave, and
-the maxima over position and scale take the place of the soft argmax. Only those are turned and described.
+the maxima over position and scale take the place of the soft argmax. Only those are oriented and described.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,6 @@ class _Part(Trained):
     weights: PathLike = "lift"
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Orientation(_Part, Refiner):
     orients = True
 
@@ -58,7 +57,6 @@ class Lift(_Part, Detector, Descriptor):
 
     @property
     def steps(self) -> tuple[_Orientation]:
-        """Its own orientation."""
         return (_Orientation(weights=self.weights),)
 
     def detect(self, space: ScaleSpace) -> Keypoints:
@@ -72,7 +70,7 @@ class Lift(_Part, Detector, Descriptor):
         return Keypoints.join(found)
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, 128) float32."""
+        """(N, 128) float32 descriptors."""
         return self.model.part("descriptor").run(space, keypoints)
 
     def _levels(self, grey: np.ndarray) -> Iterator[_Level]:

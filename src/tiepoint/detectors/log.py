@@ -3,14 +3,9 @@
 Keypoints are the extrema over position and scale of σ² (Lxx + Lyy).
 """
 
-from dataclasses import dataclass
-
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.blobs import Blobs
-from tiepoint.imaging.scale_space import ScaleSpace
 
 
-@dataclass(frozen=True, kw_only=True)
 class Log(Blobs):
     """Blobs of either polarity, from σ = 1 pixel up. A disc of radius r has the scale r / √2.
 
@@ -18,7 +13,4 @@ class Log(Blobs):
     """
 
     name = "log"
-
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every extremum, with a round, upright frame."""
-        return self._detect(space, determinant=False)
+    determinant = False

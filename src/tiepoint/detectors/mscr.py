@@ -76,7 +76,7 @@ def _steps(space: ScaleSpace, blur: float) -> tuple[list[np.ndarray], float, np.
 
 
 def _distances(space: ScaleSpace) -> tuple[list[np.ndarray], int]:
-    """From each pixel to the next below it and to its right; and over how many channels."""
+    """The colour distances to the next pixel below and to the right; and over how many channels."""
     image, grey, (width, height) = space.image, space.grey, space.size
     # Each strip also reads the first row of the next.
     strips = [slice(top, bottom + 1) for top, bottom in threads.spans(height, _STRIP_PIXELS // width + 1)]

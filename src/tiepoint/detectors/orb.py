@@ -1,6 +1,6 @@
 """Oriented FAST (Rublee et al., "ORB: an efficient alternative to SIFT or SURF", 2011).
 
-FAST corners on every level of a pyramid, ranked by Harris's measure and turned to their intensity centroid.
+FAST corners on every level of a pyramid, ranked by Harris's measure and rotated to their intensity centroid.
 """
 
 import math
@@ -31,7 +31,7 @@ from tiepoint.roles import Detector, integer
 _BORDER = 8  # pixels of a level; nearer to its edge, too much of a patch is missing
 _WINDOW = 7
 _EDGE = 0.04  # Harris's k
-_SIZE_POWER = 1 / 3  # of a corner's size in its score: a larger one survives more of a zoom
+_SIZE_POWER = 1 / 3  # of a corner's size in its score: a larger one survives more of a scaling
 _UNIT = 1 / (8 * 255 * _WINDOW)  # makes the score a slope, in the image's range per pixel
 
 
@@ -44,7 +44,7 @@ class Orb(Detector):
 
     Attributes:
         threshold: the contrast that a corner must exceed, in grey levels; see `Fast`.
-        levels: how many scales. Views can differ in zoom by somewhat less than 1.2 to this power.
+        levels: how many scales. Views can differ in scale by somewhat less than 1.2 to this power.
     """
 
     name = "orb"

@@ -4,14 +4,9 @@ Corners are the peaks of the smaller eigenvalue of the gradient's second moments
 small window can be located in its worst direction.
 """
 
-from dataclasses import dataclass
-
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.corners import Corners
-from tiepoint.imaging.scale_space import ScaleSpace
 
 
-@dataclass(frozen=True, kw_only=True)
 class ShiTomasi(Corners):
     """Corners of one scale, for views that differ little in size.
 
@@ -20,7 +15,3 @@ class ShiTomasi(Corners):
     """
 
     name = "shi-tomasi"
-
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every corner, with a round, upright frame."""
-        return self._detect(space, None)

@@ -24,11 +24,10 @@ class SuperPoint(DenseDescriptor, Detector):
     """A detector and a descriptor, together or with any other. Both work at one scale, and near upright.
 
     Attributes:
-        weights: a weights file, a published checkpoint, or the name of a network that ships.
         threshold: the lowest probability of a keypoint's own pixel.
         radius: of two keypoints within this many pixels, only the stronger is kept.
         scale: the σ of every frame, for the descriptors that cut patches.
-        upright: the cameras never roll, so no frame is oriented and `match` searches no turns.
+        upright: the cameras never roll, so no frame is oriented and `match` searches no rotations.
     """
 
     role = "features"

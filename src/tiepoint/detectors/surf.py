@@ -35,7 +35,7 @@ _EDGE = 1e6  # the paper has no test for edges
 
 @dataclass(frozen=True, kw_only=True)
 class Surf(Detector):
-    """Blobs of either polarity, from σ = 2 to 30 pixels, turned by `Sector`.
+    """Blobs of either polarity, from σ = 2 to 30 pixels, oriented by `Sector`.
 
     The filters are the paper's, 9 to 195 pixels wide. Each is compared with the next sizes among all of them,
     not within its octave, which would find many blobs twice. A frame's σ is that of the Gaussian blob that
@@ -52,7 +52,6 @@ class Surf(Detector):
     upright: bool = False
 
     def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every maximum, with a round, upright frame."""
         count = max(sum(3 * lobe <= min(space.size) for lobe in LOBES[2::2]), 1)  # of octaves that fit
         count = min(count, _OCTAVES - int(math.log2(space.step)))
         if count < 1:
@@ -95,12 +94,12 @@ class Surf(Detector):
 
 
 def _reach(lobe: int, step: int) -> int:
-    """How far outside a tile a filter reads, in pixels that make whole steps; with a row to spare."""
+    """The reach of a filter beyond a tile, in pixels that make whole steps; with a row to spare."""
     return round_up(3 * lobe // 2 + 2 * step, step)
 
 
 def _corners(lobe: int) -> list[tuple[int, int]]:
-    """Where a filter reads the integral: the whole and the middle of Dxx and of Dyy, then Dxy's squares."""
+    """A filter's corners in the integral: the whole and the middle of Dxx and Dyy, then Dxy's squares."""
     whole, middle, across = (-(3 * lobe // 2), 3 * lobe // 2), (-(lobe // 2), lobe // 2), (1 - lobe, lobe - 1)
     before, after = (-lobe, -1), (1, lobe)
     boxes = [(whole, across), (middle, across), (across, whole), (across, middle)]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
 from tiepoint.imaging.scale_space import ScaleSpace
@@ -23,18 +22,17 @@ class Tilde(PeakDetector):
 
     Attributes:
         weights: "tilde", or a file from `tiepoint train`.
-        levels: the most sizes of the image to search, √2 apart. The paper has one; more withstand a zoom.
+        levels: the most sizes of the image to search, √2 apart. The paper has one; more withstand scaling.
     """
 
     border = 5
     weights: PathLike = "tilde"
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
-        """Every peak, with a round, upright frame."""
+    def _input(self, space: ScaleSpace) -> np.ndarray:
         if space.image.bands > 1:
-            return self._search(colours(space.image))
+            return colours(space.image)
         # A tile of a huge image is grey, and its intensities are on the scale of the whole.
-        return self._search(np.broadcast_to(space.grey, (3, *space.grey.shape)))
+        return np.broadcast_to(space.grey, (3, *space.grey.shape))
 
     def _scores(self, level: np.ndarray) -> np.ndarray:
         return gaussian_filter(score_map(self.model.network, level), _BLUR)

@@ -44,6 +44,12 @@ def evaluate(
         patch_radius: half the width of a Brown patch, in σ of the keypoint that describes it.
         seed: for that choice and for the estimator.
         progress: is called with a stage's name, how many of its pairs are done, and how many it has.
+
+    Returns:
+        The figures of each method, for each scene and each pair.
+
+    Example:
+        print(tp.evaluate("graf", ["sift", "orb"]))
     """
     check_count("max_features", max_features)
     check_count("seed", seed, 0)

@@ -40,7 +40,7 @@ _MEMORY_SHARE = 1 / 8  # of the card, for all plans but the newest
 
 @dataclass(frozen=True)
 class DeviceMethod:
-    """What to extract.
+    """A method that has kernels, with its budget of features.
 
     Attributes:
         name: the descriptor's, which tells apart two networks that were read from one path.

@@ -49,7 +49,7 @@ def padded(values: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
 
 
 def blocks(count: int, size: int) -> int:
-    """How many blocks of `size` cover `count`."""
+    """The number of blocks of `size` that cover `count`."""
     return -(-count // size)
 
 

@@ -51,7 +51,6 @@ class DeviceNearest(Matcher):
     def match(
         self, a: Features, b: Features, *, ratio: float, mutual: bool, images: object = None
     ) -> Matches:
-        """As `Nearest.match`."""
         return next(self.match_all([(a, b)], ratio=ratio, mutual=mutual))
 
     def match_all(
@@ -108,7 +107,7 @@ class DeviceNearest(Matcher):
 
 
 def _common_form(sets: Sequence[Features]) -> tuple[int, bool]:
-    """How many values each descriptor has, and whether they are bits packed in bytes."""
+    """The length of the descriptors, and whether they are bits packed in bytes."""
     forms = {
         (side.metric, str(rows.dtype).removeprefix("torch."), rows.shape[1])
         for side in sets
@@ -238,7 +237,7 @@ def _search(
 
 @kernel
 def _ratio(found: tl.tensor, capacity: tl.int32, live: tl.tensor, root: tl.int32) -> tl.tensor:
-    """In double precision, so that every decision is the CPU's."""
+    """The distance ratio, in double precision, so that every decision is the CPU's."""
     distance, rival = tl.load(found + capacity, live, 0), tl.load(found + 2 * capacity, live, -1)
     near, far = distance.to(tl.float64), tl.maximum(rival, 1).to(tl.float64)
     ratio = tl.where(root != 0, tl.sqrt(near), near) / tl.where(root != 0, tl.sqrt(far), far)

@@ -65,11 +65,11 @@ class DeviceImage:
 
     @property
     def form(self) -> tuple:
-        """What the pictures of a batch share."""
+        """The shape and type that the images of a batch share."""
         return self.pixels.shape, self.kind, self.valid is None, self.mask is None
 
     def masked(self, region: np.ndarray) -> "DeviceImage":
-        """With keypoints only where an (H, W) bool array allows them."""
+        """This image, with keypoints only where an (H, W) bool array allows them."""
         return replace(self, mask=torch.from_numpy(np.array(region, order="C")))
 
     def through_host(self, device: torch.device) -> "DeviceImage":

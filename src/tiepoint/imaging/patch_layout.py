@@ -50,17 +50,17 @@ class PatchLayout:
 
     def _bands(self, radius: float) -> list[Grid]:
         rings = np.geomspace(float(self.inner), float(radius), self.side)
-        turn, growth = 2 * np.pi / self.side, np.log(rings[1] / rings[0])
-        directions = np.exp(1j * turn * np.arange(self.side))
+        angle, growth = 2 * np.pi / self.side, np.log(rings[1] / rings[0])
+        directions = np.exp(1j * angle * np.arange(self.side))
         return [
             Grid(
                 np.outer(band, directions).astype(np.complex64).view(np.float32).reshape(-1, 2),
-                float(band.mean() * np.sqrt(turn * growth) / 2),
+                float(band.mean() * np.sqrt(angle * growth) / 2),
             )
             for band in np.split(rings, np.gcd(self.side, _BANDS))
         ]
 
 
 def layout_of(record: Mapping[str, Any]) -> PatchLayout | None:
-    """That of a weights record, unless its network sees no patches."""
+    """The layout of a weights record, unless its network sees no patches."""
     return PatchLayout(**record["layout"]) if "layout" in record else None

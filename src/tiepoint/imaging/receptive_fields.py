@@ -44,7 +44,7 @@ _RUN = 16  # fields whose addresses are all known before the first is fetched
 
 @dataclass(frozen=True, eq=False)
 class ReceptiveFields:
-    """Where samples are read. Fields of one blur should follow each other.
+    """A pattern of receptive fields. Fields of one blur should follow each other.
 
     Attributes:
         points: (P, 2) in a keypoint's own coordinates, whose unit is σ.
@@ -62,7 +62,7 @@ class ReceptiveFields:
 
 
 def read_fields(space: ScaleSpace, keypoints: Keypoints, fields: ReceptiveFields) -> np.ndarray:
-    """(N, P) int32 from 0 to `WHITE`. Outside the image, its edge repeats."""
+    """(N, P) int32 intensities from 0 to `WHITE`. Outside the image, its edge repeats."""
 
     def copy(samples: np.ndarray, _frames: np.ndarray, rows: np.ndarray) -> None:
         rows[:] = from_blocks(samples, len(rows))
@@ -101,7 +101,7 @@ def map_fields(
 
 @kernel(inline=True)
 def _log2(x: Vector) -> Vector:
-    """To within 0.01, from the float's own exponent and a parabola."""
+    """The binary logarithm to within 0.01, from the float's own exponent and a parabola."""
     fraction = to_float(as_ints(x) & 0x7FFFFF) * 2.0**-23
     return to_float(as_ints(x)) * 2.0**-23 - 127 + fraction * (1 - fraction) * 0.346
 
@@ -128,10 +128,10 @@ def _read(
             store(rows, 0, to_int(vmin(vmax(depth + own, 0.0), len(table) - 1)) * COLUMNS)
             offset, stride = load_pairs(table, OFFSET, rows, 0)
             width, height = load_pairs(table, WIDTH, rows, 0)
-            zoom = as_floats(load_pairs(table, ZOOM, rows, 0)[0]) * 64
+            scale = as_floats(load_pairs(table, ZOOM, rows, 0)[0]) * 64
             right, bottom = to_float(width - 1) * 64, to_float(height - 1) * 64
-            centre_x, centre_y = x * zoom + right * 0.5 + 0.5, y * zoom + bottom * 0.5 + 0.5
-            a, b, c, d = xu * zoom, xv * zoom, yu * zoom, yv * zoom
+            centre_x, centre_y = x * scale + right * 0.5 + 0.5, y * scale + bottom * 0.5 + 0.5
+            a, b, c, d = xu * scale, xv * scale, yu * scale, yv * scale
             count = _RUN
             while count == _RUN:
                 count = 0

@@ -39,13 +39,19 @@ def extract_many(
     strict: bool = True,
     device: str = "cpu",
 ) -> Iterator[Any]:
-    """What `extract` gives for each image, in order.
+    """The features of many images, in order.
 
     Threads read a few images ahead. A GPU takes successive images of one size as a batch.
 
     Args:
         masks: one mask, or `None`, for each image.
         strict: if false, an image that cannot be used yields its `TiepointError`, and the rest go on.
+
+    Returns:
+        An iterator of what `extract` gives for each.
+
+    Example:
+        features = list(tp.extract_many(["a.jpg", "b.jpg"]))
     """
     chain, gpu = resolve_method(method), open_gpu(device)
     check_count("max_features", max_features)
@@ -81,9 +87,18 @@ def match_pairs(
     mutual: bool = True,
     device: str = "cpu",
 ) -> Iterator[Matches]:
-    """What `match_descriptors` gives for each pair of indices into `features`, in order.
+    """The matches of many pairs of feature sets, in order.
 
     A GPU searches the next batch of pairs while the caller works on the matches of the last.
+
+    Args:
+        pairs: (i, j) indices into `features`. The other options are those of `match_descriptors`.
+
+    Returns:
+        An iterator of `Matches`, one for each pair.
+
+    Example:
+        matches = list(tp.match_pairs(features, [(0, 1), (1, 2)]))
     """
     chosen, gpu = resolve("matcher", matcher), open_gpu(device)
     indices = checked_array("pairs", list(pairs), (None, 2), np.int64)

@@ -40,6 +40,12 @@ def detect(
         max_features: exactly this many are returned if the image has them, second orientations included.
         mask: the image's size; keypoints lie only where it is not zero.
         spread: from 0, the strongest wherever they are, to 1, as even over the image as it allows.
+
+    Returns:
+        Their positions `xy`, affine `frames` and `scores`.
+
+    Example:
+        keypoints = tp.detect("a.jpg", "harris", max_features=500)
     """
     chain = resolve_detection(method)
     if isinstance(source := read_unless_huge(image), Greys):
@@ -49,7 +55,17 @@ def detect(
 
 
 def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tienet") -> Features:
-    """One descriptor for each of the keypoints, in their order."""
+    """One descriptor for each of the keypoints, in their order.
+
+    Args:
+        method: a descriptor. Of a whole method, only its descriptor is used.
+
+    Returns:
+        The keypoints with their `descriptors`.
+
+    Example:
+        features = tp.describe("a.jpg", tp.detect("a.jpg"), "rootsift")
+    """
     descriptor = resolve_method(method).descriptor
     if not isinstance(keypoints, Keypoints):
         raise TiepointError(
@@ -69,9 +85,19 @@ def extract(
     spread: float = SPREAD,
     device: str = "cpu",
 ) -> Features:
-    """`detect` and `describe` in one, sharing their scale space.
+    """The features of an image: `detect` and `describe` in one, sharing their scale space.
 
     With `device="cuda"` the image may be a tensor, and the features stay on the GPU until they are read.
+
+    Args:
+        method: "detector+descriptor", with any refiners between and any options in brackets.
+        max_features, mask, spread: as for `detect`.
+
+    Returns:
+        The `keypoints`, best first, and their `descriptors`.
+
+    Example:
+        features = tp.extract("a.jpg", "dog(contrast=0.01)+rootsift")
     """
     if gpu := open_gpu(device):
         return gpu.extract([read_picture(gpu, image, mask)], method, max_features, spread)[0]

@@ -6,13 +6,13 @@ from os import PathLike
 from os.path import exists
 from typing import Any, TypeAlias
 
-from tiepoint.catalogue.entries import DESCRIPTORS, DETECTORS, ENTRIES, NETWORKS, SHORTHANDS
+from tiepoint.catalogue.entries import DESCRIPTORS, DETECTORS, ENTRIES, SHORTHANDS
 from tiepoint.catalogue.entry import Entry
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.access import quoted
 from tiepoint.formats.weights.checkpoints import is_weights_file
 from tiepoint.networks.runtime.fitted import recipe_of
-from tiepoint.networks.runtime.trained import load_network
+from tiepoint.networks.runtime.trained import load_network, options_classes
 from tiepoint.pipeline import grammar
 from tiepoint.pipeline.adapter import adapted, as_given, fits
 from tiepoint.roles import ROLES, Descriptor, Detector, Refiner
@@ -151,10 +151,7 @@ def _driven_by(weights: Any) -> dict[str, Any]:
     if entry := DESCRIPTORS.get(recipe_of(weights)):
         return {"descriptor": entry.kind}
     network = load_network(weights)
-    kinds = {entry.kind for entry in NETWORKS.values() if network.architecture in entry.learned.networks}
-    if not (kinds := {kind for kind in kinds if kind.role == network.role}):
-        raise TiepointError(f"no method runs the {network.architecture} network of {quoted(weights)}")
-    general = min(kinds, key=lambda kind: (len(kind.__mro__), kind.__name__))  # not Tienet, but its base
+    general = options_classes(network.architecture, network.role)[0]
     return {role: general for role, base in ROLES.items() if issubclass(general, base)}
 
 

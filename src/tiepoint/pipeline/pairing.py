@@ -42,7 +42,7 @@ class Pairing:
         effort: str = "auto",
         seed: int = 0,
     ) -> "Pairing":
-        """From the options as a caller writes them."""
+        """The options as a caller writes them, checked and resolved."""
         check_name("effort", effort, EFFORTS)
         # With no points this only checks the options, so a slip costs no extraction.
         estimate([], [], model=model, cameras=cameras, threshold=threshold, seed=seed)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,25 +13,9 @@ Piece = TypeVar("Piece")
 Part = TypeVar("Part")
 
 
-@dataclass(frozen=True)
-class DataSource:
-    """Where a run's data comes from, and where it goes.
-
-    Attributes:
-        scenes: how many windows to cut from the pictures.
-        report: takes the name of each picture that is skipped.
-    """
-
-    folder: Path
-    scenes: int
-    device: torch.device
-    seed: int
-    report: Callable[[str], None]
-
-
 @dataclass(frozen=True, eq=False)
 class Data(Generic[Part]):
-    """What a network trains on, what it is validated on, and what its weights will say about them."""
+    """A network's training set, its held-out set, and what its weights will say about them."""
 
     training: Part
     held_out: Part
@@ -40,7 +23,7 @@ class Data(Generic[Part]):
 
 
 def split(pictures: Sequence[Sequence[Piece]], join: Callable[[list[Piece]], Part], kind: str) -> Data[Part]:
-    """From the pieces of two or more pictures, of which the first few are held out."""
+    """A data set from the pieces of two or more pictures, of which the first few are held out."""
     held = max(len(pictures) // _HELD_OUT, 1)
     training, held_out = (
         join([piece for picture in part for piece in picture]) for part in (pictures[held:], pictures[:held])

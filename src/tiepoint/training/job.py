@@ -3,20 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tiepoint.core.options import make_plain
 from tiepoint.formats.access import quoted
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Job:
-    """The options of `train` that all recipes take, checked, and in types that a record can hold."""
+    """The options of `train` that all recipes take, checked, and in types that a record can hold.
+
+    A network's recipe gets it with `scenes` chosen, and with PyTorch's own `device`.
+    """
 
     recipe: str
     pictures: Path
     output: Path
     minutes: float
-    scenes: int | None
+    scenes: int  # 0 to suit the budget
+    device: Any
     licence: str
     credit: str
     seed: int

@@ -10,6 +10,7 @@ from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
 from tiepoint.tasks.collection.sources import find_files
+from tiepoint.training.job import Job
 from tiepoint.training.render import resize
 
 _SIDE, _SMALLEST_SIDE = 640, 64  # of a window
@@ -34,7 +35,7 @@ class TrainingFile(NamedTuple):
     random: np.random.Generator
 
     def checked(self, values: np.ndarray) -> np.ndarray:
-        """Its (H, W) or (H, W, 3) values from 0 to 1, if they can be trained on."""
+        """The picture's (H, W) or (H, W, 3) values from 0 to 1, if they can be trained on."""
         if min(values.shape[:2]) < _SMALLEST_SIDE:
             raise TiepointError(f"{quoted(self.path)} is under {_SMALLEST_SIDE} pixels wide or high")
         if not np.ptp(values):
@@ -46,34 +47,32 @@ class TrainingFile(NamedTuple):
         return TiepointError(f"{quoted(self.path)} has too little texture")
 
 
-def gather(
-    make: Callable[[TrainingFile], Made], folder: Path, wanted: int, seed: int, report: Callable[[str], None]
-) -> list[Made]:
-    """What `make` gives for up to `wanted` random pictures in and under a folder, and for at least two.
+def gather(make: Callable[[TrainingFile], Made], job: Job, wanted: int) -> list[Made]:
+    """The results of `make` for up to `wanted` random pictures of the job, and for at least two.
 
     Those that it refuses are named and skipped.
     """
-    root, names = find_files(folder)
+    root, names = find_files(job.pictures)
 
     def attempt(number: int) -> Made | str:
-        random = np.random.default_rng([seed, number])
+        random = np.random.default_rng([job.seed, number])
         try:
             return make(TrainingFile(root / names[number], number, wanted / len(names), random))
         except TiepointError as error:
             return f"skipped: {error}"
 
-    waiting = np.random.default_rng(seed).permutation(len(names)).tolist()
+    waiting = np.random.default_rng(job.seed).permutation(len(names)).tolist()
     made: list[Made] = []
     while numbers := waiting[: min(wanted - len(made), _WAVE * threads.thread_count())]:
         del waiting[: len(numbers)]
         for outcome in threads.run(attempt, numbers):
             if isinstance(outcome, str):
-                report(outcome)
+                job.report(outcome)
             else:
                 made.append(outcome)
     if len(made) < 2:
         raise TiepointError(
-            f"training needs two usable pictures, one to hold out, but {quoted(folder)} has {len(made)}"
+            f"training needs two usable pictures, one to hold out, but {quoted(job.pictures)} has {len(made)}"
         )
     return made
 

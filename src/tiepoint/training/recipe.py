@@ -2,27 +2,31 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import torch
 
 from tiepoint.networks.runtime.architectures import build
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
+from tiepoint.training.job import Job
 
 _SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
 _SCENES = {"cpu": (8, 300), "cuda": (8, 1000)}  # a scene takes about 10 MB
 _CPU_BATCH = 512
+_RECORDED_AS = {"rotation": "turn", "scale": "zoom", "rotated": "spun", "run_length": "run"}
+# The error on the held-out pictures, from 0 to 1, and what the weights' record should say of it.
+Validation: TypeAlias = tuple[float, dict[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
-    """How to train one network.
+    """The recipe that trains one network.
 
     Attributes:
         measure: what `validate` measures; lower is better.
         graphed: a step has fixed shapes and never waits for the GPU, so it can replay from a CUDA graph.
         network: its design, as `architectures.build` takes it.
-        role: what it is for; see `networks.runtime.trained.ROLES`.
+        role: what it is for; see `trained.ROLES`.
         batch: examples in a step on a GPU.
         rate: the highest learning rate.
         ratio: a descriptor's limit for the ratio test.
@@ -43,7 +47,7 @@ class Recipe(ABC):
     stages: tuple[float, ...] = (1.0,)
 
     @abstractmethod
-    def prepare(self, source: DataSource) -> Data[Any]:
+    def prepare(self, job: Job) -> Data[Any]:
         """The data."""
 
     @abstractmethod
@@ -51,13 +55,8 @@ class Recipe(ABC):
         """The loss of one random batch. Parameters that it does not depend on rest."""
 
     @abstractmethod
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Any], count: int
-    ) -> tuple[float, dict[str, Any]]:
-        """The error on the held-out pictures, from 0 to 1, and what the weights' record should say of it.
-
-        The trainer has switched off gradients and training mode, and has set the same seed as always.
-        """
+    def validate(self, network: Any, teacher: Any, data: Data[Any], count: int) -> Validation:
+        """The held-out test. The trainer has switched off gradients and training mode, and fixed the seed."""
 
     def build(self) -> torch.nn.Module:
         """The untrained network."""
@@ -68,13 +67,18 @@ class Recipe(ABC):
         return self.batch if device.type == "cuda" else max(min(self.batch // 4, _CPU_BATCH), 1)
 
     def scenes(self, minutes: float, device: torch.device) -> int:
-        """As many as suit the budget."""
+        """The number of scenes that suits the budget."""
         fewest, most = _SCENES[device.type]
         return min(max(round(minutes * _SCENES_A_MINUTE[device.type]), fewest), most)
 
     def record(self) -> dict[str, Any]:
-        """What the weights must say besides their design, to be used or trained again."""
+        """The fields that the weights need besides their design, to be used or trained again."""
         return {}
+
+
+def recorded(augmentation: Any) -> dict[str, Any]:
+    """An augmentation's settings, under the names that all weights files have for them."""
+    return {_RECORDED_AS.get(name, name): value for name, value in vars(augmentation).items()}
 
 
 def design(architecture: str, **options: Any) -> dict[str, Any]:

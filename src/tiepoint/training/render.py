@@ -7,7 +7,7 @@ import PIL.Image
 from scipy.ndimage import gaussian_filter
 
 _MOST_TILT = 1.7  # of one view; two views differ by up to its square
-_LEAST_ZOOM = 0.6
+_LEAST_SCALE = 0.6
 
 
 def render(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -29,27 +29,27 @@ def resize(grey: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.nd
 
 
 def _warp(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A turn, then a shrinking that is stronger along x: a tilt about any axis."""
+    """A rotation, then a shrinking that is stronger along x: a tilt about any axis."""
     (height, width), angle = grey.shape, random.uniform(0, 2 * np.pi)
     cos, sin = np.cos(angle), np.sin(angle)
     size = (width, height) if abs(cos) > abs(sin) else (height, width)
-    turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    turn[:2, 2] = (np.array([width, height]) - 1 - turn[:2, :2] @ np.subtract(size, 1)) / 2
-    overhang = (np.abs(turn[:2, :2]) @ size - (width, height)) / 2
+    rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    rotation[:2, 2] = (np.array([width, height]) - 1 - rotation[:2, :2] @ np.subtract(size, 1)) / 2
+    overhang = (np.abs(rotation[:2, :2]) @ size - (width, height)) / 2
     rim = overhang.clip(0).astype(int) + 3  # and the reach of the cubic
     # Pillow puts the first pixel's centre at (0.5, 0.5).
-    shift = turn[:2, 2] + rim + 0.5 - turn[:2, :2].sum(1) / 2
-    turned = PIL.Image.fromarray(np.pad(grey, rim[::-1, None], "reflect")).transform(
+    shift = rotation[:2, 2] + rim + 0.5 - rotation[:2, :2].sum(1) / 2
+    rotated = PIL.Image.fromarray(np.pad(grey, rim[::-1, None], "reflect")).transform(
         size,
         PIL.Image.Transform.AFFINE,
-        np.c_[turn[:2, :2], shift].ravel().tolist(),
+        np.c_[rotation[:2, :2], shift].ravel().tolist(),
         PIL.Image.Resampling.BICUBIC,
     )
-    zoom, tilt = _LEAST_ZOOM ** random.random(), _MOST_TILT ** (random.random() ** 1.5)
+    scale, tilt = _LEAST_SCALE ** random.random(), _MOST_TILT ** (random.random() ** 1.5)
     view, shrink = resize(
-        np.asarray(turned), round(size[0] * zoom / tilt**0.75), round(size[1] * zoom * tilt**0.25)
+        np.asarray(rotated), round(size[0] * scale / tilt**0.75), round(size[1] * scale * tilt**0.25)
     )
-    return view, turn @ shrink
+    return view, rotation @ shrink
 
 
 def _relight(view: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -12,6 +12,7 @@ from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.weights.files import SUFFIX, write_weights
 from tiepoint.networks.runtime.running import require_torch, torch_threads
 from tiepoint.networks.runtime.trained import load_network
+from tiepoint.pipeline.devices import check_device
 from tiepoint.training.job import Job
 
 _CHECKPOINT_SECONDS = 30.0
@@ -20,7 +21,7 @@ _MOST_SCENES = 5000
 
 @dataclass(frozen=True)
 class Training:
-    """Where a run stands. It is true once the budget is spent and the weights are written.
+    """The state of a training run. It is true once the budget is spent and the weights are written.
 
     Attributes:
         path: the weights; or, while the run is unfinished, its checkpoint.
@@ -59,7 +60,7 @@ def train(
     seed: int = 0,
     report: Callable[[str], None] = lambda line: None,
 ) -> Training:
-    """Trains a network. The same call resumes a run that was killed or cut into pieces.
+    """Trains a network or fits a descriptor. The same call resumes a run that was killed or cut into pieces.
 
     Args:
         recipe: the name of a learned method, or of a descriptor that is fitted to pictures, such as gloh.
@@ -76,6 +77,12 @@ def train(
         licence, credit: for the weights' record: their terms, and whose the pictures are.
         device: "cpu", "cuda", or "auto" for a GPU if there is one.
         report: takes each line of progress, and the name of each picture that is skipped.
+
+    Returns:
+        The state of the run, which is true once the weights are written.
+
+    Example:
+        tp.train("tienet", "photos", "mine.safetensors", start="tienet", minutes=5)
     """
     check_range("minutes", minutes, 0, above=True)
     check_range("piece", minutes if piece is None else piece, 0, above=True)
@@ -88,25 +95,17 @@ def train(
         raise TiepointError(f"{quoted(pictures)} is not a folder" + "; the recipe comes first" * swapped)
     if scenes is not None:
         check_count("scenes", scenes, 2, _MOST_SCENES)
-    check_name("device", device, ["auto", "cpu", "cuda"])
+    check_device(device, ["auto", "cpu", "cuda"])
     for name, text in ("licence", licence), ("credit", credit):
         if not isinstance(text, str):
             raise TiepointError(f"{name} must be text, not {type(text).__name__}")
     job = Job(
-        recipe=recipe,
-        pictures=Path(pictures),
-        output=Path(output),
-        minutes=minutes,
-        scenes=scenes,
-        licence=licence,
-        credit=credit,
-        seed=seed,
-        report=report,
+        recipe, Path(pictures), Path(output), minutes, scenes or 0, device, licence, credit, seed, report
     )
     of_networks: dict[str, Any] = {"piece": piece, "start": start, "teacher": teacher, "inverted": inverted}
     check_name("recipe", recipe, LEARNED)
     if recipe in NETWORKS:
-        return _train_network(job, device, **of_networks)
+        return _train_network(job, **of_networks)
     if option := next((name for name, value in of_networks.items() if value is not None), None):
         raise TiepointError(f"the recipe {recipe} trains no network, and has no use for {option!r}")
     if device == "cuda":
@@ -119,18 +118,12 @@ def train(
 
 
 def _train_network(
-    job: Job,
-    device: str,
-    piece: float | None,
-    start: PathLike | None,
-    teacher: PathLike | None,
-    inverted: float | None,
+    job: Job, piece: float | None, start: PathLike | None, teacher: PathLike | None, inverted: float | None
 ) -> Training:
     require_torch("training")
     import torch
 
     from tiepoint.training import checkpoint
-    from tiepoint.training.data import DataSource
     from tiepoint.training.patches.patch_recipe import PatchRecipe
     from tiepoint.training.trainer import Trainer, seeded
 
@@ -142,10 +135,10 @@ def _train_network(
         check_range("inverted", inverted, 0, 1)
         if not patches:
             raise TiepointError(f"the recipe {job.recipe} does not train on inverted patches")
-        recipe = replace(recipe, hardship=replace(recipe.hardship, inverted=float(inverted)))
-    if device == "cuda" and not torch.cuda.is_available():
+        recipe = replace(recipe, augmentation=replace(recipe.augmentation, inverted=float(inverted)))
+    if job.device == "cuda" and not torch.cuda.is_available():
         raise TiepointError("PyTorch finds no CUDA device; train with the device 'cpu'")
-    where = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    where = torch.device("cuda" if job.device != "cpu" and torch.cuda.is_available() else "cpu")
     scenes = job.scenes or recipe.scenes(minutes, where)
     first = load_network(start, recipe.role) if start else None
     guide = load_network(teacher or recipe.teacher, "descriptor") if teacher or recipe.teacher else None
@@ -155,7 +148,7 @@ def _train_network(
         "pictures": os.fspath(job.pictures.resolve()),
         "minutes": minutes,
         "scenes": scenes,  # they decide which pictures are held out
-        "inverted": recipe.hardship.inverted if patches else None,
+        "inverted": recipe.augmentation.inverted if patches else None,
     }
     saved = job.output.with_name(job.output.name + ".checkpoint")
 
@@ -166,7 +159,7 @@ def _train_network(
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
         job.warn_of_replacing()
         report(f"preparing about {scenes} scenes")
-        data = recipe.prepare(DataSource(job.pictures, scenes, where, seed, report))
+        data = recipe.prepare(replace(job, scenes=scenes, device=where))
         error, findings = trainer.validate(data)
         report(f"{data.record['pictures']:,} pictures; held-out {recipe.measure} {error:.2%}")
         torch.manual_seed(seed + trainer.steps + 1)  # a later piece must not repeat an earlier one's batches

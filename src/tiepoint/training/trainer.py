@@ -17,7 +17,7 @@ from tiepoint.networks.runtime.architectures import load_into, restore, state
 from tiepoint.networks.runtime.trained import TrainedNetwork
 from tiepoint.training.data import Data
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, Validation
 
 _WARM_UP = 0.03  # of a stage
 _GENTLE = 0.4  # of the recipe's rate, when starting from trained weights
@@ -84,7 +84,7 @@ class Trainer:
 
         return _graphed(step) if self._graphed else step
 
-    def validate(self, data: Data[Any]) -> tuple[float, dict[str, Any]]:
+    def validate(self, data: Data[Any]) -> Validation:
         """The recipe's test, always on the same examples."""
         self.network.eval()
         with torch.no_grad(), seeded(0, self.device):

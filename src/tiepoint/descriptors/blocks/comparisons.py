@@ -37,7 +37,6 @@ class Comparisons:
         return map_fields(space, keypoints, self.fields, compare, len(offsets) // 32, np.int32).view(np.uint8)
 
 
-@dataclass(frozen=True, kw_only=True)
 class LearnedComparisons(Fitted):
     """Base of the descriptors whose recipe chooses pairs among fixed fields."""
 
@@ -51,7 +50,6 @@ class LearnedComparisons(Fitted):
             raise TiepointError(f"their pairs must be whole numbers from 0 to {count - 1}")
 
     def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
-        """(N, tests / 8) uint8."""
         return Comparisons(self.fields, self.fitted.tensors["pairs"]).describe(space, keypoints)
 
 

@@ -20,7 +20,7 @@ GROUP = 8  # channels that are summed in registers together
 
 @dataclass(frozen=True, eq=False)
 class ChannelTransform:
-    """How a sample and its neighbours become channels.
+    """A transform from a sample and its neighbours to channels.
 
     Attributes:
         step: the inline kernel `(patch, at, stride, table, out, to)`. It reads around the offset `at`, where

@@ -19,11 +19,14 @@ _COLUMNS = 2 + 2 * _DIRECTIONS
 def quadrature_filters(sigma: float) -> np.ndarray:
     """(4, 9, 9) complex: for each direction, the even filter plus i times the odd. Each sums to zero."""
     v, u = np.indices((2 * RIM + 1,) * 2) - RIM
-    turned = (u + 1j * v) / sigma * np.exp(-1j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)[:, None, None]
+    rotated = (u + 1j * v) / sigma * np.exp(-1j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS)[:, None, None]
     waves = np.linspace(0, 6, 31)
-    profile = (waves**4 * np.exp(-(waves**2) / 2 + 1j * turned.real[..., None] * waves)).mean(-1)
+    profile = (waves**4 * np.exp(-(waves**2) / 2 + 1j * rotated.real[..., None] * waves)).mean(-1)
     inside = np.hypot(u, v) < RIM + 0.5
-    filters, bell = profile * np.exp(-(turned.imag**2) / 2) * inside, np.exp(-(abs(turned) ** 2) / 2) * inside
+    filters, bell = (
+        profile * np.exp(-(rotated.imag**2) / 2) * inside,
+        np.exp(-(abs(rotated) ** 2) / 2) * inside,
+    )
     return filters - bell * filters.sum((1, 2), keepdims=True) / bell.sum((1, 2), keepdims=True)
 
 

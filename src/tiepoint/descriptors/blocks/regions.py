@@ -20,7 +20,7 @@ def grid_centres(count: int, spacing: float) -> np.ndarray:
 
 
 def ring_centres(radii: ArrayLike, counts: Sequence[int], *, staggered: bool = False) -> np.ndarray:
-    """The centre, then each ring's complex points. If `staggered`, every second ring turns half a step."""
+    """The centre, then each ring's complex points. If `staggered`, every second ring is half a step on."""
     rings = [
         radius * np.exp(2j * np.pi * (np.arange(count) + staggered * (ring % 2) / 2) / count)
         for ring, (radius, count) in enumerate(zip(np.asarray(radii), counts, strict=True))
@@ -41,8 +41,8 @@ def polar_cells(n: int, first: float, second: float, edge: float) -> np.ndarray:
     """
     at = places(n)
     centre, *rings = (np.interp(abs(at), [0, first, second, edge], peak) for peak in np.eye(4)[:3])
-    turns = np.angle(at * np.exp(-2j * np.pi * np.arange(8) / 8)[:, None, None])
-    sectors = np.maximum(1 - abs(turns) * 4 / np.pi, 0)
+    angles = np.angle(at * np.exp(-2j * np.pi * np.arange(8) / 8)[:, None, None])
+    sectors = np.maximum(1 - abs(angles) * 4 / np.pi, 0)
     return np.concatenate([centre[None], *(ring * sectors for ring in rings)])
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tiepoint.roles import Detector, number
 
 @dataclass(frozen=True, kw_only=True)
 class Corners(Detector):
-    """The options of a corner detector.
+    """Base of the corner detectors. With no `alpha`, the response is the smaller eigenvalue, not Harris's.
 
     Attributes:
         scale: the σ of every frame, 1 to 5 pixels. The window's is half of it, and the derivatives' 0.6 of
@@ -24,11 +25,12 @@ class Corners(Detector):
         contrast: about the step in intensity of the faintest corner kept, for an image that spans 0 to 1.
     """
 
+    alpha = cast(float | None, None)
     scale: float = number(2.0, 1, 5)  # a huge image seeks larger frames in a reduced copy
     contrast: float = number(0.02, 0, 1)
     upright: bool = False
 
-    def _detect(self, space: ScaleSpace, alpha: float | None) -> Keypoints:
+    def detect(self, space: ScaleSpace) -> Keypoints:
         grey, window, whole = space.grey, float(self.scale) / 2, Octave(*space.size, 1, 0, 1)
         added = max((0.6 * window) ** 2 - CAMERA_BLUR**2 - STENCIL, 0)
         taps = gaussian_taps(math.sqrt(added))[None] if added else np.empty((0, 1), np.float32)
@@ -36,7 +38,7 @@ class Corners(Detector):
 
         def search(box: tuple[int, int, int, int]) -> np.ndarray:
             tile = Tile(whole, *box, *blur_tile(grey, box, taps, radii, margin_for(window)))
-            return find_corners(tile, -1, blur, window, alpha, float(self.contrast))
+            return find_corners(tile, -1, blur, window, self.alpha, float(self.contrast))
 
         found = np.hstack(threads.run(search, tile_boxes(*space.size)))
         frames = np.zeros((found.shape[1], 2, 2), np.float32)

@@ -12,20 +12,20 @@ ALIKE = 1.3  # a ratio of scales: just over one level
 
 
 def distinct(parts: list[np.ndarray]) -> Keypoints:
-    """Round, upright frames from rows of x, y, σ and contrast, less those that have a stronger twin."""
+    """Round, upright frames from rows of x, y, σ and contrast, less those that have a stronger duplicate."""
     found = np.concatenate(parts)
     found[:, 3] *= np.sqrt(found[:, 2])  # as with DoG, the larger is the likelier to be found again
     found = found.take(np.argsort(found[:, 1]), axis=0)
     columns = np.full((4, len(found) + LANES), np.inf, np.float32)
     beaten = np.zeros(len(found) + LANES, np.int32)
     columns[:, : len(found)] = found.T
-    _mark_twins(columns, beaten)
+    _mark_duplicates(columns, beaten)
     found = found.compress(beaten[: len(found)] == 0, axis=0)
     return Keypoints.from_points(found[:, :2], scales=found[:, 2], scores=found[:, 3])
 
 
 @kernel
-def _mark_twins(columns: np.ndarray, beaten: np.ndarray) -> None:
+def _mark_duplicates(columns: np.ndarray, beaten: np.ndarray) -> None:
     """Marks the weaker of every pair. The points are in the order of y, and end in a vector of infinities."""
     xs, ys, scales, scores = columns[0], columns[1], columns[2], columns[3]
     for i in range(len(xs) - LANES):
@@ -34,9 +34,9 @@ def _mark_twins(columns: np.ndarray, beaten: np.ndarray) -> None:
             dx, dy, other = load(xs, at) - item(xs, i), load(ys, at) - item(ys, i), load(scales, at)
             smaller = vmin(other, scale)
             near = dx * dx + dy * dy < smaller * smaller * NEAR**2
-            twins = near & (abs(other - scale) < smaller * (ALIKE - 1))
-            if bits(twins):
+            duplicates = near & (abs(other - scale) < smaller * (ALIKE - 1))
+            if bits(duplicates):
                 stronger = load(scores, at) > item(scores, i)
-                beaten[i] |= bits(twins & stronger) != 0
-                store(beaten, at, select(twins & ~stronger, 1, load(beaten, at)))
+                beaten[i] |= bits(duplicates & stronger) != 0
+                store(beaten, at, select(duplicates & ~stronger, 1, load(beaten, at)))
             at += LANES

@@ -77,7 +77,7 @@ class RegionDetector(Detector):
         rivals = np.zeros_like(scores)
         rivals[nodes] = np.where(thickness >= THINNEST, scores[nodes], 0)
         distinct = rivals > 0
-        _drop_near_twins(nodes, tree.parents, areas, rivals, 1.0 - self.diversity, distinct)
+        _drop_near_duplicates(nodes, tree.parents, areas, rivals, 1.0 - self.diversity, distinct)
         kept = distinct[nodes]
         nodes = nodes[kept]
         extents = np.stack([tree.levels[nodes], tree.firsts[nodes], tree.firsts[nodes] + areas[nodes]], 1)
@@ -106,7 +106,7 @@ def ellipses(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _drop_near_twins(
+def _drop_near_duplicates(
     nodes: np.ndarray,
     parents: np.ndarray,
     areas: np.ndarray,

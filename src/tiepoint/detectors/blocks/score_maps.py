@@ -10,6 +10,7 @@ import PIL.Image
 from scipy.ndimage import maximum_filter
 
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Detector, integer
@@ -40,12 +41,15 @@ class PeakDetector(Trained, Detector):
     def _scores(self, level: np.ndarray) -> np.ndarray:
         """(H, W), and 0 on flat ground."""
 
-    def _search(self, image: np.ndarray) -> Keypoints:
+    def _input(self, space: ScaleSpace) -> np.ndarray:
+        return space.grey
+
+    def detect(self, space: ScaleSpace) -> Keypoints:
         def search(level: np.ndarray) -> Keypoints:
             scores = self._scores(level)
             return peaks(scores, radius=self.radius, threshold=FAINTEST, border=self.border, scale=_SIGMA)
 
-        if min(image.shape[-2:]) <= 2 * self.border:
+        if min((image := self._input(space)).shape[-2:]) <= 2 * self.border:
             return Keypoints.from_points([])
         return over_scales(image, search, levels=self.levels)
 
@@ -86,7 +90,7 @@ def peaks(
 def over_scales(
     image: np.ndarray, detect: Callable[[np.ndarray], Keypoints], *, levels: int, step: float = 2**0.5
 ) -> Keypoints:
-    """What `detect` finds in an (H, W) or (C, H, W) image and ever smaller copies, in its own pixels."""
+    """The keypoints of an (H, W) or (C, H, W) image and of ever smaller copies, in its own pixels."""
     found = [detect(image)]
     for level in range(1, levels):
         if min(image.shape[-2:]) / step**level < _SMALLEST_LEVEL:

@@ -27,7 +27,7 @@ _taps = functools.lru_cache(64)(gaussian_taps)
 
 
 def margin_for(window: float) -> int:
-    """How far outside a tile `find_corners` reads."""
+    """The margin that `find_corners` reads around a tile."""
     return len(_taps(window)) + 1
 
 
@@ -75,7 +75,7 @@ def _along(image: np.ndarray, at: int) -> tuple[Vector, Vector]:
 
 @kernel(inline=True)
 def _products(above: Vector, level: Vector, below: Vector) -> tuple[Vector, Vector, Vector]:
-    """From `_along` three rows. Weights of 1, 4 and 1 across a difference favour no direction."""
+    """Gradient products from `_along` three rows. Weights of 1, 4 and 1 across favour no direction."""
     gx, gy = level[0] * 4 + (above[0] + below[0]), below[1] - above[1]
     return gx * gx, gx * gy, gy * gy
 
@@ -101,7 +101,7 @@ def _respond_narrowly(
     carried: np.ndarray,
     response: np.ndarray,
 ) -> None:
-    """For σᵢ = 1, whose five binomial weights let a walk down each strip of columns stay in registers."""
+    """The response for σᵢ = 1, whose five binomial weights let a walk down a strip stay in registers."""
     (inset, width, height), stride, zero = box, image.shape[1], splat(0.0)
     for x in range(inset - LANES, inset + width + 1, LANES):
         above = level = zero, zero

@@ -164,7 +164,7 @@ def _bound(pixels: np.ndarray, at: int, stride: int) -> Vector:
 
 @kernel(inline=True)
 def vertex(before: float, middle: float, after: float) -> float:
-    """Where the parabola through three values peaks, within half a step of the middle one."""
+    """The peak of the parabola through three values, within half a step of the middle one."""
     rise, fall = np.float32(middle) - np.float32(before), np.float32(middle) - np.float32(after)
     shift = np.float32(0.5) * (rise - fall) / max(rise + fall, np.float32(1e-6))
     return float(min(max(shift, np.float32(-0.5)), np.float32(0.5)))

@@ -2,7 +2,7 @@
 separated views", 2000).
 
 The second moments M of the gradient are measured in a keypoint's frame U, and U becomes U M^(−½), until M is
-round. Two views of a plane then have frames that differ only by a turn.
+round. Two views of a plane then have frames that differ only by a rotation.
 """
 
 from dataclasses import dataclass, replace

@@ -4,7 +4,7 @@ Orientation: Yi, Verdie, Fua and Lepetit (2016), and OriNet. Affine shape: AffNe
 Matas, 2018). A shape keeps the vertical, so it comes before the orientation.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,29 +15,18 @@ from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Refiner
 
 
-@dataclass(frozen=True, kw_only=True)
 class LearnedOrientation(Trained, Refiner):
-    """Turns each frame to one learned direction.
-
-    Attributes:
-        weights: a weights file, or the name of a network that ships.
-    """
+    """Rotates each frame to one learned direction."""
 
     role = "orientation"
     orients = True
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
-        """The same keypoints, turned."""
         return replace(keypoints, frames=keypoints.frames @ rotations(self.model.run(space, keypoints), np))
 
 
-@dataclass(frozen=True, kw_only=True)
 class LearnedShape(Trained, Refiner):
-    """Stretches each frame to undo the tilt of the surface, and keeps its area.
-
-    Attributes:
-        weights: a weights file, or the name of a network that ships.
-    """
+    """Stretches each frame to undo the tilt of the surface, and keeps its area."""
 
     role = "shape"
 

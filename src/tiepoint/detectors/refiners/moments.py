@@ -57,33 +57,33 @@ class _Moment(Refiner):
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, each once. Where the image is flat, a frame stays as it is."""
         fields, weights = self.pattern[0], self.pattern[1].astype(np.float32, order="C")
-        frames = map_fields(space, keypoints, fields, lambda *chunk: _turn(weights, *chunk), 4, np.float32)
+        frames = map_fields(space, keypoints, fields, lambda *chunk: _rotate(weights, *chunk), 4, np.float32)
         return Keypoints(keypoints.xy, frames.reshape(-1, 2, 2), keypoints.scores)
 
 
 class Centroid(_Moment):
-    """Turns each frame towards the centroid of the intensities within 7.5 σ."""
+    """Rotates each frame towards the centroid of the intensities within 7.5 σ."""
 
     name = "centroid"
     pattern = _centroid()
 
 
 class LongPairs(_Moment):
-    """Turns each frame along the mean gradient between the distant fields of BRISK's pattern."""
+    """Rotates each frame along the mean gradient between the distant fields of BRISK's pattern."""
 
     name = "long-pairs"
     pattern = _long_pairs()
 
 
 class SymmetricPairs(_Moment):
-    """Turns each frame along the mean gradient across the rings of FREAK's pattern."""
+    """Rotates each frame along the mean gradient across the rings of FREAK's pattern."""
 
     name = "symmetric-pairs"
     pattern = _symmetric_pairs()
 
 
 @kernel
-def _turn(weights: np.ndarray, samples: np.ndarray, frames: np.ndarray, turned: np.ndarray) -> None:
+def _rotate(weights: np.ndarray, samples: np.ndarray, frames: np.ndarray, rotated: np.ndarray) -> None:
     direction, count = local((2, LANES), np.float32), len(weights)
     for block in range(len(samples)):
         u = v = splat(0.0)
@@ -98,4 +98,4 @@ def _turn(weights: np.ndarray, samples: np.ndarray, frames: np.ndarray, turned: 
             i, cos, sin = block * LANES + lane, direction[0, lane], direction[1, lane]
             for k in (0, 2):
                 along, across = item(frames, 6 * i + 2 + k), item(frames, 6 * i + 3 + k)
-                turned[i, k], turned[i, k + 1] = along * cos + across * sin, across * cos - along * sin
+                rotated[i, k], rotated[i, k + 1] = along * cos + across * sin, across * cos - along * sin

@@ -33,7 +33,7 @@ SYNTHESIS = (2 * _waves * np.exp(-0.5 * (SMOOTHING * _orders) ** 2)).astype(np.c
 
 @dataclass(frozen=True, kw_only=True)
 class Orientation(Refiner):
-    """Turns each frame towards its strongest gradient direction.
+    """Rotates each frame towards its strongest gradient direction.
 
     Attributes:
         second: a second peak this high, relative to the first, gives a second keypoint. 1 gives none.
@@ -49,9 +49,9 @@ class Orientation(Refiner):
         wanted = np.ones((len(peaks), 2), bool)
         wanted[:, 1] = peaks[:, 3] > self.second * peaks[:, 2]
         picks = np.flatnonzero(wanted)
-        turned, angles = keypoints[picks >> 1], peaks.take(2 * picks - (picks & 1))
-        (u, v), cos, sin = np.ascontiguousarray(turned.frames.T), np.cos(angles), np.sin(angles)
-        return replace(turned, frames=np.array([u * cos + v * sin, v * cos - u * sin]).T)
+        chosen, angles = keypoints[picks >> 1], peaks.take(2 * picks - (picks & 1))
+        (u, v), cos, sin = np.ascontiguousarray(chosen.frames.T), np.cos(angles), np.sin(angles)
+        return replace(chosen, frames=np.array([u * cos + v * sin, v * cos - u * sin]).T)
 
 
 def _peaks_of(patches: np.ndarray) -> np.ndarray:

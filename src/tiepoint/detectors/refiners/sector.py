@@ -31,15 +31,14 @@ _COSINE = float(np.cos(np.pi / 6))
 
 @dataclass(frozen=True, kw_only=True)
 class Sector(Refiner):
-    """Turns each frame towards the longest sum of like gradients. The wavelets follow the frame."""
+    """Rotates each frame towards the longest sum of like gradients. The wavelets follow the frame."""
 
     name = "sector"
     orients = True
 
     def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
-        """The same keypoints, turned."""
-        turns = map_patches(space.pyramid, keypoints, [GRID], _turns_of, 4, np.float32)
-        return replace(keypoints, frames=keypoints.frames @ turns.reshape(-1, 2, 2))
+        rotations = map_patches(space.pyramid, keypoints, [GRID], _rotations_of, 4, np.float32)
+        return replace(keypoints, frames=keypoints.frames @ rotations.reshape(-1, 2, 2))
 
 
 @kernel(inline=True)
@@ -50,17 +49,17 @@ def haar(patch: np.ndarray, first: int, right: int, down: int) -> tuple[Vector, 
     return falling + rising, falling - rising
 
 
-def _turns_of(patches: np.ndarray) -> np.ndarray:
-    turns = np.empty((len(patches), 4, LANES), np.float32)
-    _find_turns(patches, PLACES, WEIGHTS, AXES, turns)
-    return turns
+def _rotations_of(patches: np.ndarray) -> np.ndarray:
+    rotations = np.empty((len(patches), 4, LANES), np.float32)
+    _find_rotations(patches, PLACES, WEIGHTS, AXES, rotations)
+    return rotations
 
 
 @kernel
-def _find_turns(
-    patches: np.ndarray, places: np.ndarray, weights: np.ndarray, axes: np.ndarray, turns: np.ndarray
+def _find_rotations(
+    patches: np.ndarray, places: np.ndarray, weights: np.ndarray, axes: np.ndarray, rotations: np.ndarray
 ) -> None:
-    """Fills `turns` with rotation matrices, row by row."""
+    """Fills `rotations` with rotation matrices, row by row."""
     gradients = local((COUNT, 3, LANES), np.float32)
     for block in range(len(patches)):
         for i in range(COUNT):
@@ -85,4 +84,4 @@ def _find_turns(
                 best_x, best_y = select(longer, sum_x, best_x), select(longer, sum_y, best_y)
         length = vsqrt(best_x * best_x + best_y * best_y)
         for row, part in enumerate((best_x, -best_y, best_y, best_x)):
-            store(turns[block], row * LANES, part / length)
+            store(rotations[block], row * LANES, part / length)

@@ -78,7 +78,7 @@ def files_of(folders: Mapping[str, Path], scenes: Mapping[str, BenchmarkScene]) 
 
 
 def full_name(scene: str, image: str, scenes: Mapping[str, BenchmarkScene]) -> str:
-    """What a user calls an image: its scene comes first only where there are several."""
+    """An image's name for the user: its scene comes first only where there are several."""
     return image if len(scenes) == 1 else f"{scene}/{image}"
 
 

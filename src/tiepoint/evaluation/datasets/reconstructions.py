@@ -68,7 +68,7 @@ def _truth(
 
 
 def _files(names: Sequence[str], model: Path, images: Path | None) -> dict[str, Path]:
-    """From the nearest folder that has any of the images."""
+    """The images' files, from the nearest folder that has any of them."""
     around = [model.resolve(), *model.resolve().parents[:2]]
     for root in [images] if images else [above / below for above in around for below in ("images", ".")]:
         if files := {name: root / name for name in names if (root / name).is_file()}:

@@ -11,7 +11,7 @@ ANGLE = np.radians(35)
 _NEIGHBOURS = 4
 
 
-def turns(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def relative_angles(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The angle of the rotation nearest to a⁻¹ b, for frames (..., 2, 2)."""
     (p, q, r, s), (t, u, v, w) = (np.moveaxis(f.reshape(*f.shape[:-2], 4), -1, 0) for f in (a, b))
     return np.arctan2(p * v - r * t - s * u + q * w, s * t - q * v + p * w - r * u)
@@ -30,6 +30,6 @@ def corresponding(a: Keypoints, b: Keypoints, *, oriented: bool = True) -> np.nd
     own, other = a.scales[:, None], b.scales[near]
     agree = (distances < PIXELS + SIGMAS * own) & (other < own * SCALE) & (own < other * SCALE)
     if oriented:
-        agree &= np.abs(turns(a.frames[:, None], b.frames[near])) < ANGLE
+        agree &= np.abs(relative_angles(a.frames[:, None], b.frames[near])) < ANGLE
     rows = np.flatnonzero(agree.any(1))
     return np.stack([rows, near[rows, agree[rows].argmax(1)]], 1)

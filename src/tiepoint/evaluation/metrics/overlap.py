@@ -38,19 +38,19 @@ class RegionOverlap:
 
     @property
     def repeatability(self) -> float:
-        """From 0 to 1."""
+        """The share of regions that are found again, from 0 to 1."""
         return self.repeated / max(self.regions, 1)
 
     @property
     def matching_score(self) -> float | None:
-        """From 0 to 1."""
+        """The share of regions that are matched correctly, from 0 to 1."""
         return None if self.matched is None else self.matched / max(self.regions, 1)
 
 
 def overlap(
     a: Keypoints | Features, b: Keypoints | Features, plane: Plane, *, error: float = ERROR
 ) -> RegionOverlap:
-    """How many regions of one image come back in the other, with an overlap error under `error`."""
+    """The regions of one image that come back in the other, with an overlap error under `error`."""
     check_range("error", error, 0, 0.5, above=True)
     whole_a, whole_b = (side.keypoints if isinstance(side, Features) else side for side in (a, b))
     rows_a, rows_b = plane.shared(whole_a.xy, whole_b.xy)
@@ -122,7 +122,7 @@ def _candidates(a: Keypoints, b: Keypoints, error: float) -> tuple[np.ndarray, .
 
 
 def _one_to_one(pairs: np.ndarray) -> int:
-    """How many pairs remain when each in turn claims its two regions."""
+    """The number of pairs that remain when each in turn claims its two regions."""
     taken_a, taken_b = set(), set()
     for i, j in zip(*pairs.T.tolist(), strict=True):
         if i not in taken_a and j not in taken_b:

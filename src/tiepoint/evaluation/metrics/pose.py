@@ -15,7 +15,7 @@ def relative_pose(a: Shot, b: Shot) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pose_error(rotation: np.ndarray | None, translation: np.ndarray | None, a: Shot, b: Shot) -> float:
-    """In degrees, the larger of the errors in rotation and in the direction of travel; infinite for `None`.
+    """The larger of the errors in rotation and in the direction of travel, in degrees; infinite for `None`.
 
     Travelling the opposite way is an error of 180°. Two cameras at one spot have no direction to get wrong.
     """

@@ -34,7 +34,7 @@ class Plane(Value):
         return Plane(self.a_from_b, self.size_b, self.size_a)
 
     def in_b(self, xy: np.ndarray) -> np.ndarray:
-        """Where (N, 2) points of a lie in b. A point on the horizon lies very far away."""
+        """The positions in b of (N, 2) points of a. A point on the horizon lies very far away."""
         with np.errstate(all="ignore"):
             return np.nan_to_num(transfer(self.b_from_a, xy), nan=1e9).clip(-1e9, 1e9)
 

@@ -79,7 +79,7 @@ def _pairs(folder: Path, path: PathLike | None, most: int | None, seed: int) -> 
 
 
 def _patches(folder: Path, numbers: np.ndarray) -> np.ndarray:
-    """(N, 64, 64) uint8."""
+    """The (N, 64, 64) uint8 patches of these numbers."""
     patches = np.empty((len(numbers), PATCH, PATCH), np.uint8)
     sheets, places = np.divmod(numbers, ACROSS**2)
     for sheet in np.unique(sheets):
@@ -99,7 +99,7 @@ def _mosaic(patches: np.ndarray, radius: float) -> tuple[ScaleSpace, Keypoints]:
 
 
 def _scorer(tested: MethodUnderTest) -> _Scorer:
-    """From patches, each followed by its partner, to how alike each pair is."""
+    """A function from patches, each followed by its partner, to how alike each pair is."""
     if tested.stored or tested.filters:
         raise TiepointError(
             f"{tested.label!r} cannot score patches: give a descriptor, a network or a function"

@@ -94,13 +94,13 @@ class Files:
 
 
 def called(function: Callable[[np.ndarray], Any], image: Image) -> Features:
-    """What a function makes of an image's pixels."""
+    """The features that a user's function makes of an image's pixels."""
     source = f"the function's result for {quoted(image.name)}"
     return _sized(_as_features(function(image.pixels.copy()), source), image, source)
 
 
 def _as_features(given: Any, source: str) -> Features:
-    """From `Features`, `Keypoints`, or (N, 2) positions or `Keypoints` together with (N, D) descriptors."""
+    """Features from `Features`, `Keypoints`, or a pair of positions or `Keypoints` and descriptors."""
     if isinstance(given, Features):
         return given
     if isinstance(given, Keypoints):
@@ -117,7 +117,7 @@ def _as_features(given: Any, source: str) -> Features:
 
 
 def _sized(features: Features, image: Image, source: str) -> Features:
-    """With the image's size, unless they were made for another."""
+    """The features with the image's size, unless they were made for another."""
     _check_fit(features, image.size, source)
     return replace(features, size=image.size, orientation=image.orientation)
 

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
-from tiepoint.evaluation.metrics.correspondences import corresponding, turns
+from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.formats.images import as_image
 from tiepoint.geometry.transfer import transfer
@@ -59,7 +59,7 @@ def false_positive_rate(method: Any, pairs: Sequence[PatchPairs]) -> float:
 
 
 def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[np.ndarray, np.ndarray]:
-    """How the two frames of each pair differ after refiners that keep every keypoint.
+    """The errors between the two frames of each pair, after refiners that keep every keypoint.
 
     Returns:
         The angle between them in radians, and the ratio of the axes of what is left of the tilt.
@@ -70,7 +70,7 @@ def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[
         for refiner in (resolve("refiner", refiner) for refiner in refiners):
             a, b = refiner.refine(part.spaces[0], a), refiner.refine(part.spaces[1], b)
         frames = transfer(b, part.a_from_b).frames
-        angles.append(np.abs(turns(a.frames, frames)))
+        angles.append(np.abs(relative_angles(a.frames, frames)))
         tilts.append(np.divide(*np.linalg.svd(np.linalg.solve(a.frames, frames), compute_uv=False).T))
     return np.concatenate(angles), np.concatenate(tilts)
 
@@ -78,7 +78,7 @@ def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[
 def pair_scores(
     method: Any, spaces: Sequence[ScaleSpace], a: Keypoints, b: Keypoints, orders: Sequence[Any]
 ) -> np.ndarray:
-    """How alike each of `a` and its partner in `b[order]` are, as a row for each order."""
+    """The similarity of each of `a` and its partner in `b[order]`, as a row for each order."""
     sides = zip(spaces, (a, b), strict=True)
     if isinstance(method, TrainedNetwork):
         with inference():

@@ -80,7 +80,7 @@ class Trial:
         return [row for part in own for row in part], [path for read in files.values() for path in read.paths]
 
     def _names(self) -> dict[Path, str]:
-        """What the user calls each image of the pairs."""
+        """The user's name for each image of the pairs."""
         return {
             scene.images[image]: full_name(name, image, self.scenes)
             for name, scene in self.scenes.items()
@@ -185,7 +185,7 @@ def _of_features(a: Features, b: Features, truth: Truth) -> Row:
 
 
 def _matches(pairing: Pairing, a: Features, b: Features, images: Any) -> Matches:
-    """What `match` would hand to its refinement."""
+    """The putative matches that `match` would hand to its refinement."""
     if not (len(a) and len(b)):
         return Matches(np.empty((0, 2), np.int64), np.empty(0))
     return pairing.search(a, b, images).passing(pairing.filters).matches

@@ -12,7 +12,7 @@ _COUNTS = ("features", "matches")
 
 
 def columns(rows: Sequence[Row]) -> list[str]:
-    """In the order of the fullest row."""
+    """The columns' names, in the order of the fullest row."""
     return list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
 
 
@@ -45,7 +45,7 @@ def as_markdown(rows: Sequence[Row]) -> str:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    """With a header. A label that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """CSV with a header. A label that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):

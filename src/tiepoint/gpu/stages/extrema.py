@@ -139,7 +139,7 @@ def _scan(
     floor: tl.float32,
     PLANES: tl.constexpr,
 ) -> tl.tuple:
-    """For each inner plane, whether a sample is beyond all 26 neighbours. Of equals, only the first is."""
+    """Marks the samples of each inner plane that are beyond all 26 neighbours; of equals, the first."""
     centres: tl.tuple = ()
     lows: tl.tuple = ()
     highs: tl.tuple = ()

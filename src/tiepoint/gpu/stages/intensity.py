@@ -18,7 +18,7 @@ _INFINITY = tl.constexpr(float("inf"))
 
 
 def intensity(pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """(B, H, W) float32 from (B, H, W, C) uint8 or float32, and which pixels hold data if some may not."""
+    """(B, H, W) intensities of (B, H, W, C) uint8 or float32, and which pixels hold data if some may not."""
     images, height, width, channels = pixels.shape
     area = height * width
     surveyors = min(blocks(area, _BLOCK), _SURVEYORS)

@@ -76,13 +76,13 @@ class Network:
         self._places = upload(self._first_places(), np.int32, device)
 
     def __call__(self, pyramids: Pyramids, keypoints: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
-        """(B, N, D) uint8 from 0 to 127."""
+        """(B, N, D) uint8 descriptors, from 0 to 127."""
         images, count, _ = keypoints.shape
         largest = max(stage.side**2 * stage.width for stage in self._stages)
-        turn = max(ACTIVATION_BYTES // (images * largest), 1)
+        batch = max(ACTIVATION_BYTES // (images * largest), 1)
         parts = [
-            self._run(pyramids, keypoints, counts, first, min(turn, count - first))
-            for first in range(0, count, turn)
+            self._run(pyramids, keypoints, counts, first, min(batch, count - first))
+            for first in range(0, count, batch)
         ]
         return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(torch.uint8)
 

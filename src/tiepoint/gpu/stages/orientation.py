@@ -23,7 +23,7 @@ FIELDS = tl.constexpr(7)  # of a keypoint: x, y, the frame row by row, and the s
 _WARPS = 1
 _BLOCK = 512
 _SIDE, _HARMONICS, _DIRECTIONS = tl.constexpr(SIDE), tl.constexpr(HARMONICS), tl.constexpr(DIRECTIONS)
-_TURN = tl.constexpr(2 * math.pi / DIRECTIONS)
+_ANGLE_STEP = tl.constexpr(2 * math.pi / DIRECTIONS)
 
 
 def orient(
@@ -40,7 +40,7 @@ def orient(
             num_warps=_WARPS,
         )
     keypoints, totals = blobs.new_empty((images, count, FIELDS.value)), torch.empty_like(counts)
-    _turn[blocks(capacity, _BLOCK), images](
+    _rotate[blocks(capacity, _BLOCK), images](
         blobs, counts, angles, twice, capacity, keypoints, totals, count, _BLOCK
     )
     return keypoints, totals
@@ -100,7 +100,7 @@ def _find_peaks(
     offset = tl.where(peak, (before - after) * 0.5 / ((before - middle) + (after - middle)), 0.0)
     height, angle = (
         tl.where(peak, middle + (after - before) * offset * 0.25, 0.0),
-        (offset + direction) * _TURN,
+        (offset + direction) * _ANGLE_STEP,
     )
     tops: tl.tuple = ()
     for k in tl.static_range(2):
@@ -112,7 +112,7 @@ def _find_peaks(
 
 
 @kernel
-def _turn(
+def _rotate(
     blobs: tl.tensor,
     counts: tl.tensor,
     angles: tl.tensor,

@@ -86,7 +86,7 @@ def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
 
 @functools.lru_cache(1024)
 def _direct_taps(octave: Octave) -> tuple[tuple[float, ...], ...]:
-    """For each level, the centre and one side of the blur that leads to it from the octave's source."""
+    """The centre and one side of the blur that leads to each level from the octave's source."""
     levels, whole = [], np.ones(1)
     for side, radius in zip(*octave.taps, strict=True):
         whole = np.convolve(whole, np.r_[side[radius:0:-1], side[: radius + 1]])

@@ -50,10 +50,10 @@ def select(
             _TALLIED,
         ),
     )
-    for turn, last in enumerate([False, True] if spread else [True]):
+    for stage, last in enumerate([False, True] if spread else [True]):
         dealt = capacity, leads, seats, ends, dealt_leads, keys, slots
         _deal[blocks(capacity, _DEALT), images](
-            found.blobs, found.numbers, found.counts, sizes[turn], *dealt, _DEALT, num_warps=16
+            found.blobs, found.numbers, found.counts, sizes[stage], *dealt, _DEALT, num_warps=16
         )
         _rank[blocks(capacity, _RANK["BLOCK"]), images](
             found.blobs, *dealt, float(spread), sizes[1], best, counts, best.shape[1], last, **_RANK

@@ -28,7 +28,7 @@ class Histograms:
         self._places = upload(padded(places, room, 16), np.int32, device)
 
     def __call__(self, pyramids: Pyramids, keypoints: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
-        """(B, N, 128) uint8."""
+        """(B, N, 128) uint8 descriptors."""
         images, count, _ = keypoints.shape
         rows = keypoints.new_empty((images, count, 128), dtype=torch.uint8)
         _describe[count, images](

@@ -26,7 +26,6 @@ class Reranker(Trained, Matcher):
     """A pair-scoring network as a matcher. It needs the images, so it works through `match`.
 
     Attributes:
-        weights: a weights file, or the name of a network that ships.
         candidates: how many nearest neighbours may be shortlisted. Each must pass the ratio test against
             the first neighbour beyond these.
     """

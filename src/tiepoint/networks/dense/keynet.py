@@ -19,7 +19,6 @@ class KeyNetNetwork(nn.Module):
         gain: multiplies the image. Products of derivatives are otherwise too small to learn from quickly.
     """
 
-    role = "detector"
     reach = 20  # pixels that a score sees
 
     def __init__(self, gain: float = 1.0) -> None:
@@ -107,7 +106,7 @@ def _sobel(maps: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _shrunk(images: Tensor) -> Tensor:
-    """After a binomial blur of five taps."""
+    """The next level of the pyramid, after a binomial blur of five taps."""
     sums = functional.pad(images, (2, 2, 2, 2), "reflect")
     for _ in range(4):
         sums = sums[..., 1:] + sums[..., :-1]

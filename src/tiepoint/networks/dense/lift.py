@@ -19,7 +19,7 @@ _SHARPNESS = 10.0
 
 
 class _Descriptor(DeepDesc):
-    """In bfloat16 wherever that is faster: it is nearly all of LIFT's work."""
+    """DeepDesc, in bfloat16 wherever that is faster: it is nearly all of LIFT's work."""
 
     def forward(self, patches: Tensor) -> Tensor:
         with fast_precision(patches.device):
@@ -29,7 +29,7 @@ class _Descriptor(DeepDesc):
 class LiftNetwork(nn.Module):
     """The three parts. A call turns (N, 1, H, W) intensities into the detector's scores, in that shape."""
 
-    role, reach, sigma = "features", REACH, SIGMA
+    reach, sigma = REACH, SIGMA
 
     def __init__(self) -> None:
         super().__init__()

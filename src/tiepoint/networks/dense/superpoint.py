@@ -22,7 +22,6 @@ class SuperPointNetwork(nn.Module):
         local: standardise the contrast of the input first.
     """
 
-    role: ClassVar[str] = "features"
     stride: ClassVar[int] = CELL
     cell: ClassVar[int] = CELL
 
@@ -49,7 +48,7 @@ class SuperPointNetwork(nn.Module):
         )
 
     def encode(self, images: Tensor) -> Tensor:
-        """What both heads read."""
+        """The encoder's maps, which both heads read."""
         return self.encoder(local_contrast(images) if self.local else images)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,7 +58,7 @@ class SuperPointNetwork(nn.Module):
 
 
 def probabilities(logits: Tensor) -> Tensor:
-    """(N, 1, H, W) from each cell's 65 logits: one for each pixel, and the last for no keypoint."""
+    """(N, 1, H, W) probabilities from each cell's 65 logits: one a pixel, and the last for no keypoint."""
     return functional.pixel_shuffle(logits.float().softmax(1)[:, :-1], CELL)
 
 

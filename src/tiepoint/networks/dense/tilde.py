@@ -14,7 +14,7 @@ _XYZ = (0.4124, 0.3576, 0.1805), (0.2126, 0.7152, 0.0722), (0.0193, 0.1192, 0.95
 class TildeNetwork(nn.Module):
     """Hinged filters over colour and gradients. A keypoint should score 2, and other places at most 0."""
 
-    role, reach = "detector", REACH
+    reach = REACH
 
     def __init__(self) -> None:
         super().__init__()

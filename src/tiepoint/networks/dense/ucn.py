@@ -12,11 +12,11 @@ from tiepoint.networks.layers.contrast import LOCAL_REACH, local_contrast
 
 CELL = 4
 _SPACING = 2.5  # cells between the transformer's taps, before it moves them
-_MOST_LOG_ZOOM = 0.4
+_MOST_LOG_SCALE = 0.4
 
 
 class ConvolutionalTransformer(nn.Module):
-    """A 3×3 convolution whose taps turn and spread at each position, as the features there suggest."""
+    """A 3×3 convolution whose taps rotate and spread at each position, as the features there suggest."""
 
     def __init__(self, inputs: int, sampled: int, outputs: int) -> None:
         super().__init__()
@@ -27,8 +27,8 @@ class ConvolutionalTransformer(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         count, _, height, width = maps.shape
-        angle, zoom = self.pose(maps).float().unbind(1)
-        axis = torch.polar(_SPACING * (_MOST_LOG_ZOOM * zoom.tanh()).exp(), angle)
+        angle, log_scale = self.pose(maps).float().unbind(1)
+        axis = torch.polar(_SPACING * (_MOST_LOG_SCALE * log_scale.tanh()).exp(), angle)
         taps = axis.new_tensor([-1 - 1j, -1j, 1 - 1j, -1, 1, -1 + 1j, 1j, 1 + 1j])
         x, y = (
             torch.arange(0.5, length, dtype=angle.dtype, device=maps.device) for length in (width, height)
@@ -45,7 +45,6 @@ class ConvolutionalTransformer(nn.Module):
 class UcnNetwork(nn.Module):
     """Turns (N, 1, H, W) intensities, sides in multiples of 8, into (N, D, H / 4, W / 4) unit vectors."""
 
-    role: ClassVar[str] = "dense"
     stride: ClassVar[int] = 8
     cell: ClassVar[int] = CELL
     reach: ClassVar[int] = LOCAL_REACH + 48

@@ -28,11 +28,11 @@ class PairNetwork(PatchNetwork):
     """Scores pairs. All that can be done for one patch alone is in `embed`; the rest is in `compare`."""
 
     def compare(self, a: Tensor, b: Tensor) -> Tensor:
-        """(N, 1) from two sets of embeddings."""
+        """(N, 1) logits from two sets of embeddings."""
         raise NotImplementedError
 
     def score(self, a: Tensor, b: Tensor) -> Tensor:
-        """(N,) from two sets of embeddings; higher is more alike."""
+        """(N,) scores from two sets of embeddings; higher is more alike."""
         with half_precision(a):
             return self.compare(a, b).float().flatten()
 

@@ -12,7 +12,7 @@ _FILTER_GAIN, _BIAS_GAIN = 128.0, 16.0  # so that the parameters have the size o
 
 
 def hinge(planes: Tensor) -> Tensor:
-    """(N, ...) from (N, 16, ...): two maxima of four planes, less two others."""
+    """The activation, from (N, 16, ...) to (N, ...): two maxima of four planes, less two others."""
     maxima = planes.unflatten(1, (2, 2, 4)).amax(3).sum(2)
     return maxima[:, 0] - maxima[:, 1]
 
@@ -40,7 +40,7 @@ class HingeFilters(nn.Module):
         return (self.weight - level) * self.window * _FILTER_GAIN, self.bias * _BIAS_GAIN
 
     def forward(self, maps: Tensor) -> Tensor:
-        """(N, H - size + 1, W - size + 1) from (N, C, H, W)."""
+        """(N, H - size + 1, W - size + 1) scores from (N, C, H, W) maps."""
         (taps, bias), lost = self.filters(), self.size - 1
         height, width = (length - lost for length in maps.shape[2:])
         if height * width < self.size**2:

@@ -24,11 +24,11 @@ class Table(NamedTuple):
     width: int
 
     def column_sums(self, values: Tensor) -> Tensor:
-        """(width,) from (N, K) values."""
+        """The (width,) sums of the columns of (N, K) values."""
         return values.new_zeros(self.width).index_add(0, self.columns.flatten(), values.flatten())
 
     def column_maxima(self, values: Tensor) -> Tensor:
-        """(width,) from (N, K) values, with no gradient."""
+        """The (width,) maxima of the columns of (N, K) values, with no gradient."""
         lowest = values.new_full((self.width,), -math.inf)
         return lowest.scatter_reduce(0, self.columns.flatten(), values.detach().flatten(), "amax")
 

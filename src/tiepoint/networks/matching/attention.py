@@ -55,7 +55,7 @@ class Complete:
         return Table(scores, columns, len(b))
 
     def only(self, kept: Tensor) -> "Complete":
-        """Between the keypoints of a mask."""
+        """The graph between the keypoints of a mask."""
         return Complete(int(kept[: self.split].sum()))
 
 
@@ -97,7 +97,7 @@ class Shortlisted:
         )
 
     def only(self, kept: Tensor) -> "Shortlisted":
-        """Between the keypoints of a mask."""
+        """The graph between the keypoints of a mask."""
         numbers = functional.pad((kept.cumsum(0) - 1).where(kept, -1), (0, 1), value=-1)
         links = {name: numbers[getattr(self, name)[kept]] for name in ("neighbours", "candidates")}
         split = int(kept[: self.split].sum())
@@ -146,18 +146,18 @@ class Attention(nn.Module):
         self.query, self.value, self.merge = (nn.Linear(width, width) for _ in range(3))
         self.key = None if tied else nn.Linear(width, width)
 
-    def forward(self, states: Tensor, graph: Graph, turns: Tensor | None = None) -> Tensor:
-        """(N, width) messages. `turns` (N, D / 2) are complex numbers that rotate queries and keys."""
-        queries = self._heads(self.query(states), turns)
-        keys = self._heads(self.key(states), turns) if self.key else queries
+    def forward(self, states: Tensor, graph: Graph, rotary: Tensor | None = None) -> Tensor:
+        """(N, width) messages. `rotary` (N, D / 2) are complex numbers that rotate queries and keys."""
+        queries = self._heads(self.query(states), rotary)
+        keys = self._heads(self.key(states), rotary) if self.key else queries
         return self.merge(
             graph.attend(queries, keys, self._heads(self.value(states)), self.across).flatten(1)
         )
 
-    def _heads(self, vectors: Tensor, turns: Tensor | None = None) -> Tensor:
-        if turns is not None:
+    def _heads(self, vectors: Tensor, rotary: Tensor | None = None) -> Tensor:
+        if rotary is not None:
             pairs = torch.view_as_complex(vectors.view(len(vectors), self.heads, -1, 2))
-            vectors = torch.view_as_real(pairs * turns[:, None])
+            vectors = torch.view_as_real(pairs * rotary[:, None])
         return vectors.view(len(vectors), self.heads, -1)
 
 

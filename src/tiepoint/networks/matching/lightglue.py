@@ -23,8 +23,6 @@ from tiepoint.networks.matching.points import CUES, Points
 class LightGlueNetwork(nn.Module):
     """`depth` layers of `width`, over descriptors of length `inputs` and positions of length `axes`."""
 
-    role = "matcher"
-
     def __init__(
         self,
         *,
@@ -49,27 +47,27 @@ class LightGlueNetwork(nn.Module):
 
     def forward(self, a: Points, b: Points) -> tuple[list[Assignment], list[Tensor]]:
         """Each layer's assignment, and confidence logits for all but the last, which teach no other part."""
-        states, turns, graph = self._start(a, b)
+        states, rotary, graph = self._start(a, b)
         assignments, confidences = [], []
         for k, layer in enumerate(self.layers):
-            states = layer(states, graph, turns)
+            states = layer(states, graph, rotary)
             assignments.append(layer.assign(states, graph))
             if k < len(self.confidences):
                 confidences.append(self.confidences[k](states.detach())[:, 0])
         return assignments, confidences
 
     def match(self, a: Points, b: Points, *, stop: float = 1.0, prune: float = 1.0) -> tuple[Tensor, Tensor]:
-        """See `Assignment.matches`.
+        """The matches and their probabilities; see `Assignment.matches`.
 
         Args:
             stop: no more layers run once more than this share of the keypoints is confident.
             prune: a confident keypoint is dropped if it is at least this likely to have no partner.
         """
-        states, turns, graph = self._start(a, b)
+        states, rotary, graph = self._start(a, b)
         split, total = graph.split, len(states)
         rows = torch.arange(total, device=states.device)
         for k, layer in enumerate(self.layers):
-            states = layer(states, graph, turns)
+            states = layer(states, graph, rotary)
             if k == len(self.confidences):
                 break
             enough = 0.8 + 0.1 * math.exp(-4 * k / len(self.layers))
@@ -78,7 +76,7 @@ class LightGlueNetwork(nn.Module):
                 break
             if prune < 1:
                 kept = unsure | (layer.matchability(states)[:, 0].sigmoid() > 1 - prune)
-                states, turns, rows, graph = states[kept], turns[kept], rows[kept], graph.only(kept)
+                states, rotary, rows, graph = states[kept], rotary[kept], rows[kept], graph.only(kept)
                 if graph.split in (0, len(rows)):
                     return rows.new_zeros(0, 2), states.new_zeros(0)
         pairs, scores = layer.assign(states, graph).matches()
@@ -100,8 +98,8 @@ class _Layer(nn.Module):
         self.across = _Unit(Attention(width, heads, across=True, tied=tied), width)
         self.project, self.matchability = nn.Linear(width, width), nn.Linear(width, 1)
 
-    def forward(self, states: Tensor, graph: Graph, turns: Tensor) -> Tensor:
-        return self.across(self.within(states, graph, turns), graph)
+    def forward(self, states: Tensor, graph: Graph, rotary: Tensor) -> Tensor:
+        return self.across(self.within(states, graph, rotary), graph)
 
     def assign(self, states: Tensor, graph: Graph) -> Assignment:
         return double_softmax(graph.table(self.project(states)), self.matchability(states)[:, 0])
@@ -115,5 +113,5 @@ class _Unit(nn.Module):
             nn.Linear(wide, wide), nn.LayerNorm(wide), nn.GELU(), silent(nn.Linear(wide, width))
         )
 
-    def forward(self, states: Tensor, graph: Graph, turns: Tensor | None = None) -> Tensor:
-        return states + self.update(torch.cat([states, self.attention(states, graph, turns)], 1))
+    def forward(self, states: Tensor, graph: Graph, rotary: Tensor | None = None) -> Tensor:
+        return states + self.update(torch.cat([states, self.attention(states, graph, rotary)], 1))

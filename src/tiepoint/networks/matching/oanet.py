@@ -14,8 +14,6 @@ from tiepoint.networks.matching.pointcn import INPUTS, Block, eight_point, norma
 class OANetNetwork(nn.Module):
     """Stages with `depth` blocks before, among and after the clusters. The defaults are the paper's."""
 
-    role = "filter"
-
     def __init__(self, *, width: int = 128, depth: int = 3, clusters: int = 500, stages: int = 2) -> None:
         super().__init__()
         self.stages = nn.ModuleList(
@@ -60,5 +58,5 @@ class _OrderAware(nn.Module):
         self.across = nn.Sequential(nn.BatchNorm1d(clusters), nn.ReLU(), nn.Conv1d(clusters, clusters, 1))
 
     def forward(self, maps: Tensor) -> Tensor:
-        turned = self.first(maps).mT
-        return maps + self.last((turned + self.across(turned)).mT)
+        transposed = self.first(maps).mT
+        return maps + self.last((transposed + self.across(transposed)).mT)

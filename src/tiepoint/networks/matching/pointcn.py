@@ -13,8 +13,6 @@ INPUTS = 7  # see `verification.filters.learned.match_rows`; the first four are 
 class PointCNNetwork(nn.Module):
     """`depth` residual blocks of `width`; the paper has 12 of 128."""
 
-    role = "filter"
-
     def __init__(self, *, width: int = 128, depth: int = 12) -> None:
         super().__init__()
         blocks = (Block(width) for _ in range(depth))
@@ -45,7 +43,7 @@ def normalised(width: int) -> nn.Sequential:
 
 
 def weights_of(logits: Tensor) -> Tensor:
-    """From 0 to 1, and exactly 0 for a rejected match."""
+    """The weights of matches: from 0 to 1, and exactly 0 for a rejected one."""
     return logits.tanh().relu()
 
 

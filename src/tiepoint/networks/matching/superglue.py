@@ -21,8 +21,6 @@ from tiepoint.networks.matching.points import CUES, Points
 class SuperGlueNetwork(nn.Module):
     """`depth` pairs of self and cross layers of `width`, over descriptors of length `inputs`."""
 
-    role = "matcher"
-
     def __init__(
         self,
         *,
@@ -58,7 +56,7 @@ class SuperGlueNetwork(nn.Module):
         return [sinkhorn(table, self.dustbin, self.rounds, balanced=not self.shortlisted)]
 
     def match(self, a: Points, b: Points) -> tuple[Tensor, Tensor]:
-        """See `Assignment.matches`."""
+        """The matches and their probabilities; see `Assignment.matches`."""
         return self.forward(a, b)[0].matches()
 
 

@@ -12,7 +12,7 @@ from tiepoint.networks.layers.base import PatchNetwork
 
 
 class AffNet(PatchNetwork):
-    """32 × 32 to the three numbers of `frames.shapes`."""
+    """A shape network, from 32 × 32 patches to the three numbers of `frames.shapes`."""
 
     def __init__(self, layout: PatchLayout, outputs: int = 3, padding: int = 0) -> None:
         super().__init__(layout)
@@ -24,13 +24,12 @@ class AffNet(PatchNetwork):
         self.features.extend([nn.Dropout(0.25), nn.Conv2d(inputs, outputs, 8, padding=padding)])
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, outputs · positions)."""
         deviation, mean = torch.std_mean(patches, (2, 3), keepdim=True)
         return self.features((patches - mean) / (deviation + 1e-7)).flatten(1)
 
 
 class OriNet(AffNet):
-    """32 × 32 to a direction."""
+    """An orientation network, from 32 × 32 patches to a direction."""
 
     def __init__(self, layout: PatchLayout) -> None:
         super().__init__(layout, 2, 1)

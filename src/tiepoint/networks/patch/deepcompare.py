@@ -8,7 +8,7 @@ from tiepoint.networks.layers.base import PairNetwork, channels_last, rectified,
 
 
 def trunk(inputs: int, *, norm: bool = False) -> nn.Sequential:
-    """64 × 64 to 1 × 1 × 256."""
+    """The convolutional trunk, from 64 × 64 to 1 × 1 × 256."""
     return nn.Sequential(
         *(rectified(inputs, 96, 7, 3, norm=norm), nn.MaxPool2d(2)),
         *(rectified(96, 192, 5, norm=norm), nn.MaxPool2d(2)),
@@ -30,11 +30,9 @@ class Siamese(PairNetwork):
         self.trunk, self.decision = trunk(1), decision(512, 512)
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, 256)."""
         return self.trunk(channels_last(standardise(patches))).flatten(1)
 
     def compare(self, a: Tensor, b: Tensor) -> Tensor:
-        """(N, 1)."""
         return self.decision(torch.cat([a, b], 1))
 
 
@@ -50,7 +48,6 @@ class TwoChannel(PairNetwork):
         return standardise(patches)
 
     def compare(self, a: Tensor, b: Tensor) -> Tensor:
-        """(N, 1)."""
         maps = [
             stream(channels_last(torch.stack([a[:, k], b[:, k]], 1))) for k, stream in enumerate(self.streams)
         ]

@@ -12,7 +12,7 @@ from tiepoint.networks.layers.base import PatchNetwork, channels_last, standardi
 
 
 class DeepDesc(PatchNetwork):
-    """64 × 64 to 128 values, by three stages of convolution, tanh and L2 pooling."""
+    """A descriptor of 64 × 64 patches: 128 values, by three stages of convolution, tanh and L2 pooling."""
 
     window: Tensor
 
@@ -23,7 +23,6 @@ class DeepDesc(PatchNetwork):
         self.register_buffer("window", torch.outer(taps, taps)[None, None], persistent=False)
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, 128)."""
         maps = channels_last(standardise(patches))
         for conv, pool in zip(self.convs, (2, 3, 4), strict=True):
             maps = (functional.avg_pool2d(conv(maps).tanh().square(), pool) + 1e-6).sqrt()

@@ -12,7 +12,7 @@ from tiepoint.networks.patch.deepcompare import TwoChannel, decision, trunk
 
 
 class TNet(PatchNetwork):
-    """64 × 64 to a unit vector of 256."""
+    """A descriptor of 64 × 64 patches: a unit vector of 256."""
 
     def __init__(self, layout: PatchLayout) -> None:
         super().__init__(layout)
@@ -24,7 +24,6 @@ class TNet(PatchNetwork):
         )
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, 256)."""
         return functional.normalize(self.body(channels_last(standardise(patches))).flatten(1).float())
 
 

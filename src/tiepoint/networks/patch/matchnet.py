@@ -28,7 +28,6 @@ class MatchNet(PairNetwork):
         )
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, 128)."""
         return self.tower(channels_last(standardise(patches)))
 
     def compare(self, a: Tensor, b: Tensor) -> Tensor:

@@ -47,7 +47,6 @@ class Stack(PatchNetwork):
             self.norms.append(nn.BatchNorm2d(outputs, NORM_EPSILON, affine=False))
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, outputs)."""
         return self.head(self.maps(patches)[-1])
 
     def maps(self, patches: Tensor) -> list[Tensor]:

@@ -10,7 +10,7 @@ from tiepoint.networks.layers.base import PatchNetwork
 
 
 class TFeat(PatchNetwork):
-    """32 × 32 to 128 values from -1 to 1, not normalised."""
+    """A descriptor of 32 × 32 patches: 128 values from -1 to 1, not normalised."""
 
     def __init__(self, layout: PatchLayout) -> None:
         super().__init__(layout)
@@ -25,5 +25,4 @@ class TFeat(PatchNetwork):
         self.descr = nn.Sequential(nn.Linear(64 * 8 * 8, 128), nn.Tanh())
 
     def embed(self, patches: Tensor) -> Tensor:
-        """(N, 128)."""
         return self.descr(self.features(patches).flatten(1))

@@ -8,7 +8,7 @@ from tiepoint.networks.layers.hinges import PLANES, hinge
 
 
 class YiOrientation(PatchNetwork):
-    """28 × 28 to a direction."""
+    """An orientation network, from 28 × 28 patches to a direction."""
 
     def __init__(self, layout: PatchLayout) -> None:
         super().__init__(layout)

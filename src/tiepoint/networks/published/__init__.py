@@ -51,7 +51,7 @@ def _converter(config: dict[str, Any], weights: Weights) -> Converter:
 
 
 def _terms(card: str, source: str, known: str | None) -> str:
-    """Both, since a card can call a copy free whose original is not."""
+    """The card's licence and the original's, since a card can call a copy free whose original is not."""
     claims = [f"{terms} ({by})" for terms, by in ((card, "its model card"), (known, source)) if terms]
     return "; ".join(claims) or "unknown"
 

@@ -7,7 +7,7 @@ _NARROWEST = 0.05  # keeps a saturated output from flattening a frame
 
 
 def rotations(directions: Any, xp: ModuleType) -> Any:
-    """(N, 2, 2) turns towards (N, 2) directions of any length."""
+    """(N, 2, 2) rotations towards (N, 2) directions of any length."""
     angles = xp.arctan2(directions[:, 1], directions[:, 0] + 1e-8)
     cos, sin = xp.cos(angles), xp.sin(angles)
     return xp.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2)

@@ -1,7 +1,7 @@
 """Fully convolutional networks on images of any size, in bounded memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -21,7 +21,6 @@ TILE = 768  # pixels, on each side, that a network answers for at once
 _Cut = tuple[tuple[int, int], tuple[int, int]]  # along one axis, what a tile sees and what it answers for
 
 
-@dataclass(frozen=True, kw_only=True)
 class DenseDescriptor(Trained, Descriptor):
     """Base of the descriptors that are read from a network's last map. Frames mean nothing to them."""
 

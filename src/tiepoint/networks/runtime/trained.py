@@ -35,7 +35,6 @@ ROLES = {
     "matcher": "a matcher",
     "filter": "a match filter",
 }
-_PATCH_ROLES = "descriptor", "orientation", "shape", "scorer"
 _OUTPUTS = {"orientation": 2, "shape": 3}
 BATCH = 256  # patches that PyTorch sees at once
 _CACHED_BATCH = 32  # few enough for the maps of 64² patches to stay in the processor's cache
@@ -128,7 +127,7 @@ def _load(checkpoint: Checkpoint, *version: int) -> TrainedNetwork:
         name = weights_name(record["recipe"], weights.digest([record["network"], layout and asdict(layout)]))
         if record["network"]["architecture"] != INTEGER_ARCHITECTURE:
             require_torch(name if name in NETWORKS else quoted(path))
-        return TrainedNetwork(name, weights, _network(weights))
+        return TrainedNetwork(name, weights, _network(weights, layout))
     except TiepointError as error:
         if isinstance(error.__cause__, ImportError):  # no fault of the file
             raise
@@ -140,35 +139,35 @@ def _load(checkpoint: Checkpoint, *version: int) -> TrainedNetwork:
         ) from error
 
 
-def _network(weights: Weights) -> Any:
-    if weights.record["role"] in _PATCH_ROLES:
-        return _patch_network(weights, PatchLayout(**weights.record["layout"]))
-    from tiepoint.networks.runtime.architectures import restore
-
-    with inference():
-        network = restore(weights)
-    if getattr(network, "role", None) != weights.record["role"]:
-        raise TiepointError(f"this architecture cannot be {ROLES[weights.record['role']]}")
-    return network
-
-
-def _patch_network(weights: Weights, layout: PatchLayout) -> Any:
-    role = weights.record["role"]
+def _network(weights: Weights, layout: PatchLayout | None) -> Any:
+    """The runnable network, if it can play the role that its record states."""
+    role, architecture = weights.record["role"], weights.record["network"]["architecture"]
     network: Any
-    if weights.record["network"]["architecture"] == INTEGER_ARCHITECTURE:
-        network = integer_network(weights, layout)
-        outputs = network.outputs
+    if architecture == INTEGER_ARCHITECTURE:
+        network = integer_network(weights, PatchLayout(**weights.record["layout"]))
     else:
         from tiepoint.networks.runtime.architectures import restore
 
         with inference():
             network = restore(weights)
-        outputs = _blank_output(network, layout).shape[1]  # fails if the layout does not suit
-    if hasattr(network, "score") != (role == "scorer"):
-        raise TiepointError("only a network that scores pairs can be a scorer, and it can be nothing else")
-    if outputs != _OUTPUTS.get(role, outputs):
-        raise TiepointError(f"a network with {outputs} outputs cannot be {ROLES[role]}")
+    if layout:  # running it fails if the layout does not suit
+        integer = isinstance(network, IntegerNetwork)
+        outputs = network.outputs if integer else _blank_output(network, layout).shape[1]
+        if hasattr(network, "score") != (role == "scorer"):
+            raise TiepointError(
+                "only a network that scores pairs can be a scorer, and it can be nothing else"
+            )
+        if outputs != _OUTPUTS.get(role, outputs):
+            raise TiepointError(f"a network with {outputs} outputs cannot be {ROLES[role]}")
+    if not options_classes(architecture, role):
+        raise TiepointError(f"this architecture cannot be {ROLES[role]}")
     return network
+
+
+def options_classes(architecture: str, role: str) -> list[Any]:
+    """The classes of the catalogue that run such a network, the most general first."""
+    kinds = [entry.kind for entry in NETWORKS.values() if architecture in entry.learned.networks]
+    return sorted((kind for kind in kinds if kind.role == role), key=lambda kind: len(kind.__mro__))
 
 
 def _blank_output(network: Any, layout: PatchLayout) -> np.ndarray:

@@ -47,7 +47,7 @@ class Attempt(NamedTuple):
 
 def putative_matches(a: Features, b: Features, images: Any, options: MatchOptions) -> Correspondences:
     """The matcher's correspondences, with the policy that suits how it and the filters choose."""
-    contextual = any(part.contextual for part in (options.matcher, *options.filters))
+    contextual = options.matcher.contextual or any(part.contextual for part in options.filters)
     return replace(
         options.search(a, b, images), acceptance=CONTEXTUAL if contextual else PAIR, features=(a, b)
     )

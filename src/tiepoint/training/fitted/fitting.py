@@ -20,7 +20,7 @@ def fit(job: Job) -> dict[str, Any]:
     """Runs a recipe, scores its descriptor on held-out pictures, writes the file and returns its record."""
     recipe, seed, report = job.recipe, job.seed, job.report
     run, usual = LEARNED[recipe].recipe
-    greys = gather(read_grey, job.pictures, job.scenes or usual, seed, report)
+    greys = gather(read_grey, job, job.scenes or usual)
     held = min(max(round(len(greys) * _HELD_OUT_SHARE), 1), _MOST_HELD_OUT)
     tests = list(Material(greys[:held], seed, 0, report).pairs())
     job.warn_of_replacing()

@@ -57,7 +57,7 @@ class Material:
 
 
 class FittedRecipe(NamedTuple):
-    """How a descriptor is fitted, and to how many pictures unless the caller says."""
+    """The function that fits a descriptor, and how many pictures it takes unless the caller says."""
 
     fit: Callable[[Material], Outcome]
     pictures: int

@@ -75,7 +75,7 @@ def search(score: Callable[[Parameters], float], free: list[str], seconds: float
 
 
 def roc_area(blocks: Pipeline, pairs: Sequence[PatchPairs]) -> float:
-    """How often a match lies nearer than a non-match does."""
+    """The area under the ROC curve: how often a match lies nearer than a non-match does."""
     matching, other = [], []
     for part in pairs:
         a, b = (

@@ -9,7 +9,7 @@ _GREY_CAMERAS = 0.3  # of the stacks
 
 
 def stack(scene: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """(count, 3, H, W) float32 from one (3, H, W) scene, all from 0 to 1."""
+    """(count, 3, H, W) float32 relightings of one (3, H, W) scene, all from 0 to 1."""
     surfaces = scene.transpose(1, 2, 0)
     if not np.ptp(scene, axis=0).any():
         surfaces = _painted(scene[0], random)

@@ -17,8 +17,9 @@ from tiepoint.compute import threads
 from tiepoint.formats.images import read_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.runtime.tiling import colours
-from tiepoint.training.data import Data, DataSource, generators, split
+from tiepoint.training.data import Data, generators, split
 from tiepoint.training.images.warps import pixels, project, pull
+from tiepoint.training.job import Job
 from tiepoint.training.pictures import TrainingFile, as_bytes, cut_window, gather
 from tiepoint.training.render import photograph, resize
 
@@ -32,16 +33,16 @@ class ViewChange:
     """The most by which two views differ. Each view takes up to half, so small changes are the commonest.
 
     Attributes:
-        turn: in degrees.
-        zoom, tilt: ratios of size, and of the two axes.
+        rotation: in degrees.
+        scale, tilt: ratios of size, and of the two axes.
         perspective: the change of scale from a view's centre to its edge.
         shift: as a share of the side.
         light: the share of views that get another light, blur, noise and compression.
         reduction: scenes are seen from 1 to this many times smaller than in their picture.
     """
 
-    turn: float = 30.0
-    zoom: float = 1.5
+    rotation: float = 30.0
+    scale: float = 1.5
     tilt: float = 1.5
     perspective: float = 0.15
     shift: float = 0.15
@@ -111,11 +112,11 @@ class Pictures:
         return tuple(map(np.stack, zip(*made, strict=True)))
 
 
-def picture_data(source: DataSource, *, colour: bool = False) -> Data[Pictures]:
-    """Windows of the source's pictures, in grey or as `colours`."""
-    wanted = _WINDOWS_A_SCENE * source.scenes
-    made = gather(partial(_windows, colour), source.folder, wanted, source.seed, source.report)
-    return split(made, lambda windows: Pictures(windows, source.device), "photographs")
+def picture_data(job: Job, *, colour: bool = False) -> Data[Pictures]:
+    """Windows of the job's pictures, in grey or as `colours`."""
+    wanted = _WINDOWS_A_SCENE * job.scenes
+    made = gather(partial(_windows, colour), job, wanted)
+    return split(made, lambda windows: Pictures(windows, job.device), "photographs")
 
 
 def _windows(colour: bool, picture: TrainingFile) -> list[np.ndarray]:
@@ -143,14 +144,14 @@ def _place(window: np.ndarray, side: int, reduction: float, random: np.random.Ge
 def _homography(side: int, change: ViewChange, random: np.random.Generator) -> np.ndarray:
     """The matrix from a scene to a view."""
 
-    def turned(angle: float) -> np.ndarray:
+    def rotation_by(angle: float) -> np.ndarray:
         return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
-    turn, zoom, tilt = random.uniform(-0.5, 0.5, 3)
-    axis, stretch = turned(random.uniform(0, np.pi)), change.tilt ** (tilt / 2)
+    rotation, scale, tilt = random.uniform(-0.5, 0.5, 3)
+    axis, stretch = rotation_by(random.uniform(0, np.pi)), change.tilt ** (tilt / 2)
     shape = axis @ np.diag([stretch, 1 / stretch]) @ axis.T
     matrix, centre = np.eye(3), np.eye(3)
-    matrix[:2, :2] = change.zoom**zoom * turned(np.radians(change.turn * turn)) @ shape
+    matrix[:2, :2] = change.scale**scale * rotation_by(np.radians(change.rotation * rotation)) @ shape
     matrix[:2, 2] = random.uniform(-0.5, 0.5, 2) * change.shift * side
     matrix[2, :2] = random.uniform(-0.5, 0.5, 2) * change.perspective / side
     centre[:2, 2] = (side - 1) / 2

@@ -13,30 +13,31 @@ from torch.nn import functional
 
 from tiepoint.networks.dense.lift import soft_argmax
 from tiepoint.networks.layers.base import fast_precision
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
 from tiepoint.training.images import repeatability
 from tiepoint.training.images.image_pairs import Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pull
-from tiepoint.training.recipe import Recipe, design
+from tiepoint.training.job import Job
+from tiepoint.training.recipe import Recipe, Validation, design
 
 _WINDOWS = {8: 256, 16: 128, 24: 48, 32: 16, 40: 5}  # side, and weight in the loss
 _PLAY = 0.5  # pixels of error that cost little: a maximum is rounded by as much
 _SIDE, _BORDER = 96, 8  # of a view, and of its rim, where scores see the padding
-_CHANGE = ViewChange(turn=720, zoom=1.6, tilt=1.6, shift=0.08)
+_CHANGE = ViewChange(rotation=720, scale=1.6, tilt=1.6, shift=0.08)
 _TESTS, _TEST_SIDE = 48, 128
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeyNetRecipe(Recipe):
-    """Pairs of views at any turn."""
+    """Pairs of views at any rotation."""
 
     measure: ClassVar[str] = repeatability.MEASURE
     role: str = "detector"
     batch: int = 12
     rate: float = 1e-2
 
-    def prepare(self, source: DataSource) -> Data[Pictures]:
-        return picture_data(source)
+    def prepare(self, job: Job) -> Data[Pictures]:
+        return picture_data(job)
 
     def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:
         pairs = data.training.pairs(count, _SIDE, _CHANGE)
@@ -49,9 +50,7 @@ class KeyNetRecipe(Recipe):
         valid = torch.cat([pairs.valid_a, pairs.valid_b]) & (seen > 0.99)
         return index_proposal_loss(*map(_trimmed, (scores[:, 0], others, valid)))
 
-    def validate(
-        self, network: Any, teacher: None, data: Data[Pictures], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: None, data: Data[Pictures], count: int) -> Validation:
         pairs = data.held_out.pairs(_TESTS, _TEST_SIDE, _CHANGE)
         error = repeatability.points_lost(network(pairs.a)[:, 0], network(pairs.b)[:, 0], pairs)
         return error, {"held_out_points_lost": error}

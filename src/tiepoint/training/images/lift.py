@@ -18,17 +18,18 @@ from torch import Tensor, nn
 from tiepoint.networks.dense.lift import SIGMA, LiftNetwork
 from tiepoint.networks.runtime.architectures import load_into
 from tiepoint.networks.runtime.trained import load_network
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
 from tiepoint.training.images.quadruplets import Quadruplets, located
+from tiepoint.training.job import Job
 from tiepoint.training.patches import frame_losses, losses
 from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipe import Recipe, design
+from tiepoint.training.recipe import Recipe, Validation, design
 
 _DESCRIPTOR, _DETECTOR = 0, 2  # stages
 _PARTS = {"orientation": "yi", "descriptor": "deepdesc"}  # the shipped weights that they start from
-_HARDSHIP = Augmentation(parallax=0.5, light=0.7)
+_AUGMENTATION = Augmentation(parallax=0.5, light=0.7)
 _LABELS, _SHARES = (1.0, 1.0, 1.0, -1.0), (1 / 6, 1 / 6, 1 / 6, 1 / 2)  # of the four branches
 _CROP = 12.0  # σ; the side of the squares whose overlap is measured
 _SOFT = 4.0  # scores are multiplied by this in a soft maximum
@@ -56,12 +57,12 @@ class LiftRecipe(Recipe):
             load_into(network.get_submodule(part), load_network(name).weights)
         return network
 
-    def prepare(self, source: DataSource) -> Data[Bank]:
-        return photograph_data(source)
+    def prepare(self, job: Job) -> Data[Bank]:
+        return photograph_data(job)
 
     def step(self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int, stage: int) -> Tensor:
         if stage < _DETECTOR:
-            batch = Batch(data.training, count, _HARDSHIP)
+            batch = Batch(data.training, count, _AUGMENTATION)
             if stage == _DESCRIPTOR:
                 return losses.deepdesc(network.descriptor, batch, None)
             with _resting(network.descriptor):
@@ -69,7 +70,7 @@ class LiftRecipe(Recipe):
         branches = Quadruplets(data.training, _MORE * count)
         scores = branches.scores(network)
         places = located(scores)
-        errors = (branches.turns @ (places - branches.truth)[..., None])[..., 0]
+        errors = (branches.keypoint_from_branch @ (places - branches.truth)[..., None])[..., 0]
         loss = class_loss(scores) + overlap_loss(errors) + place_loss(scores, branches.truth * SIGMA)
         if stage == _DETECTOR:
             return loss
@@ -79,10 +80,8 @@ class LiftRecipe(Recipe):
         with _resting(network.orientation, network.descriptor):
             return loss + losses.distances(*branches.described(network, places, count, 2)).mean()
 
-    def validate(
-        self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int
-    ) -> tuple[float, dict[str, Any]]:
-        """The share of pairs that are not nearest in their batch; each patch is found and turned alone."""
+    def validate(self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int) -> Validation:
+        """The share of pairs that are not nearest in their batch; each patch is found and oriented alone."""
         missed = []
         for _ in range(_TESTS):
             branches = Quadruplets(data.held_out, count)
@@ -111,7 +110,7 @@ def overlap_loss(errors: Tensor) -> Tensor:
 
 
 def place_loss(scores: Tensor, truth: Tensor) -> Tensor:
-    """How unlikely the keypoints' true places are under the softmax of their maps.
+    """The cross-entropy of the keypoints' true places under the softmax of their maps.
 
     This is not in the paper. A sharp soft argmax learns only from the neighbours of its present peak, and
     is slow to move the peak to the right blob.

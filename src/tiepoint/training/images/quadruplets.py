@@ -17,11 +17,11 @@ _AWAY = 6.0, 16.0  # σ from a keypoint to the place that stands for none
 class Quadruplets:
     """N random ones. Tensors of 4N rows hold the branches end to end.
 
-    Each branch has a random turn and is off centre, so the network must find both for itself.
+    Each branch has a random rotation and is off centre, so the network must find both for itself.
 
     Attributes:
         truth: (4N, 2) where the keypoint lies, in σ along the branch's own axes.
-        turns: (4N, 2, 2) from those axes to the keypoint's.
+        keypoint_from_branch: (4N, 2, 2) from those axes to the keypoint's.
     """
 
     def __init__(self, bank: Bank, count: int) -> None:
@@ -31,9 +31,9 @@ class Quadruplets:
         ends = ends.repeat_interleave(count)
         frames, centres = bank.frames[rows, ends].split(2, 2)
         self._views, self._scales = bank.views[rows, ends], frames.det().abs().sqrt()
-        self.turns = rotations(torch.randn(4 * count, 2, device=device), torch)
+        self.keypoint_from_branch = rotations(torch.randn(4 * count, 2, device=device), torch)
         self.truth = _JITTER * (2 * torch.rand(4 * count, 2, device=device) - 1)
-        self._frames = frames @ self.turns
+        self._frames = frames @ self.keypoint_from_branch
         self._centres = centres - self._frames @ self.truth[..., None]
         away = torch.empty(count, 1, 1, device=device).uniform_(*_AWAY)
         self._centres[3 * count :] += self._frames[3 * count :, :, :1] * away
@@ -45,13 +45,13 @@ class Quadruplets:
     def described(
         self, network: LiftNetwork, places: Tensor, count: int, branches: int
     ) -> tuple[Tensor, ...]:
-        """(count, 128) for each of the first branches: cropped at (4N, 2) `places`, turned, described."""
+        """(count, 128) for each of the first branches: cropped at (4N, 2) `places`, oriented, described."""
         rows = torch.arange(len(places), device=places.device).view(4, -1)[:branches, :count].flatten()
         frames = self._frames[rows]
         centres = self._centres[rows] + frames @ places[rows, :, None]
         directions = network.orientation(self._read(network.orientation.layout, frames, centres, rows))
-        turned = frames @ rotations(directions, torch)
-        return network.descriptor(self._read(network.descriptor.layout, turned, centres, rows)).chunk(
+        oriented = frames @ rotations(directions, torch)
+        return network.descriptor(self._read(network.descriptor.layout, oriented, centres, rows)).chunk(
             branches
         )
 

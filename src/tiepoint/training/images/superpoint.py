@@ -10,7 +10,7 @@ so they favour places that the image fixes sharply, and that the descriptor can 
 They lie between pixels. A softmax over all points of the batch takes the place of the hinge loss.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 from typing import Any, ClassVar
@@ -25,11 +25,12 @@ from tiepoint.detectors.blocks.score_maps import peaks
 from tiepoint.networks.dense.superpoint import CELL, probabilities
 from tiepoint.networks.layers.base import fast_precision
 from tiepoint.networks.layers.contrast import local_contrast
-from tiepoint.training.data import Data, DataSource, generators
+from tiepoint.training.data import Data, generators
 from tiepoint.training.images.image_pairs import Pictures, ViewChange, Views, picture_data
 from tiepoint.training.images.shapes import shapes
 from tiepoint.training.images.warps import project, pull, sample
-from tiepoint.training.recipe import Recipe, design
+from tiepoint.training.job import Job
+from tiepoint.training.recipe import Recipe, Validation, design, recorded
 
 _SHAPES, _ADAPTATION, _JOINT = range(3)
 _SIDE, _VIEWS = 120, 3
@@ -45,14 +46,16 @@ class SuperPointRecipe(Recipe):
     """The three stages, on views that differ by `change`."""
 
     measure: ClassVar[str] = "unmatched keypoints"
-    change: ViewChange = field(default_factory=partial(ViewChange, turn=60.0, zoom=1.7, tilt=1.6, shift=0.1))
+    change: ViewChange = field(
+        default_factory=partial(ViewChange, rotation=60.0, scale=1.7, tilt=1.6, shift=0.1)
+    )
     role: str = "features"
     batch: int = 16
     rate: float = 8e-3
     stages: tuple[float, ...] = (0.05, 0.075, 1.0)
 
-    def prepare(self, source: DataSource) -> Data[Pictures]:
-        return picture_data(source)
+    def prepare(self, job: Job) -> Data[Pictures]:
+        return picture_data(job)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         if stage == _SHAPES:
@@ -74,9 +77,7 @@ class SuperPointRecipe(Recipe):
         weights = labels.float().repeat(_VIEWS, 1)
         return loss + _detector_loss(logits, places.flatten(0, 1), weights, known)
 
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Pictures], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: Any, data: Data[Pictures], count: int) -> Validation:
         """The share of the keypoints that both images show whose nearest descriptor is not their partner."""
         repeated, matched = [], []
         for _ in range(_TEST_PAIRS):
@@ -92,7 +93,7 @@ class SuperPointRecipe(Recipe):
         return 1 - score, {"held_out_repeatability": repeatability, "held_out_matching_score": score}
 
     def record(self) -> dict[str, Any]:
-        return {"training": {"change": asdict(self.change)}}
+        return {"training": {"change": recorded(self.change)}}
 
 
 def _shapes_loss(network: Any, count: int, device: torch.device) -> Tensor:
@@ -105,7 +106,7 @@ def _shapes_loss(network: Any, count: int, device: torch.device) -> Tensor:
 
 
 def _sharpness(images: Tensor) -> Tensor:
-    """How well the nearest pixels fix each place: the root mean square gradient in its weakest direction."""
+    """The root mean square gradient in its weakest direction: how well the nearest pixels fix a place."""
 
     def blurred(maps: Tensor) -> Tensor:
         for _ in range(2):

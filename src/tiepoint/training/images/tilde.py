@@ -17,15 +17,16 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.dense.tilde import REACH
-from tiepoint.training.data import Data, DataSource, generators
+from tiepoint.training.data import Data, generators
 from tiepoint.training.images import daylight, repeatability
 from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels
-from tiepoint.training.recipe import Recipe, design
+from tiepoint.training.job import Job
+from tiepoint.training.recipe import Recipe, Validation, design
 
 _SIDE = 98
 _LIGHTS, _SHOWN = 5, 2  # all of a stack's views choose the keypoints, and the network sees a few
-_TURNED = ViewChange(turn=720, zoom=1, tilt=1, perspective=0, shift=0, light=0)
+_ROTATED = ViewChange(rotation=720, scale=1, tilt=1, perspective=0, shift=0, light=0)
 _SCALES = 1.3, 4.0  # σ of the blobs that fit the filters
 _SAME = 1.5  # pixels within which two detections are one point
 _PIXELS_PER_POINT = 300
@@ -43,8 +44,8 @@ class TildeRecipe(Recipe):
     batch: int = 12
     rate: float = 5e-4
 
-    def prepare(self, source: DataSource) -> Data[Pictures]:
-        return picture_data(source, colour=True)
+    def prepare(self, job: Job) -> Data[Pictures]:
+        return picture_data(job, colour=True)
 
     def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:
         stacks = _stacks(data.training, count, _LIGHTS)
@@ -55,9 +56,7 @@ class TildeRecipe(Recipe):
         losses = [tilde_loss(own, grid, grid.new_tensor(xy)) for own, xy in zip(scores, places, strict=True)]
         return torch.stack(losses).mean()
 
-    def validate(
-        self, network: Any, teacher: None, data: Data[Pictures], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: None, data: Data[Pictures], count: int) -> Validation:
         stacks = torch.from_numpy(np.stack(_stacks(data.held_out, _TESTS, 2), 1)).to(data.held_out.device)
         a, b = (network(views)[:, 0] for views in stacks)
         everywhere, still = torch.ones_like(a, dtype=torch.bool), torch.eye(3, device=a.device)
@@ -66,7 +65,7 @@ class TildeRecipe(Recipe):
 
 
 def tilde_loss(scores: Tensor, grid: Tensor, keypoints: Tensor) -> Tensor:
-    """Of (V, P) scores in V lights at (P, 2) pixels, given (K, 2) keypoints.
+    """The loss of (V, P) scores in V lights at (P, 2) pixels, given (K, 2) keypoints.
 
     A squared hinge puts keypoints above 2 and far pixels below 0; around a keypoint the response should fall
     as a peak does; and it should not change with the light.
@@ -109,7 +108,7 @@ def _blobs(grey: np.ndarray) -> Keypoints:
 
 
 def _stacks(pictures: Pictures, count: int, lights: int) -> list[np.ndarray]:
-    scenes = pictures.views(count, 1, _SIDE, _TURNED).images[0].cpu().numpy()
+    scenes = pictures.views(count, 1, _SIDE, _ROTATED).images[0].cpu().numpy()
     return threads.run(
         lambda job: daylight.stack(job[0], lights, job[1]), [*zip(scenes, generators(count), strict=True)]
     )

@@ -4,7 +4,7 @@ The paper trains on measured flow. Here the truth comes from homographies of pho
 that moves on its own, so that the network also meets the edges of objects.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,10 +14,11 @@ from torch.nn import functional
 
 from tiepoint.networks.dense.ucn import CELL
 from tiepoint.networks.layers.base import fast_precision
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
 from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels, project, pull, sample
-from tiepoint.training.recipe import Recipe, design
+from tiepoint.training.job import Job
+from tiepoint.training.recipe import Recipe, Validation, design, recorded
 
 _SIDE, _POINTS = 112, 256
 _MARGIN = 1.3
@@ -41,13 +42,13 @@ class UcnRecipe(Recipe):
     """The contrastive loss, on views that differ by `change`."""
 
     measure: ClassVar[str] = "misplaced points"
-    change: ViewChange = field(default_factory=partial(ViewChange, turn=50.0, shift=0.1, light=0.7))
+    change: ViewChange = field(default_factory=partial(ViewChange, rotation=50.0, shift=0.1, light=0.7))
     role: str = "dense"
     batch: int = 16
     rate: float = 8e-3
 
-    def prepare(self, source: DataSource) -> Data[Pictures]:
-        return picture_data(source)
+    def prepare(self, job: Job) -> Data[Pictures]:
+        return picture_data(job)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         batch = _layered(data.training.pairs(count, _SIDE, self.change))
@@ -67,9 +68,7 @@ class UcnRecipe(Recipe):
             losses = losses + (_MARGIN - distances).relu().square() / 2
         return (losses * batch.shown).sum() / batch.shown.sum().clamp(min=1)
 
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Pictures], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: Any, data: Data[Pictures], count: int) -> Validation:
         """The share of random points whose nearest cell lies over 4 pixels from the truth."""
         misplaced = []
         for _ in range(_TEST_BATCHES):
@@ -81,7 +80,7 @@ class UcnRecipe(Recipe):
         return error, {"held_out_correct": 1 - error}
 
     def record(self) -> dict[str, Any]:
-        return {"training": {"change": asdict(self.change)}}
+        return {"training": {"change": recorded(self.change)}}
 
 
 def _centres(cells: Tensor) -> Tensor:

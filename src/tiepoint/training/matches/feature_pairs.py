@@ -15,24 +15,25 @@ from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.evaluation.metrics.correspondences import turns
+from tiepoint.evaluation.metrics.correspondences import relative_angles
 from tiepoint.formats.access import quoted
 from tiepoint.matching.learned.shortlist import unit_rows
 from tiepoint.matching.motions import nearest, points_of
 from tiepoint.networks.runtime.tiling import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
 from tiepoint.training.images.image_pairs import picture_data
+from tiepoint.training.job import Job
 from tiepoint.training.matches.planes import SIZE, SyntheticView, carry, shots
 
 _VIEWS, _KEYPOINTS, _FEWEST_KEYPOINTS = 5, 900, 30
 _HELD_OUT = 12  # training scenes for each that is held out
-_UPRIGHT_ROLL = np.radians(20)  # of each view, for features that do not turn
+_UPRIGHT_ROLL = np.radians(20)  # of each view, for features that do not rotate
 _FLAT, _MOST_CUTOUTS = 0.3, 5  # the share of scenes with one plane, and the further planes of the others
 _UNRELATED, _CHANGED, _CLUTTERED, _CROPPED, _DISTORTED = 0.08, 0.3, 0.15, 0.12, 0.35  # shares of the pairs
 _PIXELS = 3.0  # within which two keypoints are the same
-_TURN, _ZOOM = np.radians(50), 2.0  # and the most by which their frames may then differ
+_ROTATION, _SCALE = np.radians(50), 2.0  # and the most by which their frames may then differ
 
 
 class FeaturePair(NamedTuple):
@@ -89,8 +90,8 @@ class Scenes:
         noise = (1.1 if self.oriented else 0.5) * random.random() ** 1.5
         a, b = (_noisy(side, noise, random) for side in (a, b))
         if self.oriented and random.random() < _DISTORTED:
-            zoom = 3 ** random.random()
-            a, (b, places) = _stretched(a, places, zoom, random)[0], _stretched(b, places, zoom, random)
+            factor = 3 ** random.random()
+            a, (b, places) = _stretched(a, places, factor, random)[0], _stretched(b, places, factor, random)
         if not rigid and random.random() < _DISTORTED:
             b = _in_relief(b, random)
         return FeaturePair(a, b, partners, places)
@@ -112,8 +113,11 @@ class Scenes:
         costs = np.abs(points[near] - wanted) / _PIXELS
         if self.oriented:
             scales = np.sqrt(np.abs(np.linalg.det(frames[rows])))[:, None]
-            angles, zooms = turns(frames[rows, None], b.frames[near]), np.log(b.scales[near] / scales)
-            slips = np.maximum(np.abs(angles) / _TURN, np.abs(zooms) / np.log(_ZOOM))
+            angles, log_scales = (
+                relative_angles(frames[rows, None], b.frames[near]),
+                np.log(b.scales[near] / scales),
+            )
+            slips = np.maximum(np.abs(angles) / _ROTATION, np.abs(log_scales) / np.log(_SCALE))
             costs = np.maximum(costs / np.maximum(scales / 6, 1), slips)
         best = np.arange(len(rows)), costs.argmin(1)
         near, costs = near[best], costs[best]
@@ -123,14 +127,14 @@ class Scenes:
         return partners
 
 
-def feature_data(source: DataSource, method: str) -> Data[Scenes]:
+def feature_data(job: Job, method: str) -> Data[Scenes]:
     """Scenes made of the pictures in and under a folder, with the features of a method."""
-    pictures, chain = picture_data(source), resolve_method(method)
+    pictures, chain = picture_data(job), resolve_method(method)
     oriented = chain.oriented
 
     def scenes(windows: Sequence[np.ndarray], count: int) -> Scenes:
         def scene(number: int) -> _Scene:
-            random = np.random.default_rng([source.seed, count, number])
+            random = np.random.default_rng([job.seed, count, number])
             cutouts = 0 if random.random() < _FLAT else random.integers(1, _MOST_CUTOUTS + 1)
             used = [number % len(windows), *random.integers(len(windows), size=cutouts).tolist()]
             made = shots([windows[k] for k in used], _VIEWS, np.pi if oriented else _UPRIGHT_ROLL, random)
@@ -142,17 +146,17 @@ def feature_data(source: DataSource, method: str) -> Data[Scenes]:
         made = threads.run(scene, range(count))
         usable = [one for one in made if min(len(view.features) for view in one.views) >= _FEWEST_KEYPOINTS]
         if not usable:
-            raise TiepointError(f"the pictures in {quoted(source.folder)} have too little texture")
+            raise TiepointError(f"the pictures in {quoted(job.pictures)} have too little texture")
         return Scenes(usable, oriented)
 
-    training = scenes(pictures.training.windows, source.scenes)
-    held_out = scenes(pictures.held_out.windows, max(source.scenes // _HELD_OUT, 3))
+    training = scenes(pictures.training.windows, job.scenes)
+    held_out = scenes(pictures.held_out.windows, max(job.scenes // _HELD_OUT, 3))
     record = pictures.record | {"kind": "planes of photographs", "scenes": len(training.scenes)}
     return Data(training, held_out, record)
 
 
 def _thinned(features: Features, share: float, random: np.random.Generator) -> Features:
-    """About the best `share`, less a random few, and at times only those on one side of a line."""
+    """A subset: about the best `share`, less a random few, and at times only one side of a line."""
     kept = random.random(len(features)) > 0.3 * random.random() ** 2
     kept[max(round(share * _KEYPOINTS), _FEWEST_KEYPOINTS) :] = False
     if random.random() < _CROPPED:
@@ -163,7 +167,7 @@ def _thinned(features: Features, share: float, random: np.random.Generator) -> F
 
 
 def _cluttered(own: Features, strangers: Iterator[Features], random: np.random.Generator) -> Features:
-    """With other scenes beside it, as in a larger picture of which only a part is shared."""
+    """Features with other scenes beside them, as in a larger picture of which only a part is shared."""
     parts = [own]
     for step, more in zip(
         random.permutation([(1, 0), (0, 1), (1, 1)])[: random.integers(1, 4)], strangers, strict=False
@@ -182,11 +186,11 @@ def _noisy(features: Features, noise: float, random: np.random.Generator) -> Fea
 
 
 def _stretched(
-    features: Features, places: np.ndarray, zoom: float, random: np.random.Generator
+    features: Features, places: np.ndarray, factor: float, random: np.random.Generator
 ) -> tuple[Features, np.ndarray]:
-    """As if they came from a reduced or tilted copy of a larger image. `places` move with them."""
+    """Features as if from a reduced or tilted copy of a larger image. `places` move with them."""
     axis = np.linalg.qr(random.normal(size=(2, 2)))[0]
-    matrix = zoom * axis @ np.diag([2.5 ** (random.random() ** 3), 1]) @ axis.T
+    matrix = factor * axis @ np.diag([2.5 ** (random.random() ** 3), 1]) @ axis.T
     old = features.keypoints
     moved = Keypoints(old.xy @ matrix.T, matrix @ old.frames, old.scores)
     return replace(features, keypoints=moved), places @ matrix.T

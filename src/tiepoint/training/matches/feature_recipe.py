@@ -1,14 +1,15 @@
 """What the recipes of matchers and of filters share."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
+from tiepoint.training.job import Job
 from tiepoint.training.matches.feature_pairs import Scenes, feature_data
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, Validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +26,13 @@ class FeatureRecipe(Recipe):
     def scenes(self, minutes: float, device: torch.device) -> int:
         return min(2 * super().scenes(minutes, device), 1000)
 
-    def prepare(self, source: DataSource) -> Data[Scenes]:
-        return feature_data(source, self.features)
+    def prepare(self, job: Job) -> Data[Scenes]:
+        return feature_data(job, self.features)
 
 
 def best_threshold(
     likelihoods: np.ndarray, right: np.ndarray, possible: int, thresholds: np.ndarray
-) -> tuple[float, dict[str, Any]]:
+) -> Validation:
     """One minus the best F1 score, and the threshold, precision and recall that give it."""
     kept = likelihoods >= thresholds[:, None]
     hits, given = (kept & right).sum(1), kept.sum(1)

@@ -16,11 +16,11 @@ from tiepoint.networks.matching.pointcn import eight_point, sampson, weights_of
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
-from tiepoint.training.recipe import design
+from tiepoint.training.recipe import Validation, design
 from tiepoint.verification.filters.learned import FEWEST, aligned, match_rows
 
 _MATCHES = 256  # of an example
-_TURNS = 2  # examples that one pair gives
+_COPIES = 2  # examples that one pair gives
 _PIXELS = 3.5  # an inlier's distance from its true place
 _UNSCORED = 0.1  # the share of examples whose scores say nothing
 _PARALLAX = 2e-5  # the eigenvalue from which inliers fix one epipolar geometry
@@ -58,7 +58,7 @@ class FilterRecipe(FeatureRecipe):
         return torch.stack(losses).sum() / len(outputs)
 
     def _geometric(self, logits: Tensor, points: Tensor, inliers: Tensor) -> Tensor:
-        """Only where there is parallax: elsewhere the eigenvector is arbitrary, its gradient unbounded."""
+        """The geometric loss. It needs parallax, or else the eigenvector's gradient is unbounded."""
         true, firmness = eight_point(points, inliers)
         weights = weights_of(logits)
         firm = (firmness > _PARALLAX) & (inliers.sum(1) > 3 * FEWEST) & ((weights > 0).sum(1) > 3 * FEWEST)
@@ -70,9 +70,7 @@ class FilterRecipe(FeatureRecipe):
             errors = 0.1 * (2 - 2 * (fitted * true).sum((1, 2)).abs())  # a matrix has no sign
         return errors.sum() / len(logits)
 
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Scenes], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: Any, data: Data[Scenes], count: int) -> Validation:
         batches = [_batch(data.held_out, count, network) for _ in range(_VALIDATION)]
         likelihoods = (
             torch.cat([network(batch.rows)[-1].sigmoid() for batch in batches]).flatten().cpu().numpy()
@@ -96,7 +94,7 @@ def _batch(scenes: Scenes, count: int, network: Any) -> _Examples:
 
 
 def _examples(scenes: Scenes, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Subsets of one pair's putative matches, after any of the usual tests, turned and mirrored."""
+    """Subsets of one pair's putative matches, after any of the usual tests, rotated and mirrored."""
     pair = scenes.pair(random, rigid=True)
     ratio = 1 if random.random() < 0.6 else random.uniform(0.85, 1)
     matches = Nearest().match(pair.a, pair.b, ratio=ratio, mutual=random.random() < 0.5)
@@ -107,13 +105,13 @@ def _examples(scenes: Scenes, random: np.random.Generator) -> tuple[np.ndarray, 
     inliers = np.linalg.norm(pair.places[i] - b.xy, axis=1) < np.maximum(_PIXELS, b.scales / 2)
     ends = np.stack(aligned(a, b, matches.scores))
     rows, labels = [], []
-    for _ in range(_TURNS):
+    for _ in range(_COPIES):
         picks = np.resize(random.permutation(len(a)), _MATCHES)
-        turned = (ends.conj() if random.random() < 0.5 else ends)[:, picks] * np.exp(7j * random.random())
+        rotated = (ends.conj() if random.random() < 0.5 else ends)[:, picks] * np.exp(7j * random.random())
         scores = matches.scores[picks] ** random.uniform(0.6, 1.5)  # other descriptors have other ratios
         if random.random() < _UNSCORED:
             scores = np.full(_MATCHES, random.random())
-        rows.append(match_rows(turned[0], turned[1], scores))
+        rows.append(match_rows(rotated[0], rotated[1], scores))
         labels.append(inliers[picks])
     return np.stack(rows), np.stack(labels)
 

@@ -18,7 +18,7 @@ from tiepoint.pipeline.method import resolve_method
 from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
-from tiepoint.training.recipe import design
+from tiepoint.training.recipe import Validation, design
 
 _VALIDATION = 10  # batches
 _THRESHOLDS = np.arange(0.1, 0.65, 0.05).round(2)
@@ -47,9 +47,7 @@ class MatcherRecipe(FeatureRecipe):
             )
         return loss
 
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Scenes], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: Any, data: Data[Scenes], count: int) -> Validation:
         likelihoods, right, possible = [], [], 0
         for _ in range(_VALIDATION):
             a, b, partners = _batch(data.held_out, count)

@@ -15,7 +15,7 @@ from tiepoint.training.render import photograph
 SIZE = 448, 336
 _REPEATING = 0.12  # the share of planes with a tiled texture
 _MOST_ORBIT = np.radians(42)  # of a camera from the scene's axis
-_MOST_ZOOM = 1.5  # either way
+_MOST_FOCAL_RATIO = 1.5  # either way
 
 
 class SyntheticView(NamedTuple):
@@ -41,7 +41,7 @@ class _Plane(NamedTuple):
 def shots(
     pictures: Sequence[np.ndarray], count: int, roll: float, random: np.random.Generator
 ) -> list[SyntheticView]:
-    """Views of the first uint8 picture with cut-outs of the others before it, each turned by up to `roll`."""
+    """Views of the first uint8 picture with cut-outs of the others before it, rotated by up to `roll`."""
     focal = random.uniform(500, 1000)
     depths = [None, *np.sort(random.uniform(0.72, 0.98, len(pictures) - 1))[::-1]]  # painted from the back
     planes = [_plane(picture, focal, depth, random) for picture, depth in zip(pictures, depths, strict=True)]
@@ -52,7 +52,7 @@ def shots(
 def carry(
     xy: np.ndarray, source: SyntheticView, target: SyntheticView
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where (N, 2) points lie in another view, the (N, 2, 2) derivatives, and whether it sees them."""
+    """The positions of (N, 2) points in another view, the (N, 2, 2) derivatives, and whether it sees them."""
     planes = _planes_at(source, xy)
     matrices = (target.from_planes @ np.linalg.inv(source.from_planes))[planes]
     mapped = np.einsum("nij,nj->ni", matrices[:, :, :2], xy) + matrices[:, :, 2]
@@ -96,13 +96,13 @@ def _camera(
 ) -> tuple[np.ndarray, np.ndarray]:
     """K R and the centre of a camera that looks at about the middle of the scene."""
     axis, orbit = random.uniform(0, 2 * np.pi), boldness * _MOST_ORBIT * random.random() ** 0.7
-    turn = Rotation.from_rotvec([orbit * np.cos(axis), orbit * np.sin(axis), 0])
-    turn *= Rotation.from_rotvec([0, 0, random.uniform(-roll, roll)])
+    rotation = Rotation.from_rotvec([orbit * np.cos(axis), orbit * np.sin(axis), 0])
+    rotation *= Rotation.from_rotvec([0, 0, random.uniform(-roll, roll)])
     target = np.r_[random.normal(0, 0.17 * boldness, 2) * SIZE / focal, 0.92]
-    centre = target - turn.apply([0, 0, random.uniform(0.85, 1.05)])
-    focal *= _MOST_ZOOM ** (boldness * random.uniform(-1, 1))
+    centre = target - rotation.apply([0, 0, random.uniform(0.85, 1.05)])
+    focal *= _MOST_FOCAL_RATIO ** (boldness * random.uniform(-1, 1))
     lens = np.array([[focal, 0, SIZE[0] / 2], [0, focal, SIZE[1] / 2], [0, 0, 1]])
-    return lens @ turn.as_matrix().T, centre
+    return lens @ rotation.as_matrix().T, centre
 
 
 def _shoot(

@@ -60,7 +60,7 @@ class Bank:
 def banks(
     pictures: Sequence[Sequence[PatchScene]], kind: str, device: torch.device, reach: float = np.inf
 ) -> Data[Bank]:
-    """From the scenes of two or more pictures."""
+    """The training and held-out banks from the scenes of two or more pictures."""
     data = split(pictures, lambda scenes: Bank(scenes, device, reach), kind)
     data.record["pairs"] = len(data.training)
     return data

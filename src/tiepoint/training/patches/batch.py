@@ -1,6 +1,6 @@
-"""A batch of pairs, each patch with troubles that a warped photograph lacks: parallax, occlusion, shadows.
+"""A batch of pairs, augmented with what a warped photograph lacks: parallax, occlusion, shadows.
 
-The troubles are random functions of a keypoint's own coordinates, so any layout can read the same batch.
+They are random functions of a keypoint's own coordinates, so any layout can read the same batch.
 Nothing here makes the host wait for the device, which lets a whole step be one CUDA graph.
 """
 
@@ -20,33 +20,33 @@ _WAVELENGTHS = 16, 128  # σ
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How much the two patches of a pair differ, beyond what their views already do.
+    """The augmentation of pairs of patches, beyond how their views already differ.
 
     Attributes:
         tilt: the deviation of each patch's stretch along a random axis.
         parallax: scales curved surfaces, creases and occluding edges.
         light: scales shading, shadows, tone curves and clutter.
         inverted: the share of pairs in which one patch has inverted contrast.
-        spun: the share of pairs that are turned as a whole, as under any other rule of orientation.
-        run: this many pairs in a row come from one scene, and are each other's hard negatives.
+        rotated: the share of pairs that are rotated as a whole, as under any other rule of orientation.
+        run_length: this many pairs in a row come from one scene, and are each other's hard negatives.
     """
 
     tilt: float = 0.06
     parallax: float = 1.0
     light: float = 1.0
     inverted: float = 0.0
-    spun: float = 0.0
-    run: int = 128
+    rotated: float = 0.0
+    run_length: int = 128
 
 
 class Batch:
     """N random pairs. Tensors of 2N rows hold all first patches, then all second ones."""
 
-    def __init__(self, bank: Bank, count: int, hardship: Augmentation) -> None:
-        self.count, self._bank, self._hardship = count, bank, hardship
-        run = min(hardship.run, max(count // 4, 1))
-        starts = torch.randint(len(bank), (-(-count // run), 1), device=bank.device)
-        rows = (starts + torch.arange(run, device=bank.device)).flatten()[:count] % len(bank)
+    def __init__(self, bank: Bank, count: int, augmentation: Augmentation) -> None:
+        self.count, self._bank, self._augmentation = count, bank, augmentation
+        run_length = min(augmentation.run_length, max(count // 4, 1))
+        starts = torch.randint(len(bank), (-(-count // run_length), 1), device=bank.device)
+        rows = (starts + torch.arange(run_length, device=bank.device)).flatten()[:count] % len(bank)
         self.subjects, self.places = bank.subjects[rows], bank.places[rows]
         self._views = bank.views[rows].T.flatten()
         self._place(rows)
@@ -76,7 +76,7 @@ class Batch:
         return matrices(d, -b, -c, a) / (a * d - b * c)[:, None, None] @ self._bank.slips[self._rows] @ second
 
     def read(self, layout: PatchLayout, changes: Tensor | None = None) -> Tensor:
-        """(2N, *layout.shape) patches, in frames that (2N, 2, 2) `changes` may have turned or stretched."""
+        """(2N, *layout.shape) patches, in frames that (2N, 2, 2) `changes` may have rotated or stretched."""
         basis, blurs = _basis(layout, self._bank.device)
         frames = self._frames if changes is None else self._frames @ changes
         curved, crease, near, far, shadow, shading, contrast = (self._fields @ basis).unbind(0)
@@ -93,20 +93,20 @@ class Batch:
         )
 
     def _place(self, rows: Tensor) -> None:
-        hardship, count = self._hardship, self.count
+        augmentation, count = self._augmentation, self.count
         frames, centres = self._bank.frames[rows].transpose(0, 1).flatten(0, 1).split(2, 2)
         self._scales = (frames[:, 0, :1] * frames[:, 1, 1:] - frames[:, 0, 1:] * frames[:, 1, :1]).sqrt()
-        zoom, turn = self.normal(2).T * 0.04
-        along, across = self.normal(2).T * hardship.tilt
-        mirror, spun, angle = self._uniform(3)[:count].repeat(2, 1).T
-        mirror, angle = (mirror - 0.5).sign(), 2 * np.pi * angle * (spun < hardship.spun)
+        scale, rotation = self.normal(2).T * 0.04
+        along, across = self.normal(2).T * augmentation.tilt
+        mirror, rotated, angle = self._uniform(3)[:count].repeat(2, 1).T
+        mirror, angle = (mirror - 0.5).sign(), 2 * np.pi * angle * (rotated < augmentation.rotated)
         cos, sin = angle.cos(), angle.sin()
         self._rows = rows
-        self._jitter = matrices(1 + zoom + along, across - turn, across + turn, 1 + zoom - along) @ matrices(
-            cos, -sin * mirror, sin, cos * mirror
-        )
-        # Inverted contrast reverses every gradient, so the detector would turn the frame half round.
-        self._polarity = torch.where(self._uniform(1) < hardship.inverted, -1.0, 1.0)
+        self._jitter = matrices(
+            1 + scale + along, across - rotation, across + rotation, 1 + scale - along
+        ) @ matrices(cos, -sin * mirror, sin, cos * mirror)
+        # Inverted contrast reverses every gradient, so the detector would rotate the frame by 180°.
+        self._polarity = torch.where(self._uniform(1) < augmentation.inverted, -1.0, 1.0)
         self._polarity[:count].fill_(1)
         self._frames = frames @ self._jitter * self._polarity[:, None]
         self._centres = centres.transpose(0, 1) + (self.normal(2) * self._scales * 0.1).T[:, :, None]
@@ -115,7 +115,7 @@ class Batch:
 
     def _draw_fields(self) -> None:
         """Seven functions for each patch, as weights of the basis; and the size of the step at four edges."""
-        parallax, light = self._hardship.parallax, self._hardship.light * self._uniform(1)
+        parallax, light = self._augmentation.parallax, self._augmentation.light * self._uniform(1)
 
         def smooth(slope: Tensor) -> Tensor:
             return torch.nn.functional.pad(self.normal(_WAVES) * slope, (3, 0))
@@ -156,7 +156,7 @@ def differ(subjects_a: Tensor, places_a: Tensor, subjects_b: Tensor, places_b: T
 
 
 def matrices(*entries: Tensor) -> Tensor:
-    """(N, 2, 2) from four (N,) entries, row by row."""
+    """(N, 2, 2) matrices from four (N,) entries, row by row."""
     return torch.stack(entries, 1).unflatten(1, (2, 2))
 
 

@@ -8,18 +8,19 @@ from tiepoint.formats.access import quoted
 from tiepoint.formats.interchange.brown import ACROSS, PATCH, RADIUS, read_points, read_sheet
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.layers.transformer import levels_of
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
+from tiepoint.training.job import Job
 from tiepoint.training.patches.bank import Bank, PatchScene, banks
 
 
-def brown_data(source: DataSource) -> Data[Bank]:
+def brown_data(job: Job) -> Data[Bank]:
     """All pairs of patches of one point that share a sheet. Each of the first sheets is a scene."""
-    folder, points = source.folder, read_points(source.folder)
+    folder, points = job.pictures, read_points(job.pictures)
 
     def scene(span: tuple[int, int]) -> PatchScene:
         number, shown = span[0] // ACROSS**2, points[slice(*span)]
         sheet = read_sheet(folder, number)
-        pairs = np.random.default_rng([source.seed, number]).permutation(
+        pairs = np.random.default_rng([job.seed, number]).permutation(
             np.argwhere(np.triu(shown[:, None] == shown, 1))
         )
         frames = np.zeros((len(pairs), 2, 2, 3))
@@ -30,10 +31,10 @@ def brown_data(source: DataSource) -> Data[Bank]:
             images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
         )
 
-    sheets = threads.spans(len(points), ACROSS**2)[: source.scenes]
+    sheets = threads.spans(len(points), ACROSS**2)[: job.scenes]
     made = [[one] for one in threads.run(scene, sheets) if len(one.views)]
     if len(made) < 2:
         raise TiepointError(
             f"training needs two sheets with matching patches, but {quoted(folder)} has {len(made)}"
         )
-    return banks(made, "brown", source.device, RADIUS * (1 - 1 / PATCH))
+    return banks(made, "brown", job.device, RADIUS * (1 - 1 / PATCH))

@@ -15,26 +15,26 @@ from tiepoint.training.patches.batch import Batch
 from tiepoint.training.patches.losses import described, distances, nearest_other
 
 
-def turned(network: PatchNetwork, batch: Batch) -> Tensor:
-    """(2N, 2, 2): a random turn of each patch, followed by the network's."""
+def oriented(network: PatchNetwork, batch: Batch) -> Tensor:
+    """(2N, 2, 2): a random rotation of each patch, followed by the network's."""
     start = rotations(batch.normal(2), torch)
     return start @ rotations(network(batch.read(network.layout, start)), torch)
 
 
 def reshaped(network: PatchNetwork, batch: Batch) -> Tensor:
-    """(2N, 2, 2): a random turn and shape of each patch, the network's shape, and the true orientation."""
+    """(2N, 2, 2): a random rotation and shape of each patch, the network's shape, then the true angle."""
     start = rotations(batch.normal(2), torch) @ shapes(batch.normal(3) * 0.2, torch)
     changes = start @ shapes(network(batch.read(network.layout, start)), torch)
-    turns = rotations(_parts(batch, changes.detach())[0], torch)
-    return torch.cat([changes[: batch.count] @ turns, changes[batch.count :]])
+    rotated = rotations(_parts(batch, changes.detach())[0], torch)
+    return torch.cat([changes[: batch.count] @ rotated, changes[batch.count :]])
 
 
 def _parts(batch: Batch, changes: Tensor) -> tuple[Tensor, Tensor]:
-    """What is left between the patches of each pair: a turn's cosine and sine, and a stretch's two parts."""
+    """The residual between the patches of each pair: a rotation's cosine and sine, and a stretch."""
     a, b, c, d = batch.slips(changes).flatten(1).T
-    turn, stretch = torch.stack([a + d, c - b], 1), torch.stack([a - d, c + b], 1)
-    size = turn.norm(dim=1, keepdim=True)
-    return turn / size, stretch / size
+    rotation, stretch = torch.stack([a + d, c - b], 1), torch.stack([a - d, c + b], 1)
+    size = rotation.norm(dim=1, keepdim=True)
+    return rotation / size, stretch / size
 
 
 def _angle_error(batch: Batch, changes: Tensor) -> Tensor:
@@ -49,14 +49,14 @@ def _constant_negative(teacher: PatchNetwork, batch: Batch, changes: Tensor) -> 
 
 def yi(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:
     """The distance between the descriptors of a pair."""
-    turns = turned(network, batch)
-    return distances(*described(teacher, batch, turns)).mean() + _angle_error(batch, turns)
+    rotated = oriented(network, batch)
+    return distances(*described(teacher, batch, rotated)).mean() + _angle_error(batch, rotated)
 
 
 def orinet(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:
-    """AffNet's loss, for turns."""
-    turns = turned(network, batch)
-    return _constant_negative(teacher, batch, turns) + _angle_error(batch, turns)
+    """AffNet's loss, for rotations."""
+    rotated = oriented(network, batch)
+    return _constant_negative(teacher, batch, rotated) + _angle_error(batch, rotated)
 
 
 def affnet(network: PatchNetwork, batch: Batch, teacher: PatchNetwork) -> Tensor:

@@ -33,7 +33,7 @@ def _chords(cosines: Tensor) -> Tensor:
 
 
 def nearest_other(a: Tensor, b: Tensor, distinct: Tensor) -> Tensor:
-    """(N,) from either end of each pair to the nearest end of another, for unit vectors."""
+    """(N,) distances from either end of each pair to the nearest end of another, for unit vectors."""
     cosines = (a @ b.T).where(distinct, -1)
     return _chords(torch.maximum(cosines.max(0).values, cosines.max(1).values))
 
@@ -193,8 +193,12 @@ class MatchNetLoss:
             slots = torch.arange(self._size + 1, device=device) % batch.count
             self._kept, self._seen = [part[slots] for part in offered], torch.zeros((), device=device)
         # The t-th patch takes a random slot of t; those beyond the reservoir all go to a spare one.
-        turn = self._seen + torch.arange(batch.count, device=device)
-        slots = turn.where(turn < self._size, turn * torch.rand_like(turn)).clamp_max(self._size).long()
+        arrivals = self._seen + torch.arange(batch.count, device=device)
+        slots = (
+            arrivals.where(arrivals < self._size, arrivals * torch.rand_like(arrivals))
+            .clamp_max(self._size)
+            .long()
+        )
         self._seen += batch.count
         for kept, part in zip(self._kept, offered, strict=True):
             kept[slots] = part

@@ -11,17 +11,18 @@ from tiepoint.evaluation.metrics.roc import fpr95, threshold95
 from tiepoint.formats.interchange.brown import is_brown
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.networks.runtime.architectures import build
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
+from tiepoint.training.job import Job
 from tiepoint.training.patches import frame_losses
 from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.brown import brown_data
 from tiepoint.training.patches.losses import Loss, described, distances
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipe import Recipe
+from tiepoint.training.recipe import Recipe, Validation, recorded
 
 _BATCHES = 8  # of a validation
-_FRAMES = {"orientation": frame_losses.turned, "shape": frame_losses.reshaped}
+_FRAMES = {"orientation": frame_losses.oriented, "shape": frame_losses.reshaped}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class PatchRecipe(Recipe):
     graphed: ClassVar[bool] = True
     loss: Loss
     layout: PatchLayout = field(default_factory=PatchLayout)
-    hardship: Augmentation = field(default_factory=partial(Augmentation, parallax=0.7, light=0.7))
+    augmentation: Augmentation = field(default_factory=partial(Augmentation, parallax=0.7, light=0.7))
     role: str = "descriptor"
     batch: int = 1024
     rate: float = 8e-3
@@ -40,19 +41,17 @@ class PatchRecipe(Recipe):
     def build(self) -> torch.nn.Module:
         return build(self.network, self.layout)
 
-    def prepare(self, source: DataSource) -> Data[Bank]:
-        return brown_data(source) if is_brown(source.folder) else photograph_data(source)
+    def prepare(self, job: Job) -> Data[Bank]:
+        return brown_data(job) if is_brown(job.pictures) else photograph_data(job)
 
     def step(self, network: Any, teacher: Any, data: Data[Bank], count: int, stage: int) -> torch.Tensor:
-        return self.loss(network, Batch(data.training, count, self.hardship), teacher)
+        return self.loss(network, Batch(data.training, count, self.augmentation), teacher)
 
-    def validate(
-        self, network: Any, teacher: Any, data: Data[Bank], count: int
-    ) -> tuple[float, dict[str, Any]]:
+    def validate(self, network: Any, teacher: Any, data: Data[Bank], count: int) -> Validation:
         """The false-positive rate at 95% recall. Frames are judged by the teacher's descriptors in them."""
         scores = []
         for _ in range(_BATCHES):
-            batch = Batch(data.held_out, count, self.hardship)
+            batch = Batch(data.held_out, count, self.augmentation)
             if self.role in _FRAMES:
                 a, b = described(teacher, batch, _FRAMES[self.role](network, batch))
             else:
@@ -64,4 +63,4 @@ class PatchRecipe(Recipe):
         return error, {"threshold": threshold95(matching), "held_out_fpr95": error}
 
     def record(self) -> dict[str, Any]:
-        return {"layout": asdict(self.layout), "training": {"hardship": asdict(self.hardship)}}
+        return {"layout": asdict(self.layout), "training": {"hardship": recorded(self.augmentation)}}

@@ -18,7 +18,8 @@ from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
-from tiepoint.training.data import Data, DataSource
+from tiepoint.training.data import Data
+from tiepoint.training.job import Job
 from tiepoint.training.patches.bank import Bank, PatchScene, banks
 from tiepoint.training.pictures import TrainingFile, cut_window, gather
 from tiepoint.training.render import render
@@ -31,10 +32,10 @@ _FEWEST_PAIRS = 16
 _APART = 4.0  # pixels, beyond σ, from which two keypoints count as different
 
 
-def photograph_data(source: DataSource) -> Data[Bank]:
-    """About as many scenes as the source asks for."""
-    made = gather(_scenes, source.folder, source.scenes, source.seed, source.report)
-    return banks(made, "photographs", source.device)
+def photograph_data(job: Job) -> Data[Bank]:
+    """Pairs of keypoints in about as many scenes as the job asks for."""
+    made = gather(_scenes, job, job.scenes)
+    return banks(made, "photographs", job.device)
 
 
 def _scenes(picture: TrainingFile) -> list[PatchScene]:

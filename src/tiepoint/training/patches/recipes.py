@@ -24,10 +24,17 @@ def _l2net(width: int, **options: Any) -> dict[str, Any]:
     return design("stack", layers=layers, **options)
 
 
-def _tienet(layers: list[list[int]], layout: PatchLayout, hardship: Augmentation) -> Recipe:
+def _tienet(layers: list[list[int]], layout: PatchLayout, augmentation: Augmentation) -> Recipe:
     network = design("stack", layers=layers, outputs=128, affine=True)
     return _patches(
-        network, losses.tienet, layout, batch=3072, rate=0.012, ratio=0.92, distils=True, hardship=hardship
+        network,
+        losses.tienet,
+        layout,
+        batch=3072,
+        rate=0.012,
+        ratio=0.92,
+        distils=True,
+        augmentation=augmentation,
     )
 
 
@@ -36,9 +43,15 @@ def _scorer(network: dict[str, Any], loss: losses.Loss, layout: PatchLayout) -> 
 
 
 def _refiner(network: dict[str, Any], loss: losses.Loss, side: int, role: str) -> Recipe:
-    hardship = Augmentation(tilt=0.03, parallax=0, light=0.7)
+    augmentation = Augmentation(tilt=0.03, parallax=0, light=0.7)
     return _patches(
-        network, loss, PatchLayout(side, (7.0,)), role=role, rate=2e-3, hardship=hardship, teacher="tienet"
+        network,
+        loss,
+        PatchLayout(side, (7.0,)),
+        role=role,
+        rate=2e-3,
+        augmentation=augmentation,
+        teacher="tienet",
     )
 
 
@@ -49,12 +62,12 @@ RECIPES: dict[str, Recipe] = {
     "tienet": _tienet(
         [[24, 4, 2, 1], [48, 3, 2, 1], [72, 3, 2, 1]],
         PatchLayout(24, (32.0,), inner=1.5),
-        Augmentation(parallax=1.8, light=1.2, spun=0.08, run=256),
+        Augmentation(parallax=1.8, light=1.2, rotated=0.08, run_length=256),
     ),
     "tienet-large": _tienet(
         [[48, 4, 2, 1], [64, 3, 2, 1], [64, 3, 1, 1], [128, 3, 2, 1], [128, 3, 1, 1], [512, 4, 1, 0]],
         PatchLayout(32, (40.0,), inner=1.2),
-        Augmentation(tilt=0.09, parallax=1.8, light=1.7, inverted=0.06, spun=0.25, run=256),
+        Augmentation(tilt=0.09, parallax=1.8, light=1.7, inverted=0.06, rotated=0.25, run_length=256),
     ),
     "l2net": _patches(_l2net(32, outputs=128), losses.l2net, batch=512, ratio=0.8),
     "hardnet": _HARDNET,
