@@ -9,7 +9,7 @@ from tiepoint.formats.store_file import digest
 from tiepoint.formats.text.pair_list import read_pairs
 from tiepoint.tasks.collection import retrieval, signatures
 from tiepoint.tasks.collection.bridging import bridge
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link, supported_components
 from tiepoint.tasks.collection.selection import checked_choice, select_pairs
 
 NAMES = ["a.jpg", "my photo.jpg", "día 1/b, c.JPG", "#1.jpg"]
@@ -136,3 +136,11 @@ def test_among_many_images_one_weak_link_joins_nothing(count, kept):
     links = [Link(a, b, "", 50, significance) for (a, b), significance in pairs.items()]
     members = [SimpleNamespace(count=0)] * count
     assert bridge(None, members, links, None, "fast") == [links[i] for i in kept]
+
+
+def test_support_adds_up_between_whole_groups():
+    """1 and 2 join first. Only then do the two weak pairs with 0 count together, whichever way they point."""
+    support = {(1, 2): 10, (0, 1): 6, (0, 2): 5, (0, 3): 4, (2, 3): 5, (4, 5): 9.9}
+    labels = supported_components(7, support, 10)
+    assert labels[0] == labels[1] == labels[2] and len(set(labels)) == 5
+    assert supported_components(2, {}, 10) == [0, 1]

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scenes import texture
 
 import tiepoint as tp
-from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link, groups_of
 from tiepoint.tasks.collection.saturation import saturate
 
 STRONG, WEAK, TWIN, NONE = (1000, 800.0), (40, 20.0), (500, 110.0), (0, 0.0)
@@ -53,7 +52,7 @@ def test_the_groups_are_those_of_exhaustive_matching(count, seed):
     }
     kept, _ = saturated(rng.random((count, count)), lambda a, b: truth[a, b])
     every = [Link(a, b, "", *outcome) for (a, b), outcome in truth.items()]
-    assert Groups(count, kept).listed() == Groups(count, every).listed()
+    assert groups_of(count, kept) == groups_of(count, every)
 
 
 def test_threads_a_resume_and_growth_spare_the_same_pairs(tmp_path, rerun, contents, set_threads):

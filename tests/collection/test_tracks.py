@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tiepoint.formats.store_file import Record, Work, opened
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link
 from tiepoint.tasks.collection.stages import Run
 from tiepoint.tasks.collection.tracks import chain
 

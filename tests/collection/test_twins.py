@@ -8,7 +8,7 @@ import pytest
 from tiepoint.formats.store_file import Record, Work, opened
 from tiepoint.tasks.collection import linking
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link
 from tiepoint.tasks.collection.stages import Run
 from tiepoint.tasks.collection.twins import without_twins
 

@@ -50,7 +50,7 @@ class Photo:
 
     @classmethod
     def of(cls, root: Path, name: str, key: str, summary: dict[str, Any]) -> "Photo":
-        """From the summary of its features."""
+        """A photo from the summary of its stored features."""
         (width, height), focal = summary["features"]["size"], summary["focal"]
         matrix = [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
         return cls(
@@ -151,12 +151,12 @@ class Store:
         return f"Store({quoted(self.path)}, {counts}, {self.track_count} tracks)"
 
     def features(self, image: int) -> Features:
-        """As extracted. They are the first rows of `keypoints`, before refinement."""
+        """An image's features as extracted: the first rows of its `keypoints`, before refinement."""
         with self.work() as work:
             return features_from(work[self.photos[self._checked(image)].key])
 
     def keypoints(self, image: int) -> Keypoints:
-        """With refined positions. Any rows beyond those of `features` were found for a hard pair."""
+        """An image's refined keypoints. Any rows beyond those of `features` were found for a hard pair."""
         return keypoints_from(self._points(image)["keypoints"])
 
     def track_numbers(self, image: int) -> np.ndarray:

@@ -48,14 +48,14 @@ _CAUSES = {
 
 
 class Record(NamedTuple):
-    """What a row holds: a small JSON summary, and arrays as safetensors."""
+    """A row of the store: a small JSON summary, and arrays as safetensors."""
 
     summary: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
     @classmethod
     def decoded(cls, key: Any, summary: str, arrays: bytes) -> "Record":
-        """From the two columns of the row with this key."""
+        """The record in the two columns of the row with this key."""
         if not isinstance(arrays, bytes):
             raise sqlite3.DatabaseError(DAMAGED)
         return cls(unsealed(key, summary, arrays), safetensors.numpy.load(arrays))
@@ -72,7 +72,7 @@ def sealed(key: Any, summary: dict[str, Any], arrays: bytes = b"") -> str:
 
 
 def unsealed(key: Any, text: str, arrays: bytes | None = None) -> dict[str, Any]:
-    """The inverse of `sealed`. It checks the arrays only if it is given them."""
+    """A row's summary, if its checksums hold. It checks the arrays only if it is given them."""
     with contextlib.suppress(TypeError, ValueError, RecursionError):
         if isinstance(stored := json.loads(text), dict):  # as version 1 wrote it
             return stored
@@ -99,11 +99,11 @@ class Work:
         return Record.decoded(key, *self._row("summary, arrays", key))
 
     def summary(self, key: str) -> dict[str, Any]:
-        """Without reading the arrays."""
+        """A job's summary, read without its arrays."""
         return unsealed(key, *self._row("summary", key))
 
     def keep(self, records: Iterable[tuple[str, Record]]) -> None:
-        """They are on the disk when this returns."""
+        """Stores finished jobs. They are on the disk when this returns."""
         rows = [(key, *record.encoded(key)) for key, record in records]
         with self._database:
             self._database.executemany("REPLACE INTO work VALUES (?, ?, ?)", rows)
@@ -124,7 +124,7 @@ def digest(*parts: Any) -> str:
 
 @contextlib.contextmanager
 def opened(path: PathLike, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """A store of this version. A writer creates it if need be, and has it to itself until the block ends.
+    """Opens a store. A writer creates it if need be, and has it to itself until the block ends.
 
     The lock is the operating system's, so a killed process leaves none behind.
     """
@@ -169,17 +169,17 @@ def _begin(database: sqlite3.Connection, write: bool) -> None:
 
 
 def keypoint_rows(keypoints: Keypoints) -> np.ndarray:
-    """(N, 7) float32: x, y, the frame row by row, and the score."""
+    """Keypoints as (N, 7) float32: x, y, the frame row by row, and the score."""
     return np.column_stack([keypoints.xy, keypoints.frames.reshape(-1, 4), keypoints.scores])
 
 
 def keypoints_from(rows: np.ndarray) -> Keypoints:
-    """The inverse of `keypoint_rows`."""
+    """The keypoints in the rows that `keypoint_rows` gives."""
     return Keypoints(rows[:, :2], rows[:, 2:6].reshape(-1, 2, 2), rows[:, 6])
 
 
 def features_record(features: Features, **more: Any) -> Record:
-    """Features, with anything `more` in the summary."""
+    """Features as a record, with anything `more` in the summary."""
     names = "metric", "descriptor", "ratio", "size", "orientation"
     summary = {"count": len(features), "features": {name: getattr(features, name) for name in names}}
     arrays = {"keypoints": keypoint_rows(features.keypoints), "descriptors": features.descriptors}
@@ -187,6 +187,6 @@ def features_record(features: Features, **more: Any) -> Record:
 
 
 def features_from(record: Record) -> Features:
-    """The inverse of `features_record`."""
+    """The features in a record that `features_record` made."""
     details = record.summary["features"] | {"size": tuple(record.summary["features"]["size"])}
     return Features(keypoints_from(record.arrays["keypoints"]), record.arrays["descriptors"], **details)

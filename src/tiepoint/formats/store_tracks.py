@@ -9,7 +9,7 @@ from tiepoint.formats.store import Store
 
 
 def write_tracks(store: Store, path: PathLike) -> None:
-    """Writes a header, then a row for each point of each track: track, image, keypoint, x, y."""
+    """Writes a store's tracks as CSV, with a row for each point: track, image, keypoint, x, y."""
     if not isinstance(store, Store):
         raise TiepointError(f"the store must be a Store, not {type(store).__name__}")
     check_output(path, [".csv"], [store.path])
@@ -23,7 +23,7 @@ def write_tracks(store: Store, path: PathLike) -> None:
 
 
 def _cell(name: str) -> str:
-    """Quoted once, since the csv module would take most of the time if it wrote every row."""
+    """A name as a CSV cell. It is quoted once, since the csv module is slow to write every row."""
     # A spreadsheet would run "=1+1.jpg". After "./" it is text, and still names the same file.
     csv.writer(line := io.StringIO()).writerow([name if name[0].isalnum() else f"./{name}"])
     return line.getvalue().removesuffix("\r\n")

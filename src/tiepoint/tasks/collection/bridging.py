@@ -17,11 +17,10 @@ from tiepoint.formats.store_file import digest
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Groups
+from tiepoint.tasks.collection.groups import Link, supported_components
 from tiepoint.tasks.collection.matching import (
     LEAST_INLIERS,
     LEAST_SIGNIFICANCE,
-    Link,
     Pending,
     outcome,
     verify_pairs,
@@ -44,10 +43,9 @@ def bridge(
     """The links within groups: those given, and any that further attempts prove."""
     verified = {(link.a, link.b): link for link in links if link.inliers}
     support = {pair: link.significance for pair, link in verified.items()}
-    groups, least = Groups(len(members), []), least_support(len(members))
-    groups.join_supported(support, least)
+    groups = supported_components(len(members), support, least := least_support(len(members)))
     usable = [member.count >= LEAST_INLIERS and run.can_revisit(member.key) for member in members]
-    hopeful = [x for x in links if usable[x.a] and usable[x.b] and groups.of(x.a) != groups.of(x.b)]
+    hopeful = [x for x in links if usable[x.a] and usable[x.b] and groups[x.a] != groups[x.b]]
     if effort != "fast" and hopeful:
         hopeful, failed = _likeliest_first(hopeful, ranking()), list[Link]()
         ration = int(_RATION[effort][0] + _RATION[effort][1] * len(members))
@@ -58,9 +56,9 @@ def bridge(
                     pair = link.a, link.b
                     verified[pair] = link
                     support[pair] = max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE))
-            groups.join_supported(support, least)
-            failed += [link for link in outcomes if groups.of(link.a) != groups.of(link.b)]
-    return sorted(link for link in verified.values() if groups.of(link.a) == groups.of(link.b))
+            groups = supported_components(len(members), support, least)
+            failed += [link for link in outcomes if groups[link.a] != groups[link.b]]
+    return sorted(link for link in verified.values() if groups[link.a] == groups[link.b])
 
 
 def least_support(count: int) -> float:
@@ -80,7 +78,7 @@ def _try_harder(run: Run, members: Sequence[Member], batch: list[Link]) -> list[
 
 
 def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
-    """Near misses, then those that look most alike."""
+    """Candidate pairs in order: near misses, then those that look most alike."""
     alike = {
         (min(a, b), max(a, b)): score
         for a, row in enumerate(zip(ranking.partners.tolist(), ranking.scores.tolist(), strict=True))
@@ -90,12 +88,12 @@ def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
 
 
 def _next_round(
-    hopeful: list[Link], groups: Groups, failed: list[Link], chances: int, ration: int
+    hopeful: list[Link], groups: list[int], failed: list[Link], chances: int, ration: int
 ) -> list[Link]:
-    """At most one untried pair for any two groups."""
+    """The pairs to try next: at most one untried pair for any two groups."""
 
     def gap(link: Link) -> frozenset[int]:
-        return frozenset((groups.of(link.a), groups.of(link.b)))
+        return frozenset((groups[link.a], groups[link.b]))
 
     spent, tried = Counter(map(gap, failed)), {(link.a, link.b) for link in failed}
     chosen: dict[frozenset[int], Link] = {}

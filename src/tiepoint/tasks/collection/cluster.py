@@ -27,7 +27,7 @@ class Cluster:
         self._client = client
 
     def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:
-        """As `Executor.run`."""
+        """Runs jobs on the workers, as `Executor.run` describes."""
         remaining, deserted = iter(jobs), 0
         running: set[Any] = set()
         ended: queue.SimpleQueue = queue.SimpleQueue()

@@ -1,4 +1,4 @@
-"""Where jobs run. A job is a pure function of its argument, so it may run anywhere, or twice."""
+"""Executors of jobs. A job is a pure function of its argument, so it may run anywhere, or twice."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, wait
@@ -24,10 +24,10 @@ class Executor(Protocol):
 
 
 class Local:
-    """This process's threads."""
+    """An `Executor` on this process's threads."""
 
     def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:
-        """As `Executor.run`. Whole jobs share out better than their parts, so they get the threads first."""
+        """Runs jobs side by side. Whole jobs share out better than their parts, so get the threads first."""
         remaining = iter(jobs)
         first = list(islice(remaining, min(threads.thread_count(), _MOST_AT_ONCE)))
         count = max(len(first), 1)

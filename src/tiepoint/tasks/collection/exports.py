@@ -15,7 +15,7 @@ from tiepoint.formats.store import Store
 
 @dataclass(frozen=True)
 class Exports:
-    """The options of `match_all` of the same names."""
+    """The exports that `match_all` was asked for, by its options of the same names."""
 
     colmap: PathLike | None
     camera: CameraChoice
@@ -38,7 +38,7 @@ class Exports:
             check_hloc(self.hloc, names, self.overwrite)
 
     def write(self, store: Store) -> None:
-        """Each export appears whole or not at all."""
+        """Writes the exports. Each appears whole or not at all."""
         if self.colmap is not None:
             write_colmap(store, self.colmap, camera=self.camera, overwrite=self.overwrite)
         if self.hloc is not None:

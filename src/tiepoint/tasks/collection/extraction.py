@@ -13,9 +13,10 @@ from tiepoint.formats.store_file import digest, features_record
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
 from tiepoint.pipeline.extract import extract
+from tiepoint.tasks.collection.executors import Function
 from tiepoint.tasks.collection.recipe import Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
-from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.stages import Jobs, Results, Run
 
 _GPU_BATCH = 16
 
@@ -31,19 +32,22 @@ class Member:
 
 def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
     """The readable images, with their features in the store. The others go to `unreadable`."""
-    keys = [digest("features", run.recipe.key, source.content) for source in sources]
-    new = list(
-        {key: source for key, source in zip(keys, sources, strict=True) if key not in run.work}.items()
-    )
-    spans = threads.spans(len(new), 1 if run.recipe.device == "cpu" else _GPU_BATCH)
-    reasons = run.do("extracting", len(new), _extract, ((run.recipe, new[slice(*span)]) for span in spans))
-    members = []
-    for key, source in zip(keys, sources, strict=True):
-        if key in reasons:
-            unreadable[source.name] = reasons[key]
-        else:
-            members.append(Member(source, key, run.work.summary(key)["count"]))
-    return members
+
+    def jobs(new: list[tuple[str, Source]]) -> Iterator[tuple]:
+        for span in threads.spans(len(new), 1 if run.recipe.device == "cpu" else _GPU_BATCH):
+            yield run.recipe, new[slice(*span)]
+
+    keys = {source: digest("features", run.recipe.key, source.content) for source in sources}
+    return store_features(run, "extracting", keys, _extract, jobs, unreadable)
+
+
+def store_features(
+    run: Run, stage: str, keys: dict[Source, str], function: Function, jobs: Jobs, unreadable: dict[str, str]
+) -> list[Member]:
+    """The images whose features are stored, after the `jobs` of those that were not."""
+    reasons = run.complete(stage, keys, function, jobs)
+    unreadable |= {source.name: reasons[key] for source, key in keys.items() if key in reasons}
+    return [Member(x, key, run.work.summary(key)["count"]) for x, key in keys.items() if key not in reasons]
 
 
 def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> Results:

@@ -1,48 +1,42 @@
-"""Which images the verified pairs connect."""
+"""The view graph, whose nodes are images and whose edges are verified pairs, and its connected components."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from tiepoint.tasks.collection.matching import Link
+import numpy as np
 
 
-class Groups:
-    """Disjoint sets of image numbers. Each is known by its lowest."""
+class Link(NamedTuple):
+    """The verdict on a pair of images, and the key under which the store keeps it."""
 
-    def __init__(self, count: int, links: Iterable[Link]) -> None:
-        self._parents = list(range(count))
-        self.join(links)
+    a: int
+    b: int
+    key: str
+    inliers: int  # 0 if refused
+    significance: float
 
-    def of(self, image: int) -> int:
-        """The group of an image."""
-        while (parent := self._parents[image]) != image:
-            self._parents[image], image = self._parents[parent], parent
-        return image
 
-    def join(self, links: Iterable[Link]) -> None:
-        """Merges the two sides of each link that has inliers."""
-        for link in links:
-            if link.inliers:
-                self._merge(link.a, link.b)
+def components(count: int, links: Iterable[Link]) -> list[int]:
+    """A label for each of `count` images, which those share that verified links connect."""
+    return supported_components(count, {(link.a, link.b): 1 for link in links if link.inliers}, 1)
 
-    def join_supported(self, support: Mapping[tuple[int, int], float], least: float) -> None:
-        """Merges any two groups once the `support` of the pairs between them adds up to `least`."""
-        while True:
-            totals: defaultdict[frozenset[int], float] = defaultdict(float)
-            for pair, amount in support.items():
-                totals[frozenset(map(self.of, pair))] += amount
-            if not (ready := [ends for ends, total in totals.items() if len(ends) == 2 and total >= least]):
-                return
-            for ends in ready:
-                self._merge(*ends)
 
-    def listed(self) -> list[list[int]]:
-        """Those of two or more, largest first."""
-        members: dict[int, list[int]] = {}
-        for image in range(len(self._parents)):
-            members.setdefault(self.of(image), []).append(image)
-        return sorted((group for group in members.values() if len(group) > 1), key=len, reverse=True)
+def supported_components(count: int, support: Mapping[tuple[int, int], float], least: float) -> list[int]:
+    """Labels of components that merge whenever the `support` of the pairs between two adds up to `least`."""
+    from scipy.sparse import csgraph, csr_array
 
-    def _merge(self, a: int, b: int) -> None:
-        low, high = sorted((self.of(a), self.of(b)))
-        self._parents[high] = low
+    labels, ends = np.arange(count), np.array(list(support), int).reshape(-1, 2)
+    while True:
+        totals = csr_array((list(support.values()), np.sort(labels[ends]).T), (count, count), float)
+        left, merged = csgraph.connected_components(totals >= least, directed=False)
+        if left == count:
+            return labels.tolist()
+        count, labels = left, merged[labels]
+
+
+def groups_of(count: int, links: Iterable[Link]) -> list[list[int]]:
+    """The components of two or more images, largest first."""
+    groups: dict[int, list[int]] = {}
+    for image, label in enumerate(components(count, links)):
+        groups.setdefault(label, []).append(image)
+    return sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True)

@@ -8,8 +8,8 @@ import numpy as np
 from tiepoint.tasks.collection import retrieval
 from tiepoint.tasks.collection.bridging import bridge
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import Link, match_all_pairs
+from tiepoint.tasks.collection.groups import Link, groups_of
+from tiepoint.tasks.collection.matching import match_all_pairs
 from tiepoint.tasks.collection.saturation import likeness, saturate
 from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs, tidy
 from tiepoint.tasks.collection.stages import Run
@@ -28,7 +28,7 @@ def link_all(
     links: dict[tuple[int, int], Link] = {}
 
     def match(pairs: np.ndarray) -> bool:
-        """Whether any of those not yet tried is verified."""
+        """Matches the pairs that are not yet tried, and says whether any of them is verified."""
         untried = np.array([(a, b) not in links for a, b in pairs.tolist()], bool)
         found = match_all_pairs(run, members, pairs[untried])
         links.update(((link.a, link.b), link) for link in found)
@@ -45,7 +45,7 @@ def link_all(
             linked = [image for link in links.values() if link.inliers for image in (link.a, link.b)]
             wanted[linked] = partners[linked]
         asked: set[tuple[int, ...]] = set()
-        while groups := set(map(tuple, Groups(len(members), links.values()).listed())) - asked:
+        while groups := set(map(tuple, groups_of(len(members), links.values()))) - asked:
             asked |= groups
             crowds = [group for group in groups if neighbours < len(group) < len(members)]
             match(tidy(retrieval.outward(run, members, vocabulary, crowds)))

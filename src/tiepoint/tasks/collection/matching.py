@@ -1,6 +1,6 @@
 """Matching and verifying the chosen pairs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -20,8 +20,9 @@ from tiepoint.pipeline.pairs import match_pair
 from tiepoint.roles import Matcher
 from tiepoint.tasks.collection.executors import Function
 from tiepoint.tasks.collection.extraction import Member
+from tiepoint.tasks.collection.groups import Link
 from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.stages import Jobs, Results, Run
 from tiepoint.verification.correspondences import position_keys
 
 LEAST_SIGNIFICANCE, LEAST_INLIERS = COLLECTION.significance, COLLECTION.inliers
@@ -32,18 +33,8 @@ _TILE = 4  # pairs are grouped so that a job's images serve several of them
 Pending: TypeAlias = Sequence[tuple[str, tuple[int, int]]]  # keys, each with its two images
 
 
-class Link(NamedTuple):
-    """The outcome for two members, and where it is kept."""
-
-    a: int
-    b: int
-    key: str
-    inliers: int  # 0 if refused
-    significance: float
-
-
 class PairJob(NamedTuple):
-    """Some pairs: where each one's result goes, and its two sides."""
+    """A job of several pairs: the key of each one's result, and the features of its two images."""
 
     recipe: Recipe
     keys: list[str]
@@ -62,7 +53,7 @@ def is_convincing(found: Geometry) -> bool:
 
 
 def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> list[Link]:
-    """By their stored features alone."""
+    """Matches and verifies pairs of images by their stored features alone."""
     pairing = run.recipe.pairing_key("fast")
     pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0] // _TILE))].tolist()
     keys = {(a, b): digest("pair", pairing, members[a].key, members[b].key) for a, b in pairs}
@@ -76,16 +67,10 @@ def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> l
 
 
 def verify_pairs(
-    run: Run,
-    stage: str,
-    members: Sequence[Member],
-    keys: Mapping[tuple[int, int], str],
-    function: Function,
-    jobs: Callable[[Pending], Iterable[Any]],
+    run: Run, stage: str, members: Sequence[Member], keys: dict[Any, str], function: Function, jobs: Jobs
 ) -> list[Link]:
     """The link of each pair, after the `jobs` of those that the store lacks. One that fails is refused."""
-    new = list({key: pair for pair, key in keys.items() if key not in run.work}.items())
-    failures, links = run.do(stage, len(new), function, jobs(new)), []
+    failures, links = run.complete(stage, keys, function, jobs), []
     for (a, b), key in keys.items():
         if key in failures:
             run.failed[a, b] = failures[key]

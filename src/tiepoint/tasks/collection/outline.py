@@ -29,14 +29,14 @@ def outline(found: Geometry, extent: np.ndarray, size: tuple[int, int]) -> np.nd
 
 
 def _crowded(points: np.ndarray) -> np.ndarray:
-    """Without loners: a false match can lie anywhere along its epipolar line."""
+    """The points without isolated ones: a false match can lie anywhere along its epipolar line."""
     some = points[:: -(-len(points) // _WITNESSES)]
     gaps = np.partition(np.abs(points @ [1, 1j] - (some @ [1, 1j])[:, None]), 2, axis=0)[2]
     return points[gaps <= _LONELY * np.median(gaps)]
 
 
 def _cut(polygon: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """The part where a linear function, which has these `heights` at the corners, is not negative."""
+    """Clips a polygon to where a linear function, with these `heights` at its corners, is not negative."""
     kept = []
     for p, q, here, there in zip(
         polygon, np.roll(polygon, -1, 0), heights, np.roll(heights, -1), strict=True
@@ -49,7 +49,7 @@ def _cut(polygon: np.ndarray, heights: np.ndarray) -> np.ndarray:
 
 
 def _hull(points: np.ndarray) -> np.ndarray:
-    """Quickhull. SciPy's takes longer to import than a search does to run."""
+    """The convex hull, by Quickhull. SciPy's takes longer to import than a search does to run."""
 
     def side(p: np.ndarray, q: np.ndarray, among: np.ndarray) -> list[np.ndarray]:
         heights = (among - p) @ (q[1] - p[1], p[0] - q[0])

@@ -23,8 +23,9 @@ from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.interchange.outside import StoredFeatures
 from tiepoint.formats.store_file import digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, Link, PairJob, Pending, outcome, verify_pairs
+from tiepoint.tasks.collection.extraction import Member, store_features
+from tiepoint.tasks.collection.groups import Link
+from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, PairJob, Pending, outcome, verify_pairs
 from tiepoint.tasks.collection.recipe import OUTSIDE, SALT, Recipe
 from tiepoint.tasks.collection.sources import Source, reason_of
 from tiepoint.tasks.collection.stages import Results, Run
@@ -36,7 +37,7 @@ MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarra
 
 @dataclass(frozen=True)
 class _Recipe(Recipe):
-    """Its key stands for a kind of descriptor, not for an extraction that a worker could get wrong."""
+    """The options of a run on outside features, whose key stands only for a kind of descriptor."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -58,7 +59,7 @@ class Outside:
     def checked(
         cls, features: FeaturesLike | None, matches: MatchesLike | None, names: Sequence[str]
     ) -> "Outside | None":
-        """From the options as a caller writes them, for the photographs of these names."""
+        """The outside features and matches that a caller names, for the photographs of these names."""
         if features is None:
             if matches is not None:
                 raise TiepointError("outside matches need the features whose rows they count")
@@ -83,19 +84,18 @@ class Outside:
         return replace(_Recipe(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
 
     def take_features(self, run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
-        """As `extract_all`. An image without features counts as unreadable."""
+        """Stores the given features in place of `extract_all`. An image without any is unreadable."""
         unreadable |= {s.name: "no features are given for it" for s in sources if s.name not in self.features}
         stored, keys = isinstance(self.features, StoredFeatures), {}
         for source in (source for source in sources if source.name in self.features):
             given = self._features_of(source.name)
             contents = keypoint_rows(given.keypoints), given.descriptors, given.ratio, given.size, stored
             keys[source] = digest("features", run.recipe.key, source.content, *contents)
-        new = {key: source for source, key in keys.items() if key not in run.work}
-        jobs = ((key, source, self._features_of(source.name), stored) for key, source in new.items())
-        reasons = run.do("importing", len(new), _adopt, jobs)
-        unreadable |= {source.name: reasons[key] for source, key in keys.items() if key in reasons}
-        usable = ((source, key) for source, key in keys.items() if source.name not in unreadable)
-        return [Member(source, key, run.work.summary(key)["count"]) for source, key in usable]
+
+        def jobs(new: list[tuple[str, Source]]) -> Iterator[tuple]:
+            return ((key, source, self._features_of(source.name), stored) for key, source in new)
+
+        return store_features(run, "importing", keys, _adopt, jobs, unreadable)
 
     def verify_matches(self, run: Run, members: Sequence[Member]) -> list[Link]:
         """The links that geometry proves. Of a pair that is given both ways round, the later one counts."""

@@ -49,7 +49,7 @@ def recorded(part: Any) -> tuple[str, dict[str, Any]] | None:
 
 
 def rebuilt(home: str, options: dict[str, Any]) -> Any:
-    """The inverse of `recorded`, whatever today's defaults are."""
+    """The part that `recorded` described, whatever today's defaults are."""
     return _entry(home)(**GAINED.get(home, {}) | options)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from tiepoint.formats.store_file import Record, Work, digest, sealed, unsealed
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link, groups_of
 from tiepoint.tasks.collection.recipe import OUTSIDE
 from tiepoint.tasks.collection.tracks import Tracks, rows_of
 
@@ -56,7 +55,7 @@ def publish(
 
     counts = {
         "images": len(members),
-        "groups": Groups(len(members), links).listed(),
+        "groups": groups_of(len(members), links),
         "pairs": len(links),
         "tracks": len(tracks.anchors),
     }

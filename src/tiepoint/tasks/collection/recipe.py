@@ -26,7 +26,7 @@ OUTSIDE = "outside@"  # begins the method's name in a store of another tool's fe
 
 @dataclass(frozen=True)
 class Recipe:
-    """What every job needs to know. It travels to the workers.
+    """The options of one run of `match_all`. They travel to the workers with each job.
 
     Attributes:
         key: stands for the extraction: every option, the weights' contents and the features' revision.
@@ -50,7 +50,7 @@ class Recipe:
         device: str,
         stored: dict[str, Any] | None = None,
     ) -> "Recipe":
-        """From the options as a caller writes them. What is `None` comes from a store's `settings`."""
+        """The options as a caller writes them, checked. What is `None` comes from a store's settings."""
         if max_features is None:
             max_features = stored["max_features"] if stored else MAX_FEATURES
         check_count("max_features", max_features)
@@ -82,13 +82,13 @@ class Recipe:
         }
 
     def pairing(self, effort: str = "fast") -> MatchOptions:
-        """How two images are matched."""
+        """The options for matching two images."""
         return MatchOptions.of(
             method=self.parts, max_features=self.max_features, effort=effort, seed=self.seed
         )
 
     def pairing_key(self, effort: str) -> str:
-        """Stands for `pairing`, and for the weights that its further attempts use."""
+        """The key of `pairing`: the verdict's revision, and the weights that further attempts use."""
         further = [] if effort == "fast" else [resolve("descriptor", "tienet-large").name]
         return digest(VERDICT_REVISION, effort, self.seed, *further)
 

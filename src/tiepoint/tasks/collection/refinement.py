@@ -1,4 +1,4 @@
-"""Sub-pixel positions for whole tracks.
+"""Track refinement: sub-pixel positions for whole tracks.
 
 A keypoint has one position for all its pairs, so pairs cannot be refined one by one. Instead each track's
 anchor stays where it is, and the other points move to where its patch fits best. Patches are cut in one
@@ -33,7 +33,7 @@ _FARTHEST = 2.0  # pixels, or one sample if that is more
 
 
 def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
-    """Moves `tracks.keypoints`. Only images whose tracks have changed are read."""
+    """Refines `tracks.keypoints` in place. Only images whose tracks have changed are read."""
     keys: dict[int, str] = {}
     wanted: set[int] = set()  # the images whose patches are needed
     for image, member in enumerate(members):
@@ -85,7 +85,7 @@ def _opened(source: Source, frames: np.ndarray) -> tuple[Pyramid, Keypoints]:
 
 
 def _cut(job: tuple[np.ndarray, Source, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each patch fills the range of a byte, since the fit ignores gain and offset."""
+    """Cuts the anchors' patches. Each fills the range of a byte, since the fit ignores gain and offset."""
     numbers, source, frames = job
     patches = sample(*_opened(source, frames), [Grid.square(_SIDE, _SIDE / 2)])
     patches -= patches.min(axis=1, keepdims=True)
@@ -94,7 +94,7 @@ def _cut(job: tuple[np.ndarray, Source, np.ndarray]) -> list[tuple[np.ndarray, n
 
 
 def _fit(job: tuple[str, Source, np.ndarray, np.ndarray]) -> Results:
-    """The patches are laid out as one image, which stands in for the many that they came from."""
+    """Fits an image's points to their anchors' patches, which are laid out as one image for that."""
     key, source, frames, patches = job
     across = math.isqrt(len(patches) - 1) + 1
     sheet = np.resize(patches, (across, across, _SIDE, _SIDE)).swapaxes(1, 2).reshape(across * _SIDE, -1)

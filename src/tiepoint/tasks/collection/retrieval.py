@@ -1,4 +1,4 @@
-"""Which photographs look alike: a store's vocabulary, its signatures, and each image's best partners."""
+"""The retrieval index: a store's vocabulary, its signatures, and each image's best partners."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,26 +22,27 @@ _OUTWARD = 5  # pairs that a group then tries
 
 
 class Ranking(NamedTuple):
-    """(N, K) each: every image's most similar others, best first, and their scores. -1 fills short rows."""
+    """Each image's (N, K) most similar others, best first, and their scores. -1 fills short rows."""
 
     partners: np.ndarray
     scores: np.ndarray
 
 
 def index(run: Run, members: Sequence[Member]) -> str:
-    """Gives every member a signature, and returns the key of the vocabulary."""
+    """Gives every image a signature, and returns the key of the vocabulary."""
     vocabulary = _vocabulary(run, members)
     words = run.work[vocabulary].arrays["words"]
-    keys = {signature_key(vocabulary, member.key): member.key for member in members}
-    new = [key for key in keys if key not in run.work]
-    spans = threads.shares(len(new), _SIGNED_AT_ONCE)
-    jobs = ((words, [(key, run.features(keys[key])) for key in new[slice(*span)]]) for span in spans)
-    run.do("indexing", len(new), _sign, jobs)
+
+    def jobs(new: list[tuple[str, str]]) -> Iterator[tuple]:
+        for span in threads.shares(len(new), _SIGNED_AT_ONCE):
+            yield words, [(key, run.features(features)) for key, features in new[slice(*span)]]
+
+    run.complete("indexing", {x.key: signature_key(vocabulary, x.key) for x in members}, _sign, jobs)
     return vocabulary
 
 
 def signature_key(vocabulary: str, features: str) -> str:
-    """Where a signature is kept."""
+    """The key of an image's signature."""
     return digest("signature", vocabulary, features)
 
 
@@ -56,7 +57,7 @@ def stored(work: Work, keys: Sequence[str]) -> Iterator[np.ndarray]:
 
 
 def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ranking:
-    """The `depth` best partners of each member. Only those that the last ranking lacks are compared."""
+    """The `depth` best partners of each image. Only those that the last ranking lacks are compared."""
     keys = [signature_key(vocabulary, member.key) for member in members]
     identities = [digest(member.source.name, member.key) for member in members]
     slot = digest("ranking", vocabulary, depth)
@@ -100,7 +101,7 @@ def outward(
 
 
 def _recall(saved: Record, identities: list[str], ranking: Ranking) -> np.ndarray:
-    """Fills in the rows that still hold, and returns which those are."""
+    """Copies the rows of a saved ranking that still hold, and returns which those are."""
     numbers = {identity: number for number, identity in enumerate(identities)}
     gone = -2
     now = np.array([numbers.get(identity, gone) for identity in saved.summary["images"]] + [-1])
@@ -112,7 +113,7 @@ def _recall(saved: Record, identities: list[str], ranking: Ranking) -> np.ndarra
 
 
 def _merge(ranking: Ranking, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
-    """Ties go to the lowest number, so the order of merging leaves no trace."""
+    """Merges scores into a ranking. Ties go to the lowest number, so the order leaves no trace."""
     old = np.where(np.isin(ranking.partners[rows], columns), -1, ranking.scores[rows])
     partners = np.hstack([ranking.partners[rows], np.broadcast_to(columns, scores.shape)])
     scores = np.hstack([old, scores])

@@ -1,4 +1,4 @@
-"""Sparing a small collection the pairs that it does not need.
+"""Pair pruning: sparing a small collection the pairs that it does not need.
 
 Each image meets the others, likeliest first, until it has enough strong links. Its remaining pairs would add
 little to tracks that already run through those links.
@@ -15,8 +15,7 @@ from tiepoint.compute import threads
 from tiepoint.formats.store_file import Record, digest
 from tiepoint.matching.nearest import Nearest
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link, components
 from tiepoint.tasks.collection.stages import Run
 from tiepoint.tasks.collection.twins import FIRM, strong_links
 
@@ -26,7 +25,7 @@ _FEW = 1000
 
 
 def likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
-    """(N, N): how well the best few features of two images match."""
+    """Pre-emptive matching scores, (N, N): how well the best few features of two images match."""
     slot = digest("likeness", [member.key for member in members])
     if slot not in run.work:
         run.work.keep([(slot, Record({}, {"scores": _likeness(run, members)}))])
@@ -48,7 +47,7 @@ def _likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
 def saturate(
     scores: np.ndarray, match: Callable[[np.ndarray], object], links: Mapping[tuple[int, int], Link]
 ) -> None:
-    """Matches until any two images have met, or strong links join them.
+    """Matches pairs until any two images have been tried together, or strong links join them.
 
     Args:
         match: called with rounds of (P, 2) pairs, whose outcomes it must add to `links`.
@@ -68,6 +67,6 @@ def saturate(
         if not wanted:
             break
         match(np.array(sorted(wanted)))
-    groups = Groups(count, strong)
-    apart = [(a, b) for a, b in itertools.combinations(range(count), 2) if groups.of(a) != groups.of(b)]
+    groups = components(count, strong)
+    apart = [(a, b) for a, b in itertools.combinations(range(count), 2) if groups[a] != groups[b]]
     match(np.array(apart, int).reshape(-1, 2))

@@ -1,4 +1,4 @@
-"""Which pairs are worth matching."""
+"""Pair selection: which pairs are worth matching."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -76,7 +76,7 @@ def _following(count: int, reach: int) -> np.ndarray:
 
 
 def _nearest(positions: Positions, neighbours: int) -> np.ndarray:
-    """On the ground: receivers' altitudes are rough, and a higher pass sees the same things."""
+    """Pairs of GPS neighbours. Altitudes are rough and a higher pass sees the same, so they are ignored."""
     placed = np.flatnonzero([position is not None for position in positions])
     if len(placed) < 2 or not neighbours:
         return np.empty((0, 2), int)

@@ -1,4 +1,4 @@
-"""One global descriptor for an image, aggregated from its local ones.
+"""ASMK: one global descriptor for an image, its signature, aggregated from its local ones.
 
 Tolias, Avrithis and Jégou, "To aggregate or not to aggregate: selective match kernels for image search",
 ICCV 2013 (ASMK*). Each descriptor goes to its nearest visual word. The residuals of a word are summed, which
@@ -29,13 +29,13 @@ _READ_AT_ONCE = 64
 
 
 def vectors_of(features: Features) -> np.ndarray:
-    """Descriptors that can be averaged."""
+    """Descriptors as vectors that can be averaged."""
     rows = features.descriptors
     return np.unpackbits(rows, axis=1) * np.uint8(127) if features.metric == "hamming" else rows
 
 
 def learn_words(samples: np.ndarray) -> np.ndarray:
-    """Centres by k-means, in the samples' own type, so that bytes keep the fast search."""
+    """Visual words by k-means, in the samples' own type, so that bytes keep the fast search."""
     count = min(-(-len(samples) // SAMPLES_PER_WORD), MOST_WORDS)
     words = samples[np.random.default_rng(0).permutation(len(samples))[:count]]
     for _ in range(_ROUNDS if count else 0):
@@ -46,7 +46,7 @@ def learn_words(samples: np.ndarray) -> np.ndarray:
 
 
 def sign(features: Features, words: np.ndarray) -> np.ndarray:
-    """(W, 5) int32: each word that occurs, and its signs."""
+    """An image's signature, (W, 5) int32: each word that occurs, and its signs."""
     if not (len(features) and len(words)):
         return np.empty((0, 5), np.int32)
     used, sums, sizes = _gathered(vectors_of(features), words)
@@ -73,7 +73,7 @@ def similarities(queries: Sequence[np.ndarray], others: Iterable[np.ndarray]) ->
 
 
 def _table(queries: Sequence[np.ndarray]) -> np.ndarray:
-    """(words, 5, LANES), with a query in each lane: `_HALF` if it has the word, and then its signs."""
+    """Queries as (words, 5, LANES), one in each lane: `_HALF` if it has the word, and then its signs."""
     table = np.zeros((MOST_WORDS, 5, LANES), np.int32)
     for lane, query in enumerate(queries):
         words = query[:, 0] % MOST_WORDS
@@ -82,7 +82,7 @@ def _table(queries: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _totals(rows: np.ndarray, starts: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """(LANES, signatures), for the rows of signatures that begin at `starts`."""
+    """Raw scores, (LANES, signatures), for the rows of signatures that begin at `starts`."""
     totals = np.empty((len(starts) - 1, LANES), np.int32)
     _score(table, rows.astype(np.int32, copy=False).reshape(starts[-1], 5), starts, totals)
     return totals.view(np.uint32).T  # equal signatures with every word reach 2³¹

@@ -34,7 +34,7 @@ _FILES_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and what it held when the run began."""
+    """A photograph's file, and the digest of what it held when the run began."""
 
     name: str
     path: Path
@@ -104,7 +104,7 @@ def reason_of(error: TiepointError) -> str:
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, except back up. Hidden files and folders hold thumbnails, not photographs."""
+    """The images below a folder. Links are followed, except back up; hidden files are only thumbnails."""
     try:
         entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     except OSError as error:
@@ -118,7 +118,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
-    """frame2 comes before frame10."""
+    """A name's key for sorting, by which frame2 comes before frame10."""
     parts = re.split(r"([0-9]+)", name.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 

@@ -1,7 +1,7 @@
-"""What the stages of one run share."""
+"""The context that the stages of one run share."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +13,7 @@ from tiepoint.tasks.collection.recipe import Recipe
 
 # Called with the stage, how many of its items are done, and how many it has.
 Progress: TypeAlias = Callable[[str, int, int], None]
+Jobs: TypeAlias = Callable[[list[tuple[str, Any]]], Iterable[Any]]  # from keys, each with its item
 Results: TypeAlias = list[tuple[str, Record | str]]  # what a job gives by key, or why it could not
 
 _MOST_PIXELS = 110_000_000
@@ -35,12 +36,17 @@ class Run:
     failed: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def features(self, key: str) -> Features:
-        """From the store."""
+        """The stored features under a key."""
         return features_from(self.work[key])
 
     def can_revisit(self, key: str) -> bool:
         """Whether an image is small enough for refinement and further attempts, which hold all of it."""
         return math.prod(self.work.summary(key)["features"]["size"]) <= _MOST_PIXELS
+
+    def complete(self, stage: str, keys: Mapping[Any, str], function: Function, jobs: Jobs) -> dict[str, str]:
+        """Runs the `jobs` of the items whose keys the store lacks, and returns the failures as `do` does."""
+        new = list({key: item for item, key in keys.items() if key not in self.work}.items())
+        return self.do(stage, len(new), function, jobs(new))
 
     def do(
         self, stage: str, total: int, function: Function, jobs: Iterable[Any], keep: Finish | None = None

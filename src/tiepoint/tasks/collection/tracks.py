@@ -17,7 +17,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.formats import scratch
 from tiepoint.formats.store_file import Record, Work
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link
 from tiepoint.tasks.collection.stages import Run
 
 # Of a node. A track's label is one of its nodes, which holds its `_LENGTH`, and `_NEXT` leads round it.
@@ -28,7 +28,7 @@ _LEAD = 64  # b's track joins a's, and turns to face as it does, unless it is lo
 
 @dataclass(frozen=True)
 class Tracks:
-    """Every keypoint of a linked image is a node. Those of image i are `starts[i]` to `starts[i + 1]`.
+    """A collection's tracks. Each keypoint is a node; image i has `starts[i]` to `starts[i + 1]`.
 
     Attributes:
         keypoints: (nodes, 7), as `keypoint_rows` gives them.
@@ -48,7 +48,7 @@ class Tracks:
     shifts: dict[Link, tuple[int, int]]
 
     def nodes(self, image: int) -> slice:
-        """Those of one image."""
+        """The nodes of one image."""
         return slice(self.starts[image], self.starts[image + 1])
 
 

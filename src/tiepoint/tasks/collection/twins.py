@@ -1,4 +1,4 @@
-"""Leaving out the pairs that match a thing to its twin, such as one façade of a courtyard to the next.
+"""Doppelgangers: pairs that match a thing to its double, such as one façade of a courtyard to the next.
 
 Guided matching gives such a pair hundreds of inliers, each of which tells little. So it does with some true
 pairs that lie far apart. But for those, the tracks of the strong pairs hold many of the same matches.
@@ -9,8 +9,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Groups
-from tiepoint.tasks.collection.matching import Link
+from tiepoint.tasks.collection.groups import Link, components
 from tiepoint.tasks.collection.stages import Run
 from tiepoint.tasks.collection.tracks import chain
 
@@ -21,19 +20,19 @@ _CONFIRMED = 0.1  # of a pair's matches
 
 
 def strong_links(links: Collection[Link], count: int) -> tuple[list[Link], np.ndarray]:
-    """Those beyond doubt, and how many of them each of `count` images has."""
+    """The links that are beyond doubt, and how many of them each of `count` images has."""
     strong = [link for link in links if link.inliers and link.significance >= _STRONG and not _is_thin(link)]
     return strong, np.bincount(np.array([link[:2] for link in strong], int).ravel(), minlength=count)
 
 
 def without_twins(run: Run, members: Sequence[Member], links: list[Link]) -> list[Link]:
-    """The groups stay as they are, since a link goes only if strong ones join its images."""
+    """The links without doppelgangers. Groups stay whole: one goes only if strong ones replace it."""
     strong, held = strong_links(links, len(members))
-    groups = Groups(len(members), strong)
+    groups = components(len(members), strong)
     doubtful = [
         link
         for link in filter(_is_thin, links)
-        if groups.of(link.a) == groups.of(link.b) and min(held[link.a], held[link.b]) >= FIRM
+        if groups[link.a] == groups[link.b] and min(held[link.a], held[link.b]) >= FIRM
     ]
     if not doubtful:
         return links
