@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from tiepoint.tasks.collection.matching import _Batched
+from tiepoint.tasks.collection.pairs.matching import _Batched
 
 
 def test_batched_answers_are_right_whatever_is_asked():

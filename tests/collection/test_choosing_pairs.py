@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats.store_file import digest
 from tiepoint.formats.text.pair_list import read_pairs
-from tiepoint.tasks.collection import retrieval, signatures
-from tiepoint.tasks.collection.bridging import bridge
-from tiepoint.tasks.collection.groups import Link, supported_components
-from tiepoint.tasks.collection.selection import checked_choice, select_pairs
+from tiepoint.tasks.collection.pairs.bridging import bridge
+from tiepoint.tasks.collection.pairs.selection import checked_choice, select_pairs
+from tiepoint.tasks.collection.retrieval import asmk as signatures
+from tiepoint.tasks.collection.retrieval import index as retrieval
+from tiepoint.tasks.collection.store.database import digest
+from tiepoint.tasks.collection.view_graph import Link, supported_components
 
 NAMES = ["a.jpg", "my photo.jpg", "día 1/b, c.JPG", "#1.jpg"]
 

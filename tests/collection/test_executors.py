@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tiepoint.compute import threads
-from tiepoint.tasks.collection.executors import Local
+from tiepoint.tasks.collection.jobs.executors import Local
 
 
 def test_only_a_few_jobs_are_alive_at_once(set_threads):

@@ -10,8 +10,8 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.cli import main, progress
-from tiepoint.formats import scratch
-from tiepoint.tasks.collection import stages
+from tiepoint.tasks.collection.jobs import context as stages
+from tiepoint.tasks.collection.store import scratch
 
 
 def errors(store, truth):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scenes import texture
 
 import tiepoint as tp
-from tiepoint.tasks.collection.groups import Link, groups_of
-from tiepoint.tasks.collection.saturation import saturate
+from tiepoint.tasks.collection.pairs.pruning import saturate
+from tiepoint.tasks.collection.view_graph import Link, groups_of
 
 STRONG, WEAK, TWIN, NONE = (1000, 800.0), (40, 20.0), (500, 110.0), (0, 0.0)
 

@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 
 import tiepoint as tp
 from tiepoint.cli import main
-from tiepoint.tasks.collection.outline import corners, outline
+from tiepoint.tasks.collection.search.outline import corners, outline
 
 FACE = skimage.data.astronaut()[80:220, 150:290, 1]  # 90 across and 80 down in its scene
 

@@ -16,18 +16,21 @@ import PIL.Image
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats import store_file
 from tiepoint.formats.sqlite import uri_of
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
-from tiepoint.tasks.collection import matching, part_keys, recipe, saturation
+from tiepoint.tasks.collection.pairs import matching
+from tiepoint.tasks.collection.pairs import pruning as saturation
+from tiepoint.tasks.collection.settings import options as recipe
+from tiepoint.tasks.collection.settings import part_keys
+from tiepoint.tasks.collection.store import database as store_file
 from tiepoint.tasks.collection.summary import summary
 
 # Ends itself in the middle of a transaction, after a small cache has spilled some of it into the file.
 KILLED = """
 import os, signal, sys
 import tiepoint as tp
-from tiepoint.formats import store_file
+from tiepoint.tasks.collection.store import database as store_file
 
 folder, store, statement, count = sys.argv[1:]
 begin, seen = store_file._begin, []

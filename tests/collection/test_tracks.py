@@ -3,17 +3,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tiepoint.formats.store_file import Record, Work, opened
-from tiepoint.tasks.collection.groups import Link
-from tiepoint.tasks.collection.stages import Run
-from tiepoint.tasks.collection.tracks import chain
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.store.database import Record, Work, opened
+from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.view_graph import Link
 
 
 @pytest.mark.kernels
 @pytest.mark.parametrize(("seed", "lead"), [(0, 64), (1, 64), (2, 64), (0, 0), (3, 1)])
 def test_chaining_against_plain_sets(tmp_path, seed, lead, monkeypatch):
     """Random matches are full of contradictions."""
-    monkeypatch.setattr("tiepoint.tasks.collection.tracks._LEAD", lead)
+    monkeypatch.setattr("tiepoint.tasks.collection.tracks.chaining._LEAD", lead)
     rng, images, count = np.random.default_rng(seed), 6, 40
     facing = rng.uniform(-1, 1, (images, count)).astype(np.float32)
     sets = {(image, row): {(image, row)} for image in range(images) for row in range(count)}

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from tiepoint.formats.store_file import Record, Work, opened
-from tiepoint.tasks.collection import linking
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link
-from tiepoint.tasks.collection.stages import Run
-from tiepoint.tasks.collection.twins import without_twins
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.pairs import linking
+from tiepoint.tasks.collection.pairs.doppelgangers import without_twins
+from tiepoint.tasks.collection.store.database import Record, Work, opened
+from tiepoint.tasks.collection.view_graph import Link
 
 ROWS = np.arange(300, dtype=np.int32)
 TRUE, SHIFTED = np.c_[ROWS[:200], ROWS[:200]], np.c_[ROWS[:200], ROWS[1:201]]

@@ -7,7 +7,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.pipeline.method import Detection, resolve_detection, resolve_method
 from tiepoint.roles import ROLES
-from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.settings.options import Recipe
 
 ALL = tp.methods()
 PLAIN = {

@@ -13,7 +13,7 @@ from released import values
 import tiepoint as tp
 from tiepoint.catalogue import entries
 from tiepoint.cli import main
-from tiepoint.tasks.collection import recipe
+from tiepoint.tasks.collection.settings import options as recipe
 
 KEYS = json.loads((Path(__file__).parent / "data/keys.json").read_text())
 
@@ -136,7 +136,7 @@ def test_each_revision_redoes_only_its_own_work(data, monkeypatch):
 
 @pytest.mark.parametrize("method", KEYS)
 def test_every_released_method_is_known_again_by_its_name(method):
-    """If this fails after a method gained an option, list that option in `released_options.GAINED`."""
+    """If this fails after a method gained an option, list that option in `settings.released.GAINED`."""
     name, key = KEYS[method]
     if any(
         entry.extra for x in name.split("+") for role in vars(tp.methods()).values() if (entry := role.get(x))

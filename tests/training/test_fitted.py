@@ -14,8 +14,8 @@ from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.descriptors import winder_brown
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime.fitted import FOLDER
-from tiepoint.tasks.collection.part_keys import described
-from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.part_keys import described
 from tiepoint.training.fitted.material import Material
 from tiepoint.training.fitted.powell import START, roc_area, search
 

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
-from tiepoint.tasks.collection.sources import find_files
+from tiepoint.formats.folders import find_files
 from tiepoint.training.job import Job
 from tiepoint.training.render import resize
 

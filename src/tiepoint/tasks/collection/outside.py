@@ -21,14 +21,14 @@ from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.interchange.outside import StoredFeatures
-from tiepoint.formats.store_file import digest, features_record, keypoint_rows
 from tiepoint.geometry.estimate import estimate
-from tiepoint.tasks.collection.extraction import Member, store_features
-from tiepoint.tasks.collection.groups import Link
-from tiepoint.tasks.collection.matching import PAIRS_AT_ONCE, PairJob, Pending, outcome, verify_pairs
-from tiepoint.tasks.collection.recipe import OUTSIDE, SALT, Recipe
-from tiepoint.tasks.collection.sources import Source, reason_of
-from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.features.extraction import Member, store_features
+from tiepoint.tasks.collection.features.files import Source, reason_of
+from tiepoint.tasks.collection.jobs.context import Results, Run
+from tiepoint.tasks.collection.pairs.matching import PAIRS_AT_ONCE, PairJob, Pending, outcome, verify_pairs
+from tiepoint.tasks.collection.settings.options import OUTSIDE, SALT, Recipe
+from tiepoint.tasks.collection.store.database import digest, features_record, keypoint_rows
+from tiepoint.tasks.collection.view_graph import Link
 
 # A COLMAP database, a file of hloc's, or the entries themselves.
 FeaturesLike: TypeAlias = PathLike | Mapping[str, Features | Keypoints]

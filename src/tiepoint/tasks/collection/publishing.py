@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.formats.store_file import Record, Work, digest, sealed, unsealed
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link, groups_of
-from tiepoint.tasks.collection.recipe import OUTSIDE
-from tiepoint.tasks.collection.tracks import Tracks, rows_of
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.settings.options import OUTSIDE
+from tiepoint.tasks.collection.store.database import Record, Work, digest, sealed, unsealed
+from tiepoint.tasks.collection.tracks.chaining import Tracks, rows_of
+from tiepoint.tasks.collection.view_graph import Link, groups_of
 
 BEGUN = digest("settings")  # where a run keeps its settings before it has finished
 

@@ -6,26 +6,27 @@ from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.formats.access import PathLike, check_output, quoted
-from tiepoint.formats.interchange.colmap.export import CameraChoice
-from tiepoint.formats.store import Store
-from tiepoint.formats.store_file import SUFFIXES, Record, Work, digest, opened
+from tiepoint.formats.folders import find_files
 from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairing import EFFORTS
-from tiepoint.tasks.collection import retrieval
-from tiepoint.tasks.collection.cluster import connected
-from tiepoint.tasks.collection.executors import Local
-from tiepoint.tasks.collection.exports import Exports
-from tiepoint.tasks.collection.extraction import extract_all
-from tiepoint.tasks.collection.linking import link_all
+from tiepoint.tasks.collection.exports.colmap import CameraChoice
+from tiepoint.tasks.collection.exports.targets import Exports
+from tiepoint.tasks.collection.features.extraction import extract_all
+from tiepoint.tasks.collection.features.files import identify
+from tiepoint.tasks.collection.jobs.cluster import connected
+from tiepoint.tasks.collection.jobs.context import Progress, Run
+from tiepoint.tasks.collection.jobs.executors import Local
 from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
+from tiepoint.tasks.collection.pairs.linking import link_all
+from tiepoint.tasks.collection.pairs.selection import checked_choice
 from tiepoint.tasks.collection.publishing import BEGUN, is_published, own_settings, publish
-from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.refinement import refine_tracks
-from tiepoint.tasks.collection.selection import checked_choice
-from tiepoint.tasks.collection.sources import find_files, identify
-from tiepoint.tasks.collection.stages import Progress, Run
-from tiepoint.tasks.collection.tracks import chain
+from tiepoint.tasks.collection.retrieval import index as retrieval
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.store.database import SUFFIXES, Record, Work, digest, opened
+from tiepoint.tasks.collection.store.reader import Store
+from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.tracks.refinement import refine_tracks
 
 _MOST_NEIGHBOURS = 1000
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tiepoint.formats.results.records import heading
-from tiepoint.formats.store import Store
 from tiepoint.report.words import counted
+from tiepoint.tasks.collection.store.reader import Store
 
 if TYPE_CHECKING:
-    from tiepoint.tasks.collection.search import Hit
+    from tiepoint.tasks.collection.search.query import Hit
 
 _MOST_LINES = 20  # of one kind
 _NAMES_OF_A_GROUP = 3

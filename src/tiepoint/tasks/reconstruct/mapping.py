@@ -16,8 +16,8 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.reconstruction import Model, Shot
 from tiepoint.formats.interchange.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
-from tiepoint.formats.store import Photo, Store
-from tiepoint.tasks.collection.stages import Progress
+from tiepoint.tasks.collection.jobs.context import Progress
+from tiepoint.tasks.collection.store.reader import Photo, Store
 from tiepoint.tasks.reconstruct.parallax import has_parallax
 
 

@@ -6,7 +6,7 @@ the baseline over the plane's distance (Faugeras and Lustman 1988). For a pure r
 
 import numpy as np
 
-from tiepoint.formats.store import Pair, Photo
+from tiepoint.tasks.collection.store.reader import Pair, Photo
 
 _LEAST_BASELINE = 0.05  # of the distance
 _UNKNOWN_FOCALS = np.geomspace(0.3, 3, 64)  # of the longer side

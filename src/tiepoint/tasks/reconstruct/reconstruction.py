@@ -8,19 +8,19 @@ from tiepoint.core.extras import require
 from tiepoint.core.reconstruction import Model
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.exports import check_apart, check_folder, making, placing, real
+from tiepoint.formats.folders import find_files
 from tiepoint.formats.images import write_picture
-from tiepoint.formats.interchange.colmap.export import (
+from tiepoint.formats.results.reconstruction import write_cameras, write_ply
+from tiepoint.report.model import draw_model
+from tiepoint.tasks.collection.exports.colmap import (
     CameraChoice,
     check_colmap,
     is_calibration,
     write_colmap,
 )
-from tiepoint.formats.results.reconstruction import write_cameras, write_ply
-from tiepoint.formats.store import Store
-from tiepoint.report.model import draw_model
+from tiepoint.tasks.collection.jobs.context import Progress
 from tiepoint.tasks.collection.run import match_all
-from tiepoint.tasks.collection.sources import find_files
-from tiepoint.tasks.collection.stages import Progress
+from tiepoint.tasks.collection.store.reader import Store
 from tiepoint.tasks.reconstruct.mapping import map_views, model_of
 
 STORE = "project.db"

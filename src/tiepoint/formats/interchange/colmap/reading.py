@@ -13,11 +13,11 @@ from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.formats.access import PathLike, reading, unchecked
-from tiepoint.formats.interchange.colmap.export import PAIR_BASE
 from tiepoint.formats.interchange.outside import Entries, StoredFeatures
 from tiepoint.formats.sqlite import uri_of
 
 SIGNATURE = b"SQLite format 3\0"
+PAIR_BASE = 2147483647  # a pair's id is its first image's times this, plus the second's
 _SIFT = 0  # later types are floats
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
-from tiepoint.tasks.collection.executors import Finish, Function
+from tiepoint.tasks.collection.jobs.executors import Finish, Function
 
 _JOBS_PER_THREAD = 2  # one to work on and one on its way
 _CONNECT_SECONDS = 10

@@ -22,14 +22,14 @@ from tiepoint.formats.interchange.colmap.cameras import (
     rough_intrinsics,
     to_intrinsics,
 )
+from tiepoint.formats.interchange.colmap.reading import PAIR_BASE
 from tiepoint.formats.interchange.conventions import SIFTS, moved, sift_bytes
-from tiepoint.formats.store import Pair, Photo, Store
 from tiepoint.formats.text.cameras import cameras_by_name
+from tiepoint.tasks.collection.store.reader import Pair, Photo, Store
 
 # "auto", "shared", a calibration for all images or one for each name, or what `--camera` takes.
 CameraChoice: TypeAlias = PathLike | Camera | np.ndarray | Mapping[str, Camera | np.ndarray]
 
-PAIR_BASE = 2147483647
 _UNCALIBRATED, _PLANAR_OR_PANORAMIC = 3, 6
 _WGS84 = 0
 _SCHEMA = """

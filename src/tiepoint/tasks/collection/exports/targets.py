@@ -8,9 +8,9 @@ from pathlib import Path
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.exports import check_apart, check_distinct
-from tiepoint.formats.interchange.colmap.export import CameraChoice, check_colmap, write_colmap
-from tiepoint.formats.interchange.hloc import FILES, check_hloc, write_hloc
-from tiepoint.formats.store import Store
+from tiepoint.tasks.collection.exports.colmap import CameraChoice, check_colmap, write_colmap
+from tiepoint.tasks.collection.exports.hloc import FILES, check_hloc, write_hloc
+from tiepoint.tasks.collection.store.reader import Store
 
 
 @dataclass(frozen=True)

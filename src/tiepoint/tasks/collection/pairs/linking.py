@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from tiepoint.tasks.collection import retrieval
-from tiepoint.tasks.collection.bridging import bridge
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link, groups_of
-from tiepoint.tasks.collection.matching import match_all_pairs
-from tiepoint.tasks.collection.saturation import likeness, saturate
-from tiepoint.tasks.collection.selection import Choice, is_exhaustive, select_pairs, tidy
-from tiepoint.tasks.collection.stages import Run
-from tiepoint.tasks.collection.twins import without_twins
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.pairs.bridging import bridge
+from tiepoint.tasks.collection.pairs.doppelgangers import without_twins
+from tiepoint.tasks.collection.pairs.matching import match_all_pairs
+from tiepoint.tasks.collection.pairs.pruning import likeness, saturate
+from tiepoint.tasks.collection.pairs.selection import Choice, is_exhaustive, select_pairs, tidy
+from tiepoint.tasks.collection.retrieval import index as retrieval
+from tiepoint.tasks.collection.view_graph import Link, groups_of
 
 _FIRST_SHARE = 3  # an image that fails with the best third of its partners is spared the rest
 

@@ -13,16 +13,16 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.formats.store_file import Record, digest, keypoint_rows
 from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.roles import Matcher
-from tiepoint.tasks.collection.executors import Function
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link
-from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.stages import Jobs, Results, Run
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Jobs, Results, Run
+from tiepoint.tasks.collection.jobs.executors import Function
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.store.database import Record, digest, keypoint_rows
+from tiepoint.tasks.collection.view_graph import Link
 from tiepoint.verification.correspondences import position_keys
 
 LEAST_SIGNIFICANCE, LEAST_INLIERS = COLLECTION.significance, COLLECTION.inliers

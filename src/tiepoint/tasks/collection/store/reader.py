@@ -18,9 +18,17 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
-from tiepoint.formats import scratch
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.store_file import DAMAGED, Record, Work, features_from, keypoints_from, opened, unsealed
+from tiepoint.tasks.collection.store import scratch
+from tiepoint.tasks.collection.store.database import (
+    DAMAGED,
+    Record,
+    Work,
+    features_from,
+    keypoints_from,
+    opened,
+    unsealed,
+)
 
 _POINT = np.dtype([("track", "i4"), ("image", "i4"), ("row", "i4"), ("x", "f4"), ("y", "f4")])
 _POINTS_AT_ONCE = 10_000

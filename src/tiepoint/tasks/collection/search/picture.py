@@ -12,7 +12,7 @@ from tiepoint.report import marks
 from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.canvas import Canvas, Panel
 from tiepoint.report.words import counted
-from tiepoint.tasks.collection.search import Hit
+from tiepoint.tasks.collection.search.query import Hit
 
 _WIDTH, _HEIGHT, _GAP = 480, 360, 8  # of a tile
 _ACROSS = 4

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tiepoint.core.features import Features
-from tiepoint.formats.store_file import Record, Work, features_from
-from tiepoint.tasks.collection.executors import Executor, Finish, Function
-from tiepoint.tasks.collection.recipe import Recipe
+from tiepoint.tasks.collection.jobs.executors import Executor, Finish, Function
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.store.database import Record, Work, features_from
 
 # Called with the stage, how many of its items are done, and how many it has.
 Progress: TypeAlias = Callable[[str, int, int], None]

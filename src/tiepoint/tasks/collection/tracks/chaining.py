@@ -14,11 +14,11 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats import scratch
-from tiepoint.formats.store_file import Record, Work
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link
-from tiepoint.tasks.collection.stages import Run
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.store import scratch
+from tiepoint.tasks.collection.store.database import Record, Work
+from tiepoint.tasks.collection.view_graph import Link
 
 # Of a node. A track's label is one of its nodes, which holds its `_LENGTH`, and `_NEXT` leads round it.
 # `_HEAD` is the first node in this slot of the image's table, and `_REST` follows this node in its slot.

@@ -12,12 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.formats.store_file import Record, digest
 from tiepoint.matching.nearest import Nearest
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link, components
-from tiepoint.tasks.collection.stages import Run
-from tiepoint.tasks.collection.twins import FIRM, strong_links
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.pairs.doppelgangers import FIRM, strong_links
+from tiepoint.tasks.collection.store.database import Record, digest
+from tiepoint.tasks.collection.view_graph import Link, components
 
 _ENOUGH = 6  # strong links
 _PATIENCE = 3  # other outcomes, after which an image that is firmly held gives up on enough

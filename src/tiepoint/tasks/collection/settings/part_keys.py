@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tiepoint.catalogue.entries import methods
-from tiepoint.formats.store_file import digest
 from tiepoint.networks.runtime.fitted import Fitted
 from tiepoint.networks.runtime.trained import Trained
-from tiepoint.tasks.collection.released_options import FIRST, GAINED
+from tiepoint.tasks.collection.settings.released import FIRST, GAINED
+from tiepoint.tasks.collection.store.database import digest
 
 
 def described(value: Any) -> Any:

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link, components
-from tiepoint.tasks.collection.stages import Run
-from tiepoint.tasks.collection.tracks import chain
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.view_graph import Link, components
 
 FIRM = 3  # strong links, with which an image can do without doubtful ones
 _STRONG = 100.0  # significance

@@ -7,12 +7,12 @@ from typing import Any
 
 from tiepoint import __version__
 from tiepoint.core.errors import TiepointError, check_count
-from tiepoint.formats.store_file import digest
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
 from tiepoint.pipeline.options import MatchOptions
-from tiepoint.tasks.collection import released_options
-from tiepoint.tasks.collection.part_keys import as_first_released, described, rebuilt, recorded
+from tiepoint.tasks.collection.settings import released as released_options
+from tiepoint.tasks.collection.settings.part_keys import as_first_released, described, rebuilt, recorded
+from tiepoint.tasks.collection.store.database import digest
 
 # Raise this when stored features are no longer fit to be matched with new ones of the same options. Every
 # store then extracts again. A changed default needs no such thing, since a store keeps its options.

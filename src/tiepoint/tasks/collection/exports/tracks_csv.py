@@ -5,7 +5,7 @@ import io
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, check_output, writing
-from tiepoint.formats.store import Store
+from tiepoint.tasks.collection.store.reader import Store
 
 
 def write_tracks(store: Store, path: PathLike) -> None:

@@ -9,14 +9,14 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.formats.capture import read_capture
 from tiepoint.formats.images import read_image
-from tiepoint.formats.store_file import digest, features_record
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
 from tiepoint.pipeline.extract import extract
-from tiepoint.tasks.collection.executors import Function
-from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.sources import Source, reason_of
-from tiepoint.tasks.collection.stages import Jobs, Results, Run
+from tiepoint.tasks.collection.features.files import Source, reason_of
+from tiepoint.tasks.collection.jobs.context import Jobs, Results, Run
+from tiepoint.tasks.collection.jobs.executors import Function
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.store.database import digest, features_record
 
 _GPU_BATCH = 16
 

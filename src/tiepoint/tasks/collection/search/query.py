@@ -12,15 +12,15 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.store import Store
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairs import match_pair
-from tiepoint.tasks.collection import signatures
-from tiepoint.tasks.collection.matching import is_convincing
-from tiepoint.tasks.collection.outline import corners, outline
-from tiepoint.tasks.collection.recipe import OUTSIDE, Recipe, stored_parts
-from tiepoint.tasks.collection.retrieval import signature_key, stored
+from tiepoint.tasks.collection.pairs.matching import is_convincing
+from tiepoint.tasks.collection.retrieval import asmk as signatures
+from tiepoint.tasks.collection.retrieval.index import signature_key, stored
+from tiepoint.tasks.collection.search.outline import corners, outline
+from tiepoint.tasks.collection.settings.options import OUTSIDE, Recipe, stored_parts
+from tiepoint.tasks.collection.store.reader import Store
 
 _LEAST_VERIFIED = 10
 _MOST_MATCHED = 4000  # of the query's features; plenty to prove a hit, in half the time

@@ -13,22 +13,22 @@ from functools import partial
 
 from tiepoint.core.features import Features
 from tiepoint.formats.images import read_image
-from tiepoint.formats.store_file import digest
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.groups import Link, supported_components
-from tiepoint.tasks.collection.matching import (
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.files import Source
+from tiepoint.tasks.collection.jobs.context import Results, Run
+from tiepoint.tasks.collection.pairs.matching import (
     LEAST_INLIERS,
     LEAST_SIGNIFICANCE,
     Pending,
     outcome,
     verify_pairs,
 )
-from tiepoint.tasks.collection.recipe import Recipe
-from tiepoint.tasks.collection.retrieval import Ranking
-from tiepoint.tasks.collection.sources import Source
-from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.retrieval.index import Ranking
+from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.store.database import digest
+from tiepoint.tasks.collection.view_graph import Link, supported_components
 
 _CHANCES = {"auto": 2, "max": 5}  # for the same two groups
 _RATION = {"auto": (12, 0.02), "max": (100, 2.0)}  # failures: this many, and this many more for each image

@@ -12,17 +12,17 @@ import numpy as np
 
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats import scratch
 from tiepoint.formats.images import read_image
-from tiepoint.formats.store_file import Record, digest
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.recipe import VERDICT_REVISION
-from tiepoint.tasks.collection.sources import Source
-from tiepoint.tasks.collection.stages import Results, Run
-from tiepoint.tasks.collection.tracks import Tracks
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.files import Source
+from tiepoint.tasks.collection.jobs.context import Results, Run
+from tiepoint.tasks.collection.settings.options import VERDICT_REVISION
+from tiepoint.tasks.collection.store import scratch
+from tiepoint.tasks.collection.store.database import Record, digest
+from tiepoint.tasks.collection.tracks.chaining import Tracks
 from tiepoint.verification.refinement import refine_matches
 
 _SIDE = 17  # samples; all that `refine_matches` reads

@@ -7,10 +7,10 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
-from tiepoint.formats.store_file import Record, Work, digest
-from tiepoint.tasks.collection import signatures
-from tiepoint.tasks.collection.extraction import Member
-from tiepoint.tasks.collection.stages import Results, Run
+from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.jobs.context import Results, Run
+from tiepoint.tasks.collection.retrieval import asmk as signatures
+from tiepoint.tasks.collection.store.database import Record, Work, digest
 
 _TEACHERS = 256  # images from which a vocabulary is learned; it is final once it had that many
 _OUTGROWN = 4  # until then it is learned again when the collection has grown by this factor

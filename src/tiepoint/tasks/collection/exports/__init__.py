@@ -1,0 +1,1 @@
+"""A store's collection in the files of other tools."""

@@ -1,0 +1,1 @@
+"""From a collection's files to their features."""

@@ -1,0 +1,74 @@
+"""The files of a collection, and the digests of their contents."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError
+from tiepoint.formats.access import quoted, reading
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.store.database import Record, digest
+
+_FILES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Source:
+    """A photograph's file, and the digest of what it held when the run began."""
+
+    name: str
+    path: Path
+    content: str
+
+    def checked(self) -> Path:
+        """The path, if this machine finds the same contents there. Keys would lie otherwise."""
+        try:
+            if _content(self.path) == self.content:
+                return self.path
+            fault = f"{quoted(self.path)} is not what it was when the run began"
+        except TiepointError as error:
+            fault = str(error)
+        raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
+
+
+def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str]) -> list[Source]:
+    """The files that can be read. One whose size and times are as before is not read again."""
+
+    def attempt(name: str) -> str | TiepointError:
+        try:
+            return _content(root / name)
+        except TiepointError as error:
+            return error
+
+    stamps = {name: _stamp(root / name) for name in names}
+    new = [name for name in names if stamps[name] not in run.work]
+    for start, stop in threads.spans(len(new), _FILES_AT_ONCE):
+        run.progress("reading files", start, len(new))
+        found = list(zip(new[start:stop], threads.run(attempt, new[start:stop]), strict=True))
+        unreadable |= {name: reason_of(error) for name, error in found if isinstance(error, TiepointError)}
+        run.work.keep((stamps[name], Record({"content": x}, {})) for name, x in found if isinstance(x, str))
+        run.progress("reading files", stop, len(new))
+    readable = (name for name in names if name not in unreadable)
+    return [Source(name, root / name, run.work.summary(stamps[name])["content"]) for name in readable]
+
+
+def reason_of(error: TiepointError) -> str:
+    """Why an image cannot be used, without its path."""
+    return re.sub(r"""^cannot read image (['"]).*?\1: """, "", str(error))
+
+
+def _stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return digest("file", str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _content(path: Path) -> str:
+    if path.exists() and not path.is_file():  # a pipe would never end
+        raise TiepointError("it is not a regular file")
+    with reading(path, "image") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Running the jobs of a stage, on threads or on a cluster."""

@@ -1,0 +1,1 @@
+"""Choosing, matching and verifying pairs of images."""

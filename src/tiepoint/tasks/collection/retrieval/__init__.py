@@ -1,0 +1,1 @@
+"""Image retrieval: which photographs look alike."""

@@ -1,0 +1,1 @@
+"""Searching a store for an object or a place."""

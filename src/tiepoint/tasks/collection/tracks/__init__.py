@@ -1,0 +1,1 @@
+"""Tracks: the points of several images that show one point of the scene."""
