@@ -8,8 +8,7 @@ import tiepoint as tp
 from tiepoint.formats.text.pair_list import read_pairs
 from tiepoint.tasks.collection.pairs.bridging import bridge
 from tiepoint.tasks.collection.pairs.selection import checked_choice, select_pairs
-from tiepoint.tasks.collection.retrieval import asmk as signatures
-from tiepoint.tasks.collection.retrieval import index as retrieval
+from tiepoint.tasks.collection.retrieval import asmk, index
 from tiepoint.tasks.collection.store.database import digest
 from tiepoint.tasks.collection.view_graph import Link, supported_components
 
@@ -48,15 +47,15 @@ def test_a_ranking_is_the_same_however_it_grew(copy, rerun, monkeypatch):
         store, done = rerun(*copy, pairs="retrieval", neighbours=3)
         vocabulary = store.settings["vocabulary"]
         with store.work() as work:
-            keys = [retrieval.signature_key(vocabulary, photo.key) for photo in store.photos]
-            scores = retrieval.compare(work, keys, keys)
+            keys = [index.signature_key(vocabulary, photo.key) for photo in store.photos]
+            scores = index.compare(work, keys, keys)
             kept = work[digest("ranking", vocabulary, 3)].arrays["partners"]
         assert np.array_equal(scores, scores.T)
         np.fill_diagonal(scores, -1)
         assert np.array_equal(kept, np.argsort(-scores, kind="stable")[:, :3])
         return done["ranking"]
 
-    monkeypatch.setattr(retrieval, "_COMPARED_AT_ONCE", 4)
+    monkeypatch.setattr(index, "_COMPARED_AT_ONCE", 4)
     assert ranking() == 9
     (copy[0] / "a/2.png").rename(copy[0] / "hidden")
     assert 0 < ranking() < 8
@@ -73,21 +72,19 @@ def test_signatures_against_plain_numpy(metric, width, dtype):
     rows = rng.integers(0, 128, (300, width)).astype(dtype)
     points = tp.Keypoints.from_points(np.zeros((200, 2)))
     sets = [tp.Features(points, part, metric) for part in (rows[:200], rows[100:])]
-    words = signatures.learn_words(
-        np.tile(signatures.vectors_of(tp.Features(points, rows[50:250], metric)), (9, 1))
-    )
-    a, b = (signatures.sign(features, words) for features in sets)
+    words = asmk.learn_words(np.tile(asmk.vectors_of(tp.Features(points, rows[50:250], metric)), (9, 1)))
+    a, b = (asmk.sign(features, words) for features in sets)
     _, i, j = np.intersect1d(a[:, 0], b[:, 0], return_indices=True)
     agreement = 1 - np.bitwise_count((a[i, 1:] ^ b[j, 1:]).view(np.uint32)).sum(1) / 64
     expected = (agreement[agreement > 0.25] ** 3).sum() / np.sqrt(len(a) * len(b))
-    assert expected > 0.05 and np.allclose(signatures.similarities([a], [a, b, b[:0]]), [[1, expected, 0]])
+    assert expected > 0.05 and np.allclose(asmk.similarities([a], [a, b, b[:0]]), [[1, expected, 0]])
 
 
 @pytest.mark.kernels
 def test_signatures_with_every_word_in_more_than_one_vector_of_queries():
-    signs = np.random.default_rng(0).integers(-(2**31), 2**31, (19, signatures.MOST_WORDS, 4))
-    full = [np.c_[np.arange(signatures.MOST_WORDS), each].astype(np.int32) for each in signs]
-    assert np.allclose(signatures.similarities(full, full[16:]), np.eye(19)[:, 16:], atol=1e-3)
+    signs = np.random.default_rng(0).integers(-(2**31), 2**31, (19, asmk.MOST_WORDS, 4))
+    full = [np.c_[np.arange(asmk.MOST_WORDS), each].astype(np.int32) for each in signs]
+    assert np.allclose(asmk.similarities(full, full[16:]), np.eye(19)[:, 16:], atol=1e-3)
 
 
 @pytest.mark.parametrize(

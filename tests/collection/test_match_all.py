@@ -10,7 +10,7 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
 from tiepoint.cli import main, progress
-from tiepoint.tasks.collection.jobs import context as stages
+from tiepoint.tasks.collection.jobs import context
 from tiepoint.tasks.collection.store import scratch
 
 
@@ -211,7 +211,7 @@ def test_images_too_large_to_hold_are_matched_but_not_refined(album, tmp_path, r
     with PIL.Image.open(album.folder / "a/1.png") as image:
         image.save(tmp_path / "1.png")
         image.resize((240, 225)).save(tmp_path / "2.png")
-    monkeypatch.setattr(stages, "_MOST_PIXELS", 60_000)
+    monkeypatch.setattr(context, "_MOST_PIXELS", 60_000)
     store, done = rerun(tmp_path, tmp_path / "p.db")
     assert store.track_count > 50 and not done["cutting patches"]
     assert all(np.array_equal(store.keypoints(i).xy, store.features(i).keypoints.xy) for i in (0, 1))

@@ -19,9 +19,8 @@ import tiepoint as tp
 from tiepoint.formats.sqlite import uri_of
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime import trained
-from tiepoint.tasks.collection.pairs import matching
-from tiepoint.tasks.collection.pairs import pruning as saturation
-from tiepoint.tasks.collection.settings import options as recipe
+from tiepoint.tasks.collection.pairs import matching, pruning
+from tiepoint.tasks.collection.settings import options as run_options
 from tiepoint.tasks.collection.settings import part_keys
 from tiepoint.tasks.collection.store import database as store_file
 from tiepoint.tasks.collection.summary import summary
@@ -73,13 +72,13 @@ def test_only_what_changed_is_done_again(album, copy, rerun, contents, tmp_path)
 
 
 def test_a_rerun_does_not_compare_the_images_again(copy, rerun, monkeypatch):
-    monkeypatch.delattr(saturation, "Nearest")
+    monkeypatch.delattr(pruning, "Nearest")
     assert rerun(*copy)[0].pair_count == 9
 
 
 def test_the_key_covers_options_weights_and_revision(tmp_path, monkeypatch):
     def key(method="dog+tienet", count=500):
-        return recipe.Recipe.checked(method, count, 0, "cpu").key
+        return run_options.RunOptions.checked(method, count, 0, "cpu").key
 
     path = shutil.copy(SHIPPED / "tienet.safetensors", tmp_path / "mine.safetensors")
     assert key() == key([tp.Dog(), tp.Tienet()]) == key(tp.Tienet(weights=path))
@@ -88,23 +87,23 @@ def test_the_key_covers_options_weights_and_revision(tmp_path, monkeypatch):
     name = next(iter(weights.tensors))
     write_weights(replace(weights, tensors=weights.tensors | {name: -weights.tensors[name]}), path)
     keys.append(key(tp.Tienet(weights=path)))
-    before = recipe.Recipe.checked("sift", 500, 0, "cpu")
-    monkeypatch.setattr(recipe, "FEATURES_REVISION", recipe.FEATURES_REVISION + 1)
+    before = run_options.RunOptions.checked("sift", 500, 0, "cpu")
+    monkeypatch.setattr(run_options, "FEATURES_REVISION", run_options.FEATURES_REVISION + 1)
     assert len({*keys, key()}) == 6
     with pytest.raises(tp.TiepointError, match="a worker has another version"):
         before.check_here()
 
 
 def test_a_worker_of_another_version_is_refused(monkeypatch):
-    made = recipe.Recipe.checked("sift", 500, 0, "cpu")
-    monkeypatch.setattr(recipe, "__version__", "9.0")
-    assert recipe.Recipe.checked("sift", 500, 0, "cpu").key == made.key
+    made = run_options.RunOptions.checked("sift", 500, 0, "cpu")
+    monkeypatch.setattr(run_options, "__version__", "9.0")
+    assert run_options.RunOptions.checked("sift", 500, 0, "cpu").key == made.key
     with pytest.raises(tp.TiepointError, match="a worker has another version"):
         made.check_here()
 
 
 def test_the_key_of_a_hard_pair_covers_the_larger_network(monkeypatch):
-    made = recipe.Recipe.checked("sift", 500, 0, "cpu")
+    made = run_options.RunOptions.checked("sift", 500, 0, "cpu")
     fast, hard = made.pairing_key("fast"), made.pairing_key("auto")
     monkeypatch.setattr(
         trained, "load_network", lambda _, role=None, load=trained.load_network: load("tienet", role)

@@ -5,7 +5,7 @@ import pytest
 
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.store.database import Record, Work, opened
-from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.tracks.chaining import build_tracks
 from tiepoint.tasks.collection.view_graph import Link
 
 
@@ -30,9 +30,9 @@ def test_chaining_against_plain_sets(tmp_path, seed, lead, monkeypatch):
                 if len({image for image, _ in both}) == len(both):
                     sets |= dict.fromkeys(both, both)
         members = [SimpleNamespace(key="features", count=count)] * images
-        tracks = chain(Run(None, work, None, lambda *_: None, tmp_path), members, links[::-1])
+        tracks = build_tracks(Run(None, work, None, lambda *_: None, tmp_path), members, links[::-1])
     found = [np.flatnonzero(tracks.numbers == number) for number in range(len(tracks.anchors))]
     expected = {frozenset(each) for each in sets.values() if len(each) > 1}
     assert {frozenset(divmod(node, count) for node in nodes) for nodes in found} == expected
     for nodes, anchor in zip(found, tracks.anchors, strict=True):
-        assert anchor in nodes and np.ptp(tracks.turns[nodes] - facing.ravel()[nodes]) < 1e-5
+        assert anchor in nodes and np.ptp(tracks.rotations[nodes] - facing.ravel()[nodes]) < 1e-5

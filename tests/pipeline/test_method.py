@@ -7,7 +7,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.pipeline.method import Detection, resolve_detection, resolve_method
 from tiepoint.roles import ROLES
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 
 ALL = tp.methods()
 PLAIN = {
@@ -46,9 +46,9 @@ def test_a_refiner_replaces_the_detector_s_own():
 
 @pytest.mark.parametrize("method", [*PLAIN["detectors"], *PLAIN["descriptors"], "orb+orientation+orb"])
 def test_a_collection_runs_the_same_steps_and_knows_them_again_by_name(method):
-    chain, recipe = resolve_method(method), Recipe.checked(method, 100, 0, "cpu")
+    chain, recipe = resolve_method(method), RunOptions.checked(method, 100, 0, "cpu")
     assert (recipe.method.detector, recipe.method.refiners) == (chain.detector, chain.refiners)
-    assert Recipe.checked(chain.name, 100, 0, "cpu").key == recipe.key
+    assert RunOptions.checked(chain.name, 100, 0, "cpu").key == recipe.key
 
 
 @pytest.mark.parametrize("role", ROLES)

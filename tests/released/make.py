@@ -7,6 +7,7 @@
 files, in COMMIT.json. A release that changes a format gets a function of its own here.
 """
 
+import importlib
 import json
 import shutil
 import sys
@@ -86,11 +87,11 @@ def weights():
 
 def keys():
     """What a store of each method says of itself. Making them all would take megabytes."""
-    from tiepoint.tasks.collection.recipe import Recipe
+    recipe_of = importlib.import_module("tiepoint.tasks.collection.recipe").Recipe.checked  # as it then was
 
     known = tp.methods()
     names = [*known.detectors, *known.descriptors, *(f"dog+{name}+sift" for name in known.refiners)]
-    recipes = {name: Recipe.checked(name, 8000, 0, "cpu") for name in names}
+    recipes = {name: recipe_of(name, 8000, 0, "cpu") for name in names}
     listed = {name: [recipe.method.name, recipe.key] for name, recipe in recipes.items()}
     (DATA / "keys.json").write_text(json.dumps(listed) + "\n")
 

@@ -13,7 +13,7 @@ from released import values
 import tiepoint as tp
 from tiepoint.catalogue import entries
 from tiepoint.cli import main
-from tiepoint.tasks.collection.settings import options as recipe
+from tiepoint.tasks.collection.settings import options as run_options
 
 KEYS = json.loads((Path(__file__).parent / "data/keys.json").read_text())
 
@@ -36,7 +36,7 @@ def upgrade(monkeypatch):
         monkeypatch.setattr(tp, "Dog", Blobs)
         later = {"__version__": "9.0", "METHOD": "akaze", "MAX_FEATURES": 77, "SPREAD": 0.1}
         for name, value in later.items():
-            monkeypatch.setattr(recipe, name, value)
+            monkeypatch.setattr(run_options, name, value)
 
     return upgrade
 
@@ -126,10 +126,10 @@ def test_an_unfinished_store_keeps_its_options(data, upgrade):
 def test_each_revision_redoes_only_its_own_work(data, monkeypatch):
     path, photos = data / "store-2.db", photos_of(data, data / "store-2.db")
     rerun(photos, path)
-    monkeypatch.setattr(recipe, "VERDICT_REVISION", recipe.VERDICT_REVISION + 1)
+    monkeypatch.setattr(run_options, "VERDICT_REVISION", run_options.VERDICT_REVISION + 1)
     done = rerun(photos, path)[1]
     assert "matching" in done and not {"extracting", "indexing"} & set(done)
-    monkeypatch.setattr(recipe, "FEATURES_REVISION", recipe.FEATURES_REVISION + 1)
+    monkeypatch.setattr(run_options, "FEATURES_REVISION", run_options.FEATURES_REVISION + 1)
     assert tp.search(photos[0], store=path)[0].name == "0.jpg"
     assert "extracting" in rerun(photos, path)[1] and len(tp.Store(path).features(0)) == 150
 
@@ -144,6 +144,6 @@ def test_every_released_method_is_known_again_by_its_name(method):
         pytest.importorskip("torch")
     stored = {"method": name, "max_features": 8000, "key": key}
     for _ in "from its name", "and from what a store records today":
-        made = recipe.Recipe.checked(None, None, 0, "cpu", stored)
+        made = run_options.RunOptions.checked(None, None, 0, "cpu", stored)
         assert made.key == key
         stored = json.loads(json.dumps(made.settings))

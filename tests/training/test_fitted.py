@@ -14,7 +14,7 @@ from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.descriptors import winder_brown
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime.fitted import FOLDER
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.settings.part_keys import described
 from tiepoint.training.fitted.material import Material
 from tiepoint.training.fitted.powell import START, roc_area, search
@@ -114,7 +114,7 @@ def test_a_collections_key_follows_the_files_contents_and_only_options_that_chan
         write_weights(
             replace(shipped, tensors=shipped.tensors | {"mean": shipped.tensors["mean"] * share}), path
         )
-        keys.add(Recipe.checked(tp.Gloh(weights=path), 100, 0, "cpu").key)
+        keys.add(RunOptions.checked(tp.Gloh(weights=path), 100, 0, "cpu").key)
     assert len(keys) == 2
     assert described(tp.Sift()) == ["Sift", {}] != described(tp.Sift(bins="quadratic"))
 

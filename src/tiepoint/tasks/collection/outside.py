@@ -22,11 +22,11 @@ from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.interchange.outside import StoredFeatures
 from tiepoint.geometry.estimate import estimate
-from tiepoint.tasks.collection.features.extraction import Member, store_features
-from tiepoint.tasks.collection.features.files import Source, reason_of
+from tiepoint.tasks.collection.features.extraction import IndexedImage, store_features
+from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Results, Run
 from tiepoint.tasks.collection.pairs.matching import PAIRS_AT_ONCE, PairJob, Pending, outcome, verify_pairs
-from tiepoint.tasks.collection.settings.options import OUTSIDE, SALT, Recipe
+from tiepoint.tasks.collection.settings.options import OUTSIDE, SALT, RunOptions
 from tiepoint.tasks.collection.store.database import digest, features_record, keypoint_rows
 from tiepoint.tasks.collection.view_graph import Link
 
@@ -36,7 +36,7 @@ MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarra
 
 
 @dataclass(frozen=True)
-class _Recipe(Recipe):
+class _OutsideOptions(RunOptions):
     """The options of a run on outside features, whose key stands only for a kind of descriptor."""
 
     @property
@@ -79,27 +79,29 @@ class Outside:
             raise TiepointError("the features have no descriptors, so their matches must be given too")
         return cls(features, matches, example[:0])
 
-    def recipe(self, own: Recipe) -> Recipe:
+    def options(self, own: RunOptions) -> RunOptions:
         """The run's options under a key that no extraction shares."""
-        return replace(_Recipe(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
+        return replace(_OutsideOptions(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
 
-    def take_features(self, run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
+    def take_features(
+        self, run: Run, files: list[PhotoFile], unreadable: dict[str, str]
+    ) -> list[IndexedImage]:
         """Stores the given features in place of `extract_all`. An image without any is unreadable."""
-        unreadable |= {s.name: "no features are given for it" for s in sources if s.name not in self.features}
+        unreadable |= {s.name: "no features are given for it" for s in files if s.name not in self.features}
         stored, keys = isinstance(self.features, StoredFeatures), {}
-        for source in (source for source in sources if source.name in self.features):
-            given = self._features_of(source.name)
+        for file in (file for file in files if file.name in self.features):
+            given = self._features_of(file.name)
             contents = keypoint_rows(given.keypoints), given.descriptors, given.ratio, given.size, stored
-            keys[source] = digest("features", run.recipe.key, source.content, *contents)
+            keys[file] = digest("features", run.options.key, file.content, *contents)
 
-        def jobs(new: list[tuple[str, Source]]) -> Iterator[tuple]:
-            return ((key, source, self._features_of(source.name), stored) for key, source in new)
+        def jobs(new: list[tuple[str, PhotoFile]]) -> Iterator[tuple]:
+            return ((key, file, self._features_of(file.name), stored) for key, file in new)
 
-        return store_features(run, "importing", keys, _adopt, jobs, unreadable)
+        return store_features(run, "importing", keys, _import_features, jobs, unreadable)
 
-    def verify_matches(self, run: Run, members: Sequence[Member]) -> list[Link]:
+    def verify_matches(self, run: Run, images: Sequence[IndexedImage]) -> list[Link]:
         """The links that geometry proves. Of a pair that is given both ways round, the later one counts."""
-        numbers, given = {member.source.name: n for n, member in enumerate(members)}, {}
+        numbers, given = {image.file.name: n for n, image in enumerate(images)}, {}
         for pair in self.matches or ():
             if not (isinstance(pair, tuple) and len(pair) == 2):
                 raise TiepointError(f"matches must be listed by pairs of names, not by {pair!r}")
@@ -108,19 +110,21 @@ class Outside:
                 given[a, b] = pair
 
         def matches_of(a: int, b: int) -> Matches:
-            return self._matches_of(given[a, b], members[a], members[b])
+            return self._matches_of(given[a, b], images[a], images[b])
 
         def key_of(a: int, b: int) -> str:
-            found, sides = matches_of(a, b), (members[a].key, members[b].key)
-            return digest("outside pair", run.recipe.pairing_key("fast"), *sides, found.indices, found.scores)
+            found, sides = matches_of(a, b), (images[a].key, images[b].key)
+            return digest(
+                "outside pair", run.options.pairing_key("fast"), *sides, found.indices, found.scores
+            )
 
         keys = {pair: key_of(*pair) for pair in sorted(given)}
 
         def jobs(new: Pending) -> Iterator[tuple[PairJob, list[Matches]]]:
             for some in (new[slice(*span)] for span in threads.shares(len(new), PAIRS_AT_ONCE)):
-                yield PairJob.of(run, members, some), [matches_of(*pair) for _, pair in some]
+                yield PairJob.of(run, images, some), [matches_of(*pair) for _, pair in some]
 
-        return [link for link in verify_pairs(run, "verifying", members, keys, _verify, jobs) if link.inliers]
+        return [link for link in verify_pairs(run, "verifying", images, keys, _verify, jobs) if link.inliers]
 
     def _features_of(self, name: str) -> Features:
         given = _as_features(self.features[name])
@@ -128,11 +132,11 @@ class Outside:
             raise TiepointError(f"the descriptors of {quoted(name)} are of another kind than the others")
         return given if len(given) else replace(self.example, size=given.size)
 
-    def _matches_of(self, names: tuple[str, str], a: Member, b: Member) -> Matches:
+    def _matches_of(self, names: tuple[str, str], a: IndexedImage, b: IndexedImage) -> Matches:
         assert self.matches is not None
         given = self.matches[names]
         given = given if isinstance(given, Matches) else Matches(given, np.ones(np.shape(given)[:1]))
-        rows = given.indices if names[0] == a.source.name else given.indices[:, ::-1]
+        rows = given.indices if names[0] == a.file.name else given.indices[:, ::-1]
         if ((rows < 0) | (rows >= (a.count, b.count))).any():
             raise TiepointError("a match of {!r} and {!r} is not among their features".format(*names))
         return Matches(rows, given.scores)
@@ -157,9 +161,9 @@ def _kind(features: Features) -> tuple:
     return features.descriptor, features.metric, features.descriptors.dtype.str, features.descriptors.shape[1]
 
 
-def _adopt(job: tuple[str, Source, Features, bool]) -> Results:
-    key, source, features, stored = job
-    path = source.checked()
+def _import_features(job: tuple[str, PhotoFile, Features, bool]) -> Results:
+    key, file, features, stored = job
+    path = file.checked()
     try:
         image = read_image(path)
     except TiepointError as error:
@@ -179,7 +183,7 @@ def _verify(given: tuple[PairJob, list[Matches]]) -> Results:
     def verify(a: Features, b: Features, matches: Matches) -> Geometry:
         points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
         found = estimate(
-            *points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=job.recipe.seed
+            *points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=job.options.seed
         )
         return replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
 

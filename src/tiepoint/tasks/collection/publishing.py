@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.settings.options import OUTSIDE
 from tiepoint.tasks.collection.store.database import Record, Work, digest, sealed, unsealed
 from tiepoint.tasks.collection.tracks.chaining import Tracks, rows_of
@@ -15,9 +15,9 @@ from tiepoint.tasks.collection.view_graph import Link, groups_of
 BEGUN = digest("settings")  # where a run keeps its settings before it has finished
 
 
-def is_published(database: sqlite3.Connection, edition: str) -> bool:
+def is_published(database: sqlite3.Connection, fingerprint: str) -> bool:
     """Whether the store already shows the collection with this digest."""
-    return database.execute("SELECT edition FROM collection").fetchone() == (edition,)
+    return database.execute("SELECT edition FROM collection").fetchone() == (fingerprint,)
 
 
 def own_settings(database: sqlite3.Connection) -> dict[str, Any] | None:
@@ -30,38 +30,39 @@ def own_settings(database: sqlite3.Connection) -> dict[str, Any] | None:
 
 def publish(
     database: sqlite3.Connection,
-    edition: str,
+    fingerprint: str,
     summary: dict[str, Any],
-    members: Sequence[Member],
+    images: Sequence[IndexedImage],
     links: Sequence[Link],
     tracks: Tracks,
 ) -> None:
     """Writes what `Store` reads."""
     work = Work(database)
 
-    def images() -> Iterator[tuple]:
-        for number, member in enumerate(members):
+    def image_rows() -> Iterator[tuple]:
+        for number, image in enumerate(images):
             keypoints, numbers = tracks.keypoints[tracks.nodes(number)], tracks.numbers[tracks.nodes(number)]
             if not len(keypoints):  # unconnected
-                keypoints, numbers = work[member.key].arrays["keypoints"], np.full(member.count, -1, np.int32)
-            details = work.summary(member.key) | {"name": member.source.name, "key": member.key}
+                keypoints, numbers = work[image.key].arrays["keypoints"], np.full(image.count, -1, np.int32)
+            details = work.summary(image.key) | {"name": image.file.name, "key": image.key}
             yield number, *Record(details, {"keypoints": keypoints, "tracks": numbers}).encoded(number)
 
-    def pairs() -> Iterator[tuple]:
+    def pair_rows() -> Iterator[tuple]:
         for link in links:
             record = work[link.key]
-            arrays = {"matches": rows_of(link, record, members, tracks.shifts)}
+            arrays = {"matches": rows_of(link, record, images, tracks.shifts)}
             yield link.a, link.b, *Record(record.summary["geometry"], arrays).encoded((link.a, link.b))
 
     counts = {
-        "images": len(members),
-        "groups": groups_of(len(members), links),
+        "images": len(images),
+        "groups": groups_of(len(images), links),
         "pairs": len(links),
         "tracks": len(tracks.anchors),
     }
+    head = fingerprint, sealed(fingerprint, summary | counts)
     with database:
         for table in ("collection", "images", "pairs"):
             database.execute(f"DELETE FROM {table}")
-        database.execute("INSERT INTO collection VALUES (?, ?)", (edition, sealed(edition, summary | counts)))
-        database.executemany("INSERT INTO images VALUES (?, ?, ?)", images())
-        database.executemany("INSERT INTO pairs VALUES (?, ?, ?, ?)", pairs())
+        database.execute("INSERT INTO collection VALUES (?, ?)", head)
+        database.executemany("INSERT INTO images VALUES (?, ?, ?)", image_rows())
+        database.executemany("INSERT INTO pairs VALUES (?, ?, ?, ?)", pair_rows())

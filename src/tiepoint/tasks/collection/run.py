@@ -16,16 +16,16 @@ from tiepoint.tasks.collection.features.extraction import extract_all
 from tiepoint.tasks.collection.features.files import identify
 from tiepoint.tasks.collection.jobs.cluster import connected
 from tiepoint.tasks.collection.jobs.context import Progress, Run
-from tiepoint.tasks.collection.jobs.executors import Local
+from tiepoint.tasks.collection.jobs.executors import ThreadExecutor
 from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
 from tiepoint.tasks.collection.pairs.linking import link_all
 from tiepoint.tasks.collection.pairs.selection import checked_choice
 from tiepoint.tasks.collection.publishing import BEGUN, is_published, own_settings, publish
-from tiepoint.tasks.collection.retrieval import index as retrieval
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.retrieval import index
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import SUFFIXES, Record, Work, digest, opened
 from tiepoint.tasks.collection.store.reader import Store
-from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.tracks.chaining import build_tracks
 from tiepoint.tasks.collection.tracks.refinement import refine_tracks
 
 _MOST_NEIGHBOURS = 1000
@@ -71,7 +71,7 @@ def match_all(
         cluster: the address of a Dask scheduler. Its workers must see the photographs at the same paths.
         progress: called with the name of a stage, how many of its items are done, and how many it has.
     """
-    recipe = Recipe.checked(method, max_features, seed, device)  # so that a slip makes no store
+    options = RunOptions.checked(method, max_features, seed, device)  # so that a slip makes no store
     check_count("neighbours", neighbours, 1, _MOST_NEIGHBOURS)
     check_name("effort", effort, EFFORTS)
     if cluster is None:
@@ -84,37 +84,37 @@ def match_all(
     exports = Exports(colmap, camera, hloc, overwrite)
     exports.check(root, names, [store, pairs, features, matches])
     if outside := Outside.checked(features, matches, names):
-        recipe, effort = outside.recipe(recipe), "fast"  # further attempts would need its detector
+        options, effort = outside.options(options), "fast"  # further attempts would need its detector
 
-    workers = nullcontext(Local()) if cluster is None else connected(cluster)
+    workers = nullcontext(ThreadExecutor()) if cluster is None else connected(cluster)
     with workers as executor, opened(store, write=True) as database:
         if not outside:
-            recipe = Recipe.checked(method, max_features, seed, device, own_settings(database))
-            Work(database).keep([(BEGUN, Record(recipe.settings, {}))])
-        run = Run(recipe, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
+            options = RunOptions.checked(method, max_features, seed, device, own_settings(database))
+            Work(database).keep([(BEGUN, Record(options.settings, {}))])
+        run = Run(options, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         unreadable: dict[str, str] = {}
         take_features = outside.take_features if outside else extract_all
-        members = take_features(run, identify(run, root, names, unreadable), unreadable)
-        if not members:
+        images = take_features(run, identify(run, root, names, unreadable), unreadable)
+        if not images:
             raise TiepointError(f"no image can be read; for {quoted(names[0])}, {unreadable[names[0]]}")
-        readable = [member.source.name for member in members]
+        readable = [image.file.name for image in images]
         if outside and outside.matches is not None:
-            vocabulary, links = "", outside.verify_matches(run, members)
+            vocabulary, links = "", outside.verify_matches(run, images)
         else:
-            vocabulary = retrieval.index(run, members)
-            links = link_all(run, members, vocabulary, choice, int(neighbours), effort)
+            vocabulary = index.build(run, images)
+            links = link_all(run, images, vocabulary, choice, int(neighbours), effort)
 
         summary = {
             "root": str(root),
             "unreadable": {name: unreadable[name] for name in names if name in unreadable},
             "failed": [(readable[a], readable[b], why) for (a, b), why in sorted(run.failed.items())],
-            "settings": recipe.settings | {"vocabulary": vocabulary},
+            "settings": options.settings | {"vocabulary": vocabulary},
         }
-        edition = digest(summary, readable, [member.key for member in members], links, bool(refine))
-        if not is_published(database, edition):
-            tracks = chain(run, members, links)
+        fingerprint = digest(summary, readable, [image.key for image in images], links, bool(refine))
+        if not is_published(database, fingerprint):
+            tracks = build_tracks(run, images, links)
             if refine:
-                refine_tracks(run, members, tracks)
-            publish(database, edition, summary, members, links, tracks)
+                refine_tracks(run, images, tracks)
+            publish(database, fingerprint, summary, images, links, tracks)
     exports.write(matched := Store(store))
     return matched

@@ -12,53 +12,60 @@ from tiepoint.formats.images import read_image
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
 from tiepoint.pipeline.extract import extract
-from tiepoint.tasks.collection.features.files import Source, reason_of
+from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Jobs, Results, Run
 from tiepoint.tasks.collection.jobs.executors import Function
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import digest, features_record
 
 _GPU_BATCH = 16
 
 
 @dataclass(frozen=True)
-class Member:
+class IndexedImage:
     """A readable photograph: its file, where its features are kept, and their number."""
 
-    source: Source
+    file: PhotoFile
     key: str
     count: int
 
 
-def extract_all(run: Run, sources: list[Source], unreadable: dict[str, str]) -> list[Member]:
+def extract_all(run: Run, files: list[PhotoFile], unreadable: dict[str, str]) -> list[IndexedImage]:
     """The readable images, with their features in the store. The others go to `unreadable`."""
 
-    def jobs(new: list[tuple[str, Source]]) -> Iterator[tuple]:
-        for span in threads.spans(len(new), 1 if run.recipe.device == "cpu" else _GPU_BATCH):
-            yield run.recipe, new[slice(*span)]
+    def jobs(new: list[tuple[str, PhotoFile]]) -> Iterator[tuple]:
+        for span in threads.spans(len(new), 1 if run.options.device == "cpu" else _GPU_BATCH):
+            yield run.options, new[slice(*span)]
 
-    keys = {source: digest("features", run.recipe.key, source.content) for source in sources}
+    keys = {file: digest("features", run.options.key, file.content) for file in files}
     return store_features(run, "extracting", keys, _extract, jobs, unreadable)
 
 
 def store_features(
-    run: Run, stage: str, keys: dict[Source, str], function: Function, jobs: Jobs, unreadable: dict[str, str]
-) -> list[Member]:
+    run: Run,
+    stage: str,
+    keys: dict[PhotoFile, str],
+    function: Function,
+    jobs: Jobs,
+    unreadable: dict[str, str],
+) -> list[IndexedImage]:
     """The images whose features are stored, after the `jobs` of those that were not."""
     reasons = run.complete(stage, keys, function, jobs)
-    unreadable |= {source.name: reasons[key] for source, key in keys.items() if key in reasons}
-    return [Member(x, key, run.work.summary(key)["count"]) for x, key in keys.items() if key not in reasons]
+    unreadable |= {file.name: reasons[key] for file, key in keys.items() if key in reasons}
+    return [
+        IndexedImage(x, key, run.work.summary(key)["count"]) for x, key in keys.items() if key not in reasons
+    ]
 
 
-def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> Results:
-    recipe, items = job
-    recipe.check_here()
+def _extract(job: tuple[RunOptions, list[tuple[str, PhotoFile]]]) -> Results:
+    options, items = job
+    options.check_here()
     results: Results = []
     read = []
 
-    def images() -> Iterator[Image]:
-        for key, source in items:
-            path = source.checked()
+    def pixels() -> Iterator[Image]:
+        for key, file in items:
+            path = file.checked()
             try:
                 image = read_image(path)
                 check_size(*image.size)
@@ -68,11 +75,11 @@ def _extract(job: tuple[Recipe, list[tuple[str, Source]]]) -> Results:
                 read.append((key, {"focal": image.focal, **read_capture(path)._asdict()}))
                 yield image
 
-    options: dict[str, Any] = {"max_features": recipe.max_features, "spread": recipe.spread}
-    if recipe.device == "cpu":  # the executor's threads are enough
-        found = [extract(image, recipe.parts, **options) for image in images()]
+    budget: dict[str, Any] = {"max_features": options.max_features, "spread": options.spread}
+    if options.device == "cpu":  # the executor's threads are enough
+        found = [extract(image, options.parts, **budget) for image in pixels()]
     else:
-        found = list(extract_many(images(), recipe.parts, **options, device=recipe.device))
+        found = list(extract_many(pixels(), options.parts, **budget, device=options.device))
     return results + [
         (key, features_record(each, **more)) for (key, more), each in zip(read, found, strict=True)
     ]

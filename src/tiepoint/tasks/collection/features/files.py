@@ -15,7 +15,7 @@ _FILES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Source:
+class PhotoFile:
     """A photograph's file, and the digest of what it held when the run began."""
 
     name: str
@@ -33,7 +33,7 @@ class Source:
         raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
 
 
-def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str]) -> list[Source]:
+def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str]) -> list[PhotoFile]:
     """The files that can be read. One whose size and times are as before is not read again."""
 
     def attempt(name: str) -> str | TiepointError:
@@ -51,7 +51,7 @@ def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str])
         run.work.keep((stamps[name], Record({"content": x}, {})) for name, x in found if isinstance(x, str))
         run.progress("reading files", stop, len(new))
     readable = (name for name in names if name not in unreadable)
-    return [Source(name, root / name, run.work.summary(stamps[name])["content"]) for name in readable]
+    return [PhotoFile(name, root / name, run.work.summary(stamps[name])["content"]) for name in readable]
 
 
 def reason_of(error: TiepointError) -> str:

@@ -20,7 +20,7 @@ _DESERTED_SECONDS = 120
 _KEPT = "finished work is kept, so run again to resume"
 
 
-class Cluster:
+class DaskExecutor:
     """An `Executor` over a `distributed.Client`."""
 
     def __init__(self, client: Any) -> None:
@@ -36,7 +36,7 @@ class Cluster:
                 slots = sum(self._client.nthreads().values())
                 for job in islice(remaining, max(_JOBS_PER_THREAD * max(slots, 1) - len(running), 0)):
                     key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-                    running.add(future := self._client.submit(_Sealed(function, job), key=key))
+                    running.add(future := self._client.submit(_OpaqueJob(function, job), key=key))
                     future.add_done_callback(ended.put)
                 if not running:
                     return
@@ -67,7 +67,7 @@ class Cluster:
             raise
 
 
-class _Sealed:
+class _OpaqueJob:
     """A job that Dask passes on whole, where it would search arguments for tasks and rebuild them."""
 
     def __init__(self, function: Function, job: Any) -> None:
@@ -80,7 +80,7 @@ class _Sealed:
 
 
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[Cluster]:
+def connected(address: str) -> Iterator[DaskExecutor]:
     """The cluster whose scheduler listens at `address`."""
     if not isinstance(address, str) or not address.strip():  # Dask would start a cluster of its own
         raise TiepointError(
@@ -100,4 +100,4 @@ def connected(address: str) -> Iterator[Cluster]:
         contextlib.closing(client),
         dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),
     ):
-        yield Cluster(client)
+        yield DaskExecutor(client)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tiepoint.core.features import Features
 from tiepoint.tasks.collection.jobs.executors import Executor, Finish, Function
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import Record, Work, features_from
 
 # Called with the stage, how many of its items are done, and how many it has.
@@ -28,7 +28,7 @@ class Run:
         failed: the exception that each of these pairs of images raised, in words.
     """
 
-    recipe: Recipe
+    options: RunOptions
     work: Work
     executor: Executor
     progress: Progress

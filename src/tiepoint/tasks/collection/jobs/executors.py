@@ -23,7 +23,7 @@ class Executor(Protocol):
         """
 
 
-class Local:
+class ThreadExecutor:
     """An `Executor` on this process's threads."""
 
     def run(self, function: Function, jobs: Iterable[Any], finish: Finish) -> None:

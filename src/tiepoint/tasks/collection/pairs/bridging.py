@@ -15,8 +15,8 @@ from tiepoint.core.features import Features
 from tiepoint.formats.images import read_image
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
-from tiepoint.tasks.collection.features.extraction import Member
-from tiepoint.tasks.collection.features.files import Source
+from tiepoint.tasks.collection.features.extraction import IndexedImage
+from tiepoint.tasks.collection.features.files import PhotoFile
 from tiepoint.tasks.collection.jobs.context import Results, Run
 from tiepoint.tasks.collection.pairs.matching import (
     LEAST_INLIERS,
@@ -26,7 +26,7 @@ from tiepoint.tasks.collection.pairs.matching import (
     verify_pairs,
 )
 from tiepoint.tasks.collection.retrieval.index import Ranking
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import digest
 from tiepoint.tasks.collection.view_graph import Link, supported_components
 
@@ -38,25 +38,25 @@ _ROUND = 16  # pairs that run at once. It is fixed, so that the outcome does not
 
 
 def bridge(
-    run: Run, members: Sequence[Member], links: list[Link], ranking: Callable[[], Ranking], effort: str
+    run: Run, images: Sequence[IndexedImage], links: list[Link], ranking: Callable[[], Ranking], effort: str
 ) -> list[Link]:
     """The links within groups: those given, and any that further attempts prove."""
     verified = {(link.a, link.b): link for link in links if link.inliers}
     support = {pair: link.significance for pair, link in verified.items()}
-    groups = supported_components(len(members), support, least := least_support(len(members)))
-    usable = [member.count >= LEAST_INLIERS and run.can_revisit(member.key) for member in members]
-    hopeful = [x for x in links if usable[x.a] and usable[x.b] and groups[x.a] != groups[x.b]]
-    if effort != "fast" and hopeful:
-        hopeful, failed = _likeliest_first(hopeful, ranking()), list[Link]()
-        ration = int(_RATION[effort][0] + _RATION[effort][1] * len(members))
-        while batch := _next_round(hopeful, groups, failed, _CHANCES[effort], ration):
-            outcomes = _try_harder(run, members, batch)
+    groups = supported_components(len(images), support, least := least_support(len(images)))
+    usable = [image.count >= LEAST_INLIERS and run.can_revisit(image.key) for image in images]
+    candidates = [x for x in links if usable[x.a] and usable[x.b] and groups[x.a] != groups[x.b]]
+    if effort != "fast" and candidates:
+        candidates, failed = _likeliest_first(candidates, ranking()), list[Link]()
+        ration = int(_RATION[effort][0] + _RATION[effort][1] * len(images))
+        while batch := _next_round(candidates, groups, failed, _CHANCES[effort], ration):
+            outcomes = _try_harder(run, images, batch)
             for link in outcomes:
                 if link.inliers:
                     pair = link.a, link.b
                     verified[pair] = link
                     support[pair] = max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE))
-            groups = supported_components(len(members), support, least)
+            groups = supported_components(len(images), support, least)
             failed += [link for link in outcomes if groups[link.a] != groups[link.b]]
     return sorted(link for link in verified.values() if groups[link.a] == groups[link.b])
 
@@ -66,15 +66,15 @@ def least_support(count: int) -> float:
     return min(max(LEAST_SIGNIFICANCE, _SUPPORT_PER_IMAGE * count), _AMPLE_SUPPORT)
 
 
-def _try_harder(run: Run, members: Sequence[Member], batch: list[Link]) -> list[Link]:
-    pairing = run.recipe.pairing_key("auto")
-    keys = {(a, b): digest("hard pair", pairing, members[a].key, members[b].key) for a, b, *_ in batch}
+def _try_harder(run: Run, images: Sequence[IndexedImage], batch: list[Link]) -> list[Link]:
+    pairing = run.options.pairing_key("auto")
+    keys = {(a, b): digest("hard pair", pairing, images[a].key, images[b].key) for a, b, *_ in batch}
 
     def jobs(new: Pending) -> Iterator[tuple]:
         for key, pair in new:
-            yield run.recipe, key, [(members[i].source, run.features(members[i].key)) for i in pair]
+            yield run.options, key, [(images[i].file, run.features(images[i].key)) for i in pair]
 
-    return verify_pairs(run, "trying harder", members, keys, _escalate, jobs)
+    return verify_pairs(run, "trying harder", images, keys, _escalate, jobs)
 
 
 def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
@@ -88,7 +88,7 @@ def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
 
 
 def _next_round(
-    hopeful: list[Link], groups: list[int], failed: list[Link], chances: int, ration: int
+    candidates: list[Link], groups: list[int], failed: list[Link], chances: int, ration: int
 ) -> list[Link]:
     """The pairs to try next: at most one untried pair for any two groups."""
 
@@ -97,7 +97,7 @@ def _next_round(
 
     spent, tried = Counter(map(gap, failed)), {(link.a, link.b) for link in failed}
     chosen: dict[frozenset[int], Link] = {}
-    for link in hopeful:
+    for link in candidates:
         if len(chosen) >= min(_ROUND, ration - len(failed)):
             break
         if len(ends := gap(link)) == 2 and spent[ends] < chances and (link.a, link.b) not in tried:
@@ -105,9 +105,9 @@ def _next_round(
     return list(chosen.values())
 
 
-def _escalate(job: tuple[Recipe, str, list[tuple[Source, Features]]]) -> Results:
-    recipe, key, sides = job
-    recipe.check_here()
-    options = recipe.pairing("auto")
-    a, b = (View.of(read_image(source.checked()), None, options, features) for source, features in sides)
-    return [(key, outcome(partial(match_pair, a, b, options), a.features, b.features))]
+def _escalate(job: tuple[RunOptions, str, list[tuple[PhotoFile, Features]]]) -> Results:
+    options, key, sides = job
+    options.check_here()
+    pairing = options.pairing("auto")
+    a, b = (View.of(read_image(file.checked()), None, pairing, features) for file, features in sides)
+    return [(key, outcome(partial(match_pair, a, b, pairing), a.features, b.features))]

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
-from tiepoint.tasks.collection.tracks.chaining import chain
+from tiepoint.tasks.collection.tracks.chaining import build_tracks
 from tiepoint.tasks.collection.view_graph import Link, components
 
 FIRM = 3  # strong links, with which an image can do without doubtful ones
@@ -25,10 +25,10 @@ def strong_links(links: Collection[Link], count: int) -> tuple[list[Link], np.nd
     return strong, np.bincount(np.array([link[:2] for link in strong], int).ravel(), minlength=count)
 
 
-def without_twins(run: Run, members: Sequence[Member], links: list[Link]) -> list[Link]:
+def without_doppelgangers(run: Run, images: Sequence[IndexedImage], links: list[Link]) -> list[Link]:
     """The links without doppelgangers. Groups stay whole: one goes only if strong ones replace it."""
-    strong, held = strong_links(links, len(members))
-    groups = components(len(members), strong)
+    strong, held = strong_links(links, len(images))
+    groups = components(len(images), strong)
     doubtful = [
         link
         for link in filter(_is_thin, links)
@@ -36,14 +36,14 @@ def without_twins(run: Run, members: Sequence[Member], links: list[Link]) -> lis
     ]
     if not doubtful:
         return links
-    tracks = chain(run, members, strong)
+    tracks = build_tracks(run, images, strong)
 
     def is_confirmed(link: Link) -> bool:
         a, b = tracks.numbers[run.work[link.key].arrays["matches"] + tracks.starts[[link.a, link.b]]].T
         return bool(np.mean((a == b) & (a >= 0)) >= _CONFIRMED)
 
-    twins = {link for link in doubtful if not is_confirmed(link)}
-    return [link for link in links if link not in twins]
+    doppelgangers = {link for link in doubtful if not is_confirmed(link)}
+    return [link for link in links if link not in doppelgangers]
 
 
 def _is_thin(link: Link) -> bool:

@@ -17,10 +17,10 @@ from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.roles import Matcher
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Jobs, Results, Run
 from tiepoint.tasks.collection.jobs.executors import Function
-from tiepoint.tasks.collection.settings.options import Recipe
+from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import Record, digest, keypoint_rows
 from tiepoint.tasks.collection.view_graph import Link
 from tiepoint.verification.correspondences import position_keys
@@ -29,6 +29,7 @@ LEAST_SIGNIFICANCE, LEAST_INLIERS = COLLECTION.significance, COLLECTION.inliers
 PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
 _MOST_FAILURES = 20  # more than this are no accident, and would leave a collection that only seems whole
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
+_REFUSED: dict[str, Any] = {"inliers": 0, "significance": 0.0}
 
 Pending: TypeAlias = Sequence[tuple[str, tuple[int, int]]]  # keys, each with its two images
 
@@ -36,15 +37,15 @@ Pending: TypeAlias = Sequence[tuple[str, tuple[int, int]]]  # keys, each with it
 class PairJob(NamedTuple):
     """A job of several pairs: the key of each one's result, and the features of its two images."""
 
-    recipe: Recipe
+    options: RunOptions
     keys: list[str]
     sides: list[tuple[Features, Features]]
 
     @classmethod
-    def of(cls, run: Run, members: Sequence[Member], pairs: Pending) -> "PairJob":
+    def of(cls, run: Run, images: Sequence[IndexedImage], pairs: Pending) -> "PairJob":
         """Reads the features of some pairs: each image's once, however many pairs it has."""
-        read = cache(lambda image: run.features(members[image].key))
-        return cls(run.recipe, [key for key, _ in pairs], [(read(a), read(b)) for _, (a, b) in pairs])
+        read = cache(lambda number: run.features(images[number].key))
+        return cls(run.options, [key for key, _ in pairs], [(read(a), read(b)) for _, (a, b) in pairs])
 
 
 def is_convincing(found: Geometry) -> bool:
@@ -52,22 +53,22 @@ def is_convincing(found: Geometry) -> bool:
     return COLLECTION.admits(found)
 
 
-def match_all_pairs(run: Run, members: Sequence[Member], pairs: np.ndarray) -> list[Link]:
+def match_all_pairs(run: Run, images: Sequence[IndexedImage], pairs: np.ndarray) -> list[Link]:
     """Matches and verifies pairs of images by their stored features alone."""
-    pairing = run.recipe.pairing_key("fast")
+    pairing = run.options.pairing_key("fast")
     pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0] // _TILE))].tolist()
-    keys = {(a, b): digest("pair", pairing, members[a].key, members[b].key) for a, b in pairs}
+    keys = {(a, b): digest("pair", pairing, images[a].key, images[b].key) for a, b in pairs}
 
     def jobs(new: Pending) -> Iterator[PairJob]:
-        on_cpu = run.recipe.device == "cpu"
+        on_cpu = run.options.device == "cpu"
         spans = threads.shares(len(new), PAIRS_AT_ONCE) if on_cpu else threads.spans(len(new), _GPU_BATCH)
-        return (PairJob.of(run, members, new[slice(*span)]) for span in spans)
+        return (PairJob.of(run, images, new[slice(*span)]) for span in spans)
 
-    return sorted(verify_pairs(run, "matching", members, keys, _match, jobs))
+    return sorted(verify_pairs(run, "matching", images, keys, _match, jobs))
 
 
 def verify_pairs(
-    run: Run, stage: str, members: Sequence[Member], keys: dict[Any, str], function: Function, jobs: Jobs
+    run: Run, stage: str, images: Sequence[IndexedImage], keys: dict[Any, str], function: Function, jobs: Jobs
 ) -> list[Link]:
     """The link of each pair, after the `jobs` of those that the store lacks. One that fails is refused."""
     failures, links = run.complete(stage, keys, function, jobs), []
@@ -75,9 +76,9 @@ def verify_pairs(
         if key in failures:
             run.failed[a, b] = failures[key]
             if len(run.failed) > _MOST_FAILURES:
-                names = f"{members[a].source.name!r} and {members[b].source.name!r}"
+                names = f"{images[a].file.name!r} and {images[b].file.name!r}"
                 raise TiepointError(f"over {_MOST_FAILURES} pairs failed, such as {names}: {failures[key]}")
-        summary = {"inliers": 0, "significance": 0.0} if key in failures else run.work.summary(key)
+        summary = _REFUSED if key in failures else run.work.summary(key)
         links.append(Link(a, b, key, summary["inliers"], summary["significance"]))
     return links
 
@@ -93,15 +94,15 @@ def outcome(verify: Callable[[], Geometry], a: Features, b: Features) -> Record 
 def pair_record(found: Geometry, a: Features, b: Features) -> Record:
     """A verdict as the store keeps it.
 
-    Its arrays are `matches`, (K, 2) rows; `turns`, (K,), by how much b's keypoint must turn to face as a's
+    Its arrays are `matches`, (K, 2) rows; `turns`, (K,), the rotation that makes b's keypoint face as a's
     does; and `extra_a` and `extra_b`, the keypoints whose rows lie beyond those of the features.
     """
     if not is_convincing(found):
         return Record({"inliers": 0, "significance": found.significance}, {})
     assert found.matches is not None and found.matrix is not None and found.keypoints_a and found.keypoints_b
     matched = found.matches[found.inliers]
-    rows_a, turns_a, extra_a = _settled(a.keypoints, found.keypoints_a[matched[:, 0]])
-    rows_b, turns_b, extra_b = _settled(b.keypoints, found.keypoints_b[matched[:, 1]])
+    rows_a, rotations_a, extra_a = _merged_by_position(a.keypoints, found.keypoints_a[matched[:, 0]])
+    rows_b, rotations_b, extra_b = _merged_by_position(b.keypoints, found.keypoints_b[matched[:, 1]])
     kept = np.arange(len(matched))
     for rows in (rows_b, rows_a):
         kept = kept[np.unique(rows[kept], return_index=True)[1]]
@@ -111,14 +112,14 @@ def pair_record(found: Geometry, a: Features, b: Features) -> Record:
         summary | {"geometry": geometry | {"matrix": found.matrix.tolist()}},
         {
             "matches": np.column_stack([rows_a, rows_b])[kept].astype(np.int32),
-            "turns": (turns_b - turns_a)[kept].astype(np.float16),
+            "turns": (rotations_b - rotations_a)[kept].astype(np.float16),
             "extra_a": extra_a,
             "extra_b": extra_b,
         },
     )
 
 
-def _settled(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _merged_by_position(own: Keypoints, matched: Keypoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One row for each place, whatever its orientation, so that tracks meet there.
 
     Returns each match's row, the angle from that row's frame to its own, and the new rows.
@@ -158,9 +159,9 @@ class _Batched(Matcher):
 
 
 def _match(job: PairJob) -> Results:
-    job.recipe.check_here()
-    pairing = job.recipe.pairing()
-    if gpu := open_gpu(job.recipe.device):
+    job.options.check_here()
+    pairing = job.options.pairing()
+    if gpu := open_gpu(job.options.device):
         pairing = replace(pairing, matcher=_Batched(gpu.matcher(pairing.matcher), job.sides))
     pairs = zip(job.keys, job.sides, strict=True)
     return [(key, outcome(partial(match_pair, a, b, pairing), a, b)) for key, (a, b) in pairs]

@@ -13,7 +13,7 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.matching.nearest import Nearest
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.pairs.doppelgangers import FIRM, strong_links
 from tiepoint.tasks.collection.store.database import Record, digest
@@ -24,16 +24,16 @@ _PATIENCE = 3  # other outcomes, after which an image that is firmly held gives 
 _FEW = 1000
 
 
-def likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
+def preemptive_scores(run: Run, images: Sequence[IndexedImage]) -> np.ndarray:
     """Pre-emptive matching scores, (N, N): how well the best few features of two images match."""
-    slot = digest("likeness", [member.key for member in members])
+    slot = digest("likeness", [image.key for image in images])
     if slot not in run.work:
-        run.work.keep([(slot, Record({}, {"scores": _likeness(run, members)}))])
+        run.work.keep([(slot, Record({}, {"scores": _preemptive_scores(run, images)}))])
     return run.work[slot].arrays["scores"]
 
 
-def _likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
-    few = [run.features(member.key)[:_FEW] for member in members]
+def _preemptive_scores(run: Run, images: Sequence[IndexedImage]) -> np.ndarray:
+    few = [run.features(image.key)[:_FEW] for image in images]
     pairs, scores = np.triu_indices(len(few), 1), np.zeros((len(few), len(few)))
 
     def score(pair: list[int]) -> float:
@@ -44,7 +44,7 @@ def _likeness(run: Run, members: Sequence[Member]) -> np.ndarray:
     return scores + scores.T
 
 
-def saturate(
+def match_with_pruning(
     scores: np.ndarray, match: Callable[[np.ndarray], object], links: Mapping[tuple[int, int], Link]
 ) -> None:
     """Matches pairs until any two images have been tried together, or strong links join them.

@@ -48,23 +48,25 @@ def select_pairs(
     count = len(names)
     if not isinstance(choice, str):
         numbers = {name: number for number, name in enumerate(names)}
-        return tidy([(numbers.get(a, -1), numbers.get(b, -1)) for a, b in choice])
+        return unique_pairs([(numbers.get(a, -1), numbers.get(b, -1)) for a, b in choice])
     if is_exhaustive(choice, count, neighbours):
-        return tidy(np.transpose(np.triu_indices(count, 1)))
+        return unique_pairs(np.transpose(np.triu_indices(count, 1)))
     if choice == "sequential":
-        return tidy(_following(count, -(-neighbours // 2)))
+        return unique_pairs(_following(count, -(-neighbours // 2)))
     if choice == "retrieval":
-        return tidy(_listed(similar()))
+        return unique_pairs(_listed(similar()))
     if choice == "auto":
-        return tidy(_listed(similar()), _following(count, _FOLLOWERS), _nearest(positions, neighbours // 2))
+        return unique_pairs(
+            _listed(similar()), _following(count, _FOLLOWERS), _nearest(positions, neighbours // 2)
+        )
     lost = np.array([position is None for position in positions])
     if lost.all():
         raise TiepointError("no image has a GPS position in its EXIF; choose the pairs in another way")
     retrieved = _listed(np.where(lost[:, None], similar(), -1)) if lost.any() else np.empty(0)
-    return tidy(_nearest(positions, neighbours), retrieved)
+    return unique_pairs(_nearest(positions, neighbours), retrieved)
 
 
-def tidy(*lists: Any) -> np.ndarray:
+def unique_pairs(*lists: Any) -> np.ndarray:
     """(P, 2): the pairs of some lists, each once and rising. Those with -1 or one image twice go."""
     pairs = np.sort(np.concatenate([np.array(each, np.int64).reshape(-1, 2) for each in lists]), axis=1)
     return np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] < pairs[:, 1])], axis=0)

@@ -7,17 +7,17 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.features import Features
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Results, Run
-from tiepoint.tasks.collection.retrieval import asmk as signatures
+from tiepoint.tasks.collection.retrieval import asmk
 from tiepoint.tasks.collection.store.database import Record, Work, digest
 
-_TEACHERS = 256  # images from which a vocabulary is learned; it is final once it had that many
+_TRAINING_IMAGES = 256  # images from which a vocabulary is learned; it is final once it had that many
 _OUTGROWN = 4  # until then it is learned again when the collection has grown by this factor
 _SIGNED_AT_ONCE = 8
 _COMPARED_AT_ONCE = 256  # queries, for one reading of the other signatures
-_ENVOYS = 64  # the most images of a group that look for partners outside it
-_GROUPS_AT_ONCE = _COMPARED_AT_ONCE // _ENVOYS
+_GROUP_QUERIES = 64  # the most images of a group that look for partners outside it
+_GROUPS_AT_ONCE = _COMPARED_AT_ONCE // _GROUP_QUERIES
 _OUTWARD = 5  # pairs that a group then tries
 
 
@@ -28,16 +28,16 @@ class Ranking(NamedTuple):
     scores: np.ndarray
 
 
-def index(run: Run, members: Sequence[Member]) -> str:
+def build(run: Run, images: Sequence[IndexedImage]) -> str:
     """Gives every image a signature, and returns the key of the vocabulary."""
-    vocabulary = _vocabulary(run, members)
+    vocabulary = _vocabulary(run, images)
     words = run.work[vocabulary].arrays["words"]
 
     def jobs(new: list[tuple[str, str]]) -> Iterator[tuple]:
         for span in threads.shares(len(new), _SIGNED_AT_ONCE):
             yield words, [(key, run.features(features)) for key, features in new[slice(*span)]]
 
-    run.complete("indexing", {x.key: signature_key(vocabulary, x.key) for x in members}, _sign, jobs)
+    run.complete("indexing", {x.key: signature_key(vocabulary, x.key) for x in images}, _sign, jobs)
     return vocabulary
 
 
@@ -48,7 +48,7 @@ def signature_key(vocabulary: str, features: str) -> str:
 
 def compare(work: Work, queries: Sequence[str], others: Sequence[str]) -> np.ndarray:
     """(queries, others) similarities of the signatures under some keys."""
-    return signatures.similarities(list(stored(work, queries)), stored(work, others))
+    return asmk.similarities(list(stored(work, queries)), stored(work, others))
 
 
 def stored(work: Work, keys: Sequence[str]) -> Iterator[np.ndarray]:
@@ -56,10 +56,10 @@ def stored(work: Work, keys: Sequence[str]) -> Iterator[np.ndarray]:
     return (work[key].arrays["signature"] for key in keys)
 
 
-def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ranking:
+def rank(run: Run, images: Sequence[IndexedImage], vocabulary: str, depth: int) -> Ranking:
     """The `depth` best partners of each image. Only those that the last ranking lacks are compared."""
-    keys = [signature_key(vocabulary, member.key) for member in members]
-    identities = [digest(member.source.name, member.key) for member in members]
+    keys = [signature_key(vocabulary, image.key) for image in images]
+    identities = [digest(image.file.name, image.key) for image in images]
     slot = digest("ranking", vocabulary, depth)
     ranking = Ranking(np.full((len(keys), depth), -1), np.full((len(keys), depth), -1.0))
     known = _recall(run.work[slot], identities, ranking) if slot in run.work else np.zeros(len(keys), bool)
@@ -79,18 +79,18 @@ def rank(run: Run, members: Sequence[Member], vocabulary: str, depth: int) -> Ra
 
 
 def outward(
-    run: Run, members: Sequence[Member], vocabulary: str, groups: Sequence[Sequence[int]]
+    run: Run, images: Sequence[IndexedImage], vocabulary: str, groups: Sequence[Sequence[int]]
 ) -> list[list[int]]:
     """Each group's best pairs with the rest. In a burst of like shots, all retrieve only one another."""
-    keys = [signature_key(vocabulary, member.key) for member in members]
+    keys = [signature_key(vocabulary, image.key) for image in images]
     everyone = digest(keys)
     slots = {digest("outward", everyone, group): group for group in groups}
     new = [slot for slot in slots if slot not in run.work]
     for start, stop in threads.spans(len(new), _GROUPS_AT_ONCE):
         run.progress("looking outward", start, len(new))
-        envoys = {slot: slots[slot][:: -(-len(slots[slot]) // _ENVOYS)] for slot in new[start:stop]}
-        rows = iter(compare(run.work, [keys[i] for some in envoys.values() for i in some], keys))
-        for slot, some in envoys.items():
+        queries = {slot: slots[slot][:: -(-len(slots[slot]) // _GROUP_QUERIES)] for slot in new[start:stop]}
+        rows = iter(compare(run.work, [keys[i] for some in queries.values() for i in some], keys))
+        for slot, some in queries.items():
             others = np.setdiff1d(np.arange(len(keys)), slots[slot])
             scores = np.array([next(rows)[others] for _ in some])
             best = np.argsort(-scores.max(axis=0), kind="stable")[:_OUTWARD]
@@ -122,24 +122,24 @@ def _merge(ranking: Ranking, rows: np.ndarray, columns: np.ndarray, scores: np.n
     ranking.partners[rows] = np.where(ranking.scores[rows] < 0, -1, np.take_along_axis(partners, best, 1))
 
 
-def _vocabulary(run: Run, members: Sequence[Member]) -> str:
-    slot = digest("vocabulary", run.recipe.key)
-    keys = sorted({member.key for member in members if member.count})  # digests: a fair shuffle
+def _vocabulary(run: Run, images: Sequence[IndexedImage]) -> str:
+    slot = digest("vocabulary", run.options.key)
+    keys = sorted({image.key for image in images if image.count})  # digests: a fair shuffle
     if slot in run.work:
         current = run.work.summary(slot)
-        if current["teachers"] == _TEACHERS or len(keys) < _OUTGROWN * current["teachers"]:
+        if current["teachers"] == _TRAINING_IMAGES or len(keys) < _OUTGROWN * current["teachers"]:
             return current["key"]
-    teachers = keys[:_TEACHERS] or [members[0].key]
-    share = signatures.MOST_WORDS * signatures.SAMPLES_PER_WORD // len(teachers)
+    training = keys[:_TRAINING_IMAGES] or [images[0].key]
+    share = asmk.MOST_WORDS * asmk.SAMPLES_PER_WORD // len(training)
     rng = np.random.default_rng(0)
     run.progress("learning words", 0, 1)
     samples = [
         rows[rng.permutation(len(rows))[: min(share, -(-len(rows) // 2))]]
-        for rows in (signatures.vectors_of(run.features(key)) for key in teachers)
+        for rows in (asmk.vectors_of(run.features(key)) for key in training)
     ]
-    words = signatures.learn_words(np.concatenate(samples))
+    words = asmk.learn_words(np.concatenate(samples))
     key = digest("words", words)
-    current = {"key": key, "teachers": len(keys[:_TEACHERS])}
+    current = {"key": key, "teachers": len(keys[:_TRAINING_IMAGES])}
     run.work.keep([(key, Record({}, {"words": words})), (slot, Record(current, {}))])
     run.progress("learning words", 1, 1)
     return key
@@ -147,4 +147,4 @@ def _vocabulary(run: Run, members: Sequence[Member]) -> str:
 
 def _sign(job: tuple[np.ndarray, list[tuple[str, Features]]]) -> Results:
     words, items = job
-    return [(key, Record({}, {"signature": signatures.sign(features, words)})) for key, features in items]
+    return [(key, Record({}, {"signature": asmk.sign(features, words)})) for key, features in items]

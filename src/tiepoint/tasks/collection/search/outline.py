@@ -4,8 +4,8 @@ import numpy as np
 
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 
-_WITNESSES = 100
-_LONELY = 5.0  # times the usual distance to the third nearest witness
+_SAMPLES = 100
+_OUTLYING = 5.0  # times the usual distance to the third nearest sample
 
 
 def corners(size: tuple[int, int]) -> np.ndarray:
@@ -19,7 +19,7 @@ def outline(found: Geometry, extent: np.ndarray, size: tuple[int, int]) -> np.nd
     A flat object is carried over whole, and cut at the image's edges. Any other is its tie points' hull.
     """
     if found.model not in PLANAR_MODELS or found.matrix is None:
-        return _hull(_crowded(found.points_b))
+        return _hull(_without_outliers(found.points_b))
     polygon = np.insert(_hull(extent), 2, 1, axis=1) @ found.matrix.T
     polygon *= np.sign(found.matrix[2] @ np.r_[found.points_a.mean(axis=0), 1])
     # Cutting before the division also removes whatever lies beyond the plane's horizon.
@@ -28,11 +28,11 @@ def outline(found: Geometry, extent: np.ndarray, size: tuple[int, int]) -> np.nd
     return polygon[:, :2] / polygon[:, 2:]
 
 
-def _crowded(points: np.ndarray) -> np.ndarray:
+def _without_outliers(points: np.ndarray) -> np.ndarray:
     """The points without isolated ones: a false match can lie anywhere along its epipolar line."""
-    some = points[:: -(-len(points) // _WITNESSES)]
+    some = points[:: -(-len(points) // _SAMPLES)]
     gaps = np.partition(np.abs(points @ [1, 1j] - (some @ [1, 1j])[:, None]), 2, axis=0)[2]
-    return points[gaps <= _LONELY * np.median(gaps)]
+    return points[gaps <= _OUTLYING * np.median(gaps)]
 
 
 def _cut(polygon: np.ndarray, heights: np.ndarray) -> np.ndarray:

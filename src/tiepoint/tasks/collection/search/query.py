@@ -16,10 +16,10 @@ from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.tasks.collection.pairs.matching import is_convincing
-from tiepoint.tasks.collection.retrieval import asmk as signatures
+from tiepoint.tasks.collection.retrieval import asmk
 from tiepoint.tasks.collection.retrieval.index import signature_key, stored
 from tiepoint.tasks.collection.search.outline import corners, outline
-from tiepoint.tasks.collection.settings.options import OUTSIDE, Recipe, stored_parts
+from tiepoint.tasks.collection.settings.options import OUTSIDE, RunOptions, stored_parts
 from tiepoint.tasks.collection.store.reader import Store
 
 _LEAST_VERIFIED = 10
@@ -67,13 +67,15 @@ def search(
     """
     check_count("top", top)
     store = store if isinstance(store, Store) else Store(store)
-    recipe, vocabulary = _recipe(store, method), store.settings["vocabulary"]
-    features = extract(query, recipe.parts, max_features=recipe.max_features, spread=recipe.spread, mask=mask)
+    options, vocabulary = _options(store, method), store.settings["vocabulary"]
+    features = extract(
+        query, options.parts, max_features=options.max_features, spread=options.spread, mask=mask
+    )
     with store.work() as work:
-        signature = signatures.sign(features, work[vocabulary].arrays["words"])
+        signature = asmk.sign(features, work[vocabulary].arrays["words"])
         keys = [signature_key(vocabulary, photo.key) for photo in store.photos]
-        (scores,) = signatures.similarities([signature], stored(work, keys))
-    pairing, best = recipe.pairing(), features[:_MOST_MATCHED]
+        (scores,) = asmk.similarities([signature], stored(work, keys))
+    pairing, best = options.pairing(), features[:_MOST_MATCHED]
 
     def verify(image: int) -> Hit | None:
         photo, found = store.photos[image], match_pair(best, store.features(image), pairing)
@@ -105,7 +107,7 @@ def _extent(features: Features, masked: bool) -> np.ndarray:
     return features.keypoints.xy if masked else corners(features.size)
 
 
-def _recipe(store: Store, method: MethodLike | None) -> Recipe:
+def _options(store: Store, method: MethodLike | None) -> RunOptions:
     if store.settings["method"].startswith(OUTSIDE):
         raise TiepointError(f"store {quoted(store.path)} holds another tool's features, which a query lacks")
-    return Recipe.checked(stored_parts(store.settings, method), None, 0, "cpu", store.settings)
+    return RunOptions.checked(stored_parts(store.settings, method), None, 0, "cpu", store.settings)

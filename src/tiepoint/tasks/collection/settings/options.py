@@ -10,7 +10,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
 from tiepoint.pipeline.options import MatchOptions
-from tiepoint.tasks.collection.settings import released as released_options
+from tiepoint.tasks.collection.settings import released
 from tiepoint.tasks.collection.settings.part_keys import as_first_released, described, rebuilt, recorded
 from tiepoint.tasks.collection.store.database import digest
 
@@ -25,7 +25,7 @@ OUTSIDE = "outside@"  # begins the method's name in a store of another tool's fe
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RunOptions:
     """The options of one run of `match_all`. They travel to the workers with each job.
 
     Attributes:
@@ -49,7 +49,7 @@ class Recipe:
         seed: int,
         device: str,
         stored: dict[str, Any] | None = None,
-    ) -> "Recipe":
+    ) -> "RunOptions":
         """The options as a caller writes them, checked. What is `None` comes from a store's settings."""
         if max_features is None:
             max_features = stored["max_features"] if stored else MAX_FEATURES
@@ -123,7 +123,7 @@ def _candidates(settings: dict[str, Any], method: MethodLike | None) -> Iterator
 
 
 def _spread(settings: dict[str, Any]) -> float:
-    return settings.get("spread", released_options.SPREAD)
+    return settings.get("spread", released.SPREAD)
 
 
 def _parts(method: MethodLike) -> tuple[Any, ...]:

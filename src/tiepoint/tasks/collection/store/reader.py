@@ -139,7 +139,7 @@ class Store:
         with opened(path) as database:
             if not (row := database.execute("SELECT edition, summary FROM collection").fetchone()):
                 raise TiepointError(f"store {quoted(path)} is unfinished: run match-all again to resume")
-            self._edition, summary = row[0], unsealed(*row)
+            self._fingerprint, summary = row[0], unsealed(*row)
             self.root = Path(summary["root"])
             rows = database.execute("SELECT number, summary FROM images").fetchall()
             if [number for number, _ in rows] != list(range(summary.get("images", len(rows)))):
@@ -236,6 +236,6 @@ class Store:
     @contextlib.contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         with opened(self.path) as database:
-            if database.execute("SELECT edition FROM collection").fetchone() != (self._edition,):
+            if database.execute("SELECT edition FROM collection").fetchone() != (self._fingerprint,):
                 raise TiepointError(f"store {quoted(self.path)} has changed since it was opened")
             yield database

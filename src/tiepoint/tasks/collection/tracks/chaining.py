@@ -14,7 +14,7 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.store import scratch
 from tiepoint.tasks.collection.store.database import Record, Work
@@ -32,7 +32,7 @@ class Tracks:
 
     Attributes:
         keypoints: (nodes, 7), as `keypoint_rows` gives them.
-        turns: (nodes,) the angle by which each frame must turn to face as the others of its track do.
+        rotations: (nodes,) the angle by which each frame must turn to face as the others of its track do.
         numbers: (nodes,) each one's track, or -1.
         anchors: (tracks,) the node with the most matches, to which the others are fitted.
         least_scales: (tracks,) the σ of each one's smallest keypoint.
@@ -41,7 +41,7 @@ class Tracks:
 
     starts: np.ndarray
     keypoints: np.ndarray
-    turns: np.ndarray
+    rotations: np.ndarray
     numbers: np.ndarray
     anchors: np.ndarray
     least_scales: np.ndarray
@@ -53,37 +53,37 @@ class Tracks:
 
 
 def rows_of(
-    link: Link, record: Record, members: Sequence[Member], shifts: dict[Link, tuple[int, int]]
+    link: Link, record: Record, images: Sequence[IndexedImage], shifts: dict[Link, tuple[int, int]]
 ) -> np.ndarray:
     """(K, 2): a link's matches among all keypoints of its two images."""
     rows = record.arrays["matches"]
-    extra = rows >= (members[link.a].count, members[link.b].count)
+    extra = rows >= (images[link.a].count, images[link.b].count)
     return (rows + extra * shifts.get(link, (0, 0))).astype(np.int32)
 
 
-def chain(run: Run, members: Sequence[Member], links: Sequence[Link]) -> Tracks:
+def build_tracks(run: Run, images: Sequence[IndexedImage], links: Sequence[Link]) -> Tracks:
     """The tracks that verified links make. They are numbered in the order of their first nodes."""
     extras, shifts = _extras(run.work, links)
     counts = [
-        member.count + sum(map(len, extras[image])) if image in extras else 0
-        for image, member in enumerate(members)
+        image.count + sum(map(len, extras[number])) if number in extras else 0
+        for number, image in enumerate(images)
     ]
     starts, total = np.cumsum([0, *counts]), sum(counts)
     if total >= 2**31:
         raise TiepointError(f"{total:,} keypoints are too many to chain; lower max_features")
     keypoints = scratch.zeros(run.folder, (total, 7), np.float32)
-    turns = scratch.zeros(run.folder, (total,), np.float32)
+    rotations = scratch.zeros(run.folder, (total,), np.float32)
     nodes = scratch.zeros(run.folder, (total, 7), np.int32)
     for image, more in extras.items():
         own = slice(starts[image], starts[image + 1])
-        keypoints[own] = np.concatenate([run.work[members[image].key].arrays["keypoints"], *more])
+        keypoints[own] = np.concatenate([run.work[images[image].key].arrays["keypoints"], *more])
         nodes[own, :_IMAGE], nodes[own, _IMAGE:] = np.arange(own.start, own.stop)[:, None], (image, -1, 1, 0)
 
     for done, link in enumerate(sorted(links, key=lambda link: -link.inliers)):
         run.progress("chaining", done, len(links))
         record = run.work[link.key]
-        matches = rows_of(link, record, members, shifts) + starts[[link.a, link.b]]
-        _link(matches, record.arrays["turns"].astype(np.float32), nodes, turns, starts, _LEAD)
+        matches = rows_of(link, record, images, shifts) + starts[[link.a, link.b]]
+        _link(matches, record.arrays["turns"].astype(np.float32), nodes, rotations, starts, _LEAD)
     if links:
         run.progress("chaining", len(links), len(links))
 
@@ -92,7 +92,7 @@ def chain(run: Run, members: Sequence[Member], links: Sequence[Link]) -> Tracks:
     least_scales = scratch.zeros(run.folder, (total // 2,), np.float32)
     numbers.fill(-1)
     count = _number(nodes, keypoints, numbers, anchors, least_scales)
-    return Tracks(starts, keypoints, turns, numbers, anchors[:count], least_scales[:count], shifts)
+    return Tracks(starts, keypoints, rotations, numbers, anchors[:count], least_scales[:count], shifts)
 
 
 def _extras(work: Work, links: Sequence[Link]) -> tuple[dict[int, list], dict[Link, tuple[int, int]]]:
@@ -142,7 +142,7 @@ def _link(
     matches: np.ndarray,
     between: np.ndarray,
     nodes: np.ndarray,
-    turns: np.ndarray,
+    rotations: np.ndarray,
     starts: np.ndarray,
     lead: int,
 ) -> None:
@@ -150,15 +150,15 @@ def _link(
         a, b = matches[k, 0], matches[k, 1]
         label, other = nodes[a, _LABEL], nodes[b, _LABEL]
         if label != other:
-            turn = turns[a] + between[k] - turns[b]
+            rotation = rotations[a] + between[k] - rotations[b]
             if nodes[other, _LENGTH] > nodes[label, _LENGTH] + lead:
-                a, b, label, other, turn = b, a, other, label, -turn
+                a, b, label, other, rotation = b, a, other, label, -rotation
             if _clashes(nodes, starts, b, label):
                 continue
             node = b
             for _ in range(nodes[other, _LENGTH]):
                 _relabel(nodes, starts, node, label)
-                turns[node] += turn
+                rotations[node] += rotation
                 node = nodes[node, _NEXT]
             nodes[label, _LENGTH] += nodes[other, _LENGTH]
             nodes[a, _NEXT], nodes[b, _NEXT] = nodes[b, _NEXT], nodes[a, _NEXT]

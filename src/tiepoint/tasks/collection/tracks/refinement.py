@@ -16,8 +16,8 @@ from tiepoint.formats.images import read_image
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.tasks.collection.features.extraction import Member
-from tiepoint.tasks.collection.features.files import Source
+from tiepoint.tasks.collection.features.extraction import IndexedImage
+from tiepoint.tasks.collection.features.files import PhotoFile
 from tiepoint.tasks.collection.jobs.context import Results, Run
 from tiepoint.tasks.collection.settings.options import VERDICT_REVISION
 from tiepoint.tasks.collection.store import scratch
@@ -32,26 +32,26 @@ _LEAST_CORRELATION = 0.8
 _FARTHEST = 2.0  # pixels, or one sample if that is more
 
 
-def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
+def refine_tracks(run: Run, images: Sequence[IndexedImage], tracks: Tracks) -> None:
     """Refines `tracks.keypoints` in place. Only images whose tracks have changed are read."""
     keys: dict[int, str] = {}
     wanted: set[int] = set()  # the images whose patches are needed
-    for image, member in enumerate(members):
-        if len(nodes := _nodes(tracks, image, anchors=False)) and run.can_revisit(member.key):
+    for i, image in enumerate(images):
+        if len(nodes := _nodes(tracks, i, anchors=False)) and run.can_revisit(image.key):
             anchors = tracks.anchors[tracks.numbers[nodes]]
             homes, home = np.unique(np.searchsorted(tracks.starts, anchors, "right") - 1, return_inverse=True)
-            inputs = [members[i].key for i in homes], home, _frames(tracks, nodes), _frames(tracks, anchors)
-            keys[image] = digest("refined", VERDICT_REVISION, member.key, *inputs)
-            wanted.update(() if keys[image] in run.work else homes.tolist())
-    new = [image for image, key in keys.items() if key not in run.work]
-    wanted = {image for image in wanted if run.can_revisit(members[image].key)}  # a blank patch moves nothing
+            inputs = [images[k].key for k in homes], home, _frames(tracks, nodes), _frames(tracks, anchors)
+            keys[i] = digest("refined", VERDICT_REVISION, image.key, *inputs)
+            wanted.update(() if keys[i] in run.work else homes.tolist())
+    new = [i for i, key in keys.items() if key not in run.work]
+    wanted = {i for i in wanted if run.can_revisit(images[i].key)}  # a blank patch moves nothing
     patches = scratch.zeros(run.folder, (len(tracks.anchors) if new else 0, _SIDE**2), np.uint8)
 
-    def jobs(images: Sequence[int], anchors: bool) -> Iterator[tuple]:
-        for image in images:
-            nodes = _nodes(tracks, image, anchors=anchors)
-            numbers, place = tracks.numbers[nodes], (members[image].source, _frames(tracks, nodes))
-            yield (numbers, *place) if anchors else (keys[image], *place, patches[numbers])
+    def jobs(some: Sequence[int], anchors: bool) -> Iterator[tuple]:
+        for i in some:
+            nodes = _nodes(tracks, i, anchors=anchors)
+            numbers, place = tracks.numbers[nodes], (images[i].file, _frames(tracks, nodes))
+            yield (numbers, *place) if anchors else (keys[i], *place, patches[numbers])
 
     def keep(results: list[tuple[np.ndarray, np.ndarray]]) -> None:
         for numbers, cut in results:
@@ -59,48 +59,48 @@ def refine_tracks(run: Run, members: Sequence[Member], tracks: Tracks) -> None:
 
     run.do("cutting patches", len(wanted), _cut, jobs(sorted(wanted), True), keep)
     run.do("refining", len(new), _fit, jobs(new, False))
-    for image, key in keys.items():
-        tracks.keypoints[_nodes(tracks, image, anchors=False), :2] = run.work[key].arrays["xy"]
+    for i, key in keys.items():
+        tracks.keypoints[_nodes(tracks, i, anchors=False), :2] = run.work[key].arrays["xy"]
 
 
-def _nodes(tracks: Tracks, image: int, *, anchors: bool) -> np.ndarray:
+def _nodes(tracks: Tracks, i: int, *, anchors: bool) -> np.ndarray:
     """An image's anchors, or its other points in tracks."""
-    nodes = tracks.starts[image] + np.flatnonzero(tracks.numbers[tracks.nodes(image)] >= 0)
+    nodes = tracks.starts[i] + np.flatnonzero(tracks.numbers[tracks.nodes(i)] >= 0)
     return nodes[(tracks.anchors[tracks.numbers[nodes]] == nodes) == anchors]
 
 
 def _frames(tracks: Tracks, nodes: np.ndarray) -> np.ndarray:
     """(N, 6): positions, and frames that face alike and whose unit is one sample."""
     steps = np.maximum(_STEP, 1 / np.maximum(tracks.least_scales[tracks.numbers[nodes]], 1e-3))
-    rows = tracks.keypoints[nodes]
-    (a, b, c, d), cos, sin = rows[:, 2:6].T * steps, np.cos(tracks.turns[nodes]), np.sin(tracks.turns[nodes])
+    rows, angles = tracks.keypoints[nodes], tracks.rotations[nodes]
+    (a, b, c, d), cos, sin = rows[:, 2:6].T * steps, np.cos(angles), np.sin(angles)
     return np.column_stack(
         [rows[:, :2], a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin]
     )
 
 
-def _opened(source: Source, frames: np.ndarray) -> tuple[Pyramid, Keypoints]:
+def _opened(file: PhotoFile, frames: np.ndarray) -> tuple[Pyramid, Keypoints]:
     keypoints = Keypoints(frames[:, :2], frames[:, 2:].reshape(-1, 2, 2), np.zeros(len(frames)))
-    return ScaleSpace(read_image(source.checked())).pyramid, keypoints
+    return ScaleSpace(read_image(file.checked())).pyramid, keypoints
 
 
-def _cut(job: tuple[np.ndarray, Source, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+def _cut(job: tuple[np.ndarray, PhotoFile, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
     """Cuts the anchors' patches. Each fills the range of a byte, since the fit ignores gain and offset."""
-    numbers, source, frames = job
-    patches = sample(*_opened(source, frames), [Grid.square(_SIDE, _SIDE / 2)])
+    numbers, file, frames = job
+    patches = sample(*_opened(file, frames), [Grid.square(_SIDE, _SIDE / 2)])
     patches -= patches.min(axis=1, keepdims=True)
     patches *= 255 / np.maximum(patches.max(axis=1, keepdims=True), 1e-12)
     return [(numbers, patches.round().astype(np.uint8))]
 
 
-def _fit(job: tuple[str, Source, np.ndarray, np.ndarray]) -> Results:
+def _fit(job: tuple[str, PhotoFile, np.ndarray, np.ndarray]) -> Results:
     """Fits an image's points to their anchors' patches, which are laid out as one image for that."""
-    key, source, frames, patches = job
+    key, file, frames, patches = job
     across = math.isqrt(len(patches) - 1) + 1
     sheet = np.resize(patches, (across, across, _SIDE, _SIDE)).swapaxes(1, 2).reshape(across * _SIDE, -1)
     down, along = np.divmod(np.arange(len(patches)), across)
     centres = Keypoints.from_points(np.column_stack([along, down]) * _SIDE + _SIDE // 2, scales=1)
-    pyramid, keypoints = _opened(source, frames)
+    pyramid, keypoints = _opened(file, frames)
     refined = refine_matches(ScaleSpace(Image(sheet)).pyramid, pyramid, centres, keypoints)
     moves = np.hypot(*(refined.keypoints.xy - keypoints.xy).T)
     held = (refined.correlation > _LEAST_CORRELATION) & (moves < np.maximum(_FARTHEST, keypoints.scales))

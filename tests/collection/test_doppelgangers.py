@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from tiepoint.tasks.collection.features.extraction import Member
+from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.pairs import linking
-from tiepoint.tasks.collection.pairs.doppelgangers import without_twins
+from tiepoint.tasks.collection.pairs.doppelgangers import without_doppelgangers
 from tiepoint.tasks.collection.store.database import Record, Work, opened
 from tiepoint.tasks.collection.view_graph import Link
 
@@ -40,12 +40,15 @@ def test_a_thin_link_goes_only_if_strong_ones_replace_it_and_disagree(
             work.keep([(key, Record({"geometry": {"tried": ["plain"]}}, arrays))])
         links = [Link(a, b, "strong", len(TRUE), 400) for a, b in strong] + [Link(1, 6, "refused", 0, -5)]
         tested = Link(0, 7, "tested", len(matches), significance)
-        run, members = Run(None, work, None, lambda *_: None, tmp_path), [Member(None, "image", 300)] * 8
-        assert without_twins(run, members, [*links, tested]) == links + [tested] * stays
+        run, members = (
+            Run(None, work, None, lambda *_: None, tmp_path),
+            [IndexedImage(None, "image", 300)] * 8,
+        )
+        assert without_doppelgangers(run, members, [*links, tested]) == links + [tested] * stays
 
 
 def test_twins_are_sought_unless_the_pairs_are_listed(copy, rerun, tmp_path, monkeypatch):
-    monkeypatch.setattr(linking, "without_twins", lambda *_: [])
+    monkeypatch.setattr(linking, "without_doppelgangers", lambda *_: [])
     for options in ({}, {"neighbours": 2}, {"pairs": "exhaustive"}, {"pairs": "sequential"}):
         assert rerun(*copy, **options)[0].pair_count == 0
     (tmp_path / "pairs.txt").write_text("a/1.png a/2.png")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scenes import texture
 
 import tiepoint as tp
-from tiepoint.tasks.collection.pairs.pruning import saturate
+from tiepoint.tasks.collection.pairs.pruning import match_with_pruning
 from tiepoint.tasks.collection.view_graph import Link, groups_of
 
 STRONG, WEAK, TWIN, NONE = (1000, 800.0), (40, 20.0), (500, 110.0), (0, 0.0)
@@ -22,7 +22,7 @@ def saturated(scores, outcome):
     def match(pairs):
         links.update({(a, b): Link(a, b, "", *outcome(a, b)) for a, b in pairs.tolist()})
 
-    saturate(scores, match, links)
+    match_with_pruning(scores, match, links)
     return [link for link in links.values() if link.inliers], links
 
 
