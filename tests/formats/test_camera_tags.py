@@ -37,7 +37,7 @@ def test_position_and_focal_length_are_kept_and_the_image_is_upright(tmp_path, c
         output = tmp_path / f"{name}.{suffix}"
         image, focal = resample(source, output, np.diag([scale, scale, 1.0]), size), focal * scale
         assert image.size == size and image.orientation == 1 and image.focal == pytest.approx(focal, rel=1e-3)
-        assert read_capture(output) == ("Maker Model 1", (-12.5, 45.25, 120.5))
+        assert read_capture(output)[:2] == ("Maker Model 1", (-12.5, 45.25, 120.5))
         with PIL.Image.open(output) as picture:
             tags = picture.getexif().get_ifd(34665)
         assert tags[36867] == "2024:05:06 07:08:09" and 37500 not in tags

@@ -1,5 +1,6 @@
 """Databases in both directions, against pycolmap."""
 
+import shutil
 import sqlite3
 
 import numpy as np
@@ -7,6 +8,7 @@ import PIL.Image
 import pycolmap
 import pytest
 import rooms
+from PIL.TiffImagePlugin import IFDRational
 from scenes import blob, transfer
 from scipy.spatial import KDTree
 
@@ -147,6 +149,34 @@ def test_exif_gives_shared_cameras_and_positions(tmp_path):
         assert database.num_cameras() == 1
     with pytest.raises(tp.TiepointError, match="differ in size"):
         export(tmp_path, camera="50,50,20,20", overwrite=True)
+
+
+def test_a_focal_length_in_millimetres_shares_cameras_as_in_colmap(tmp_path):
+    shots = [("One", 50), ("One", 50), ("One", 24), ("Two", 24), ("Two", 24), ("Two", None), ("Two", None)]
+    for number, (model, focal) in enumerate(shots):
+        tags = {0x010F: "Maker", 0x0110: model} | ({0x8769: {0x920A: IFDRational(focal)}} if focal else {})
+        rooms.save_turned(BLANK, tmp_path / f"photos/{number}.jpg", 1, tags)
+    with pycolmap.Database.open(tmp_path / "theirs.db") as theirs:
+        pycolmap.import_images(tmp_path / "theirs.db", tmp_path / "photos")
+        expected = [image.camera_id for image in theirs.read_all_images()]
+    with export(tmp_path / "photos") as ours:
+        assert [image.camera_id for image in ours.read_all_images()] == expected == [1, 1, 2, 3, 3, 4, 5]
+        assert not any(camera.has_prior_focal_length for camera in ours.read_all_cameras())
+
+
+def test_colmap_can_add_an_image_and_still_map(room, matched, tmp_path):
+    path, photos = tmp_path / "colmap.db", shutil.copytree(room[0], tmp_path / "photos")
+    tp.write_colmap(matched, path, camera=rooms.MATRIX)
+    shutil.copy(photos / "a.jpg", photos / "new.jpg")
+    pycolmap.import_images(path, photos, image_names=["new.jpg"])
+    with pycolmap.Database.open(path) as database:
+        first, new = (database.read_image_with_name(name).image_id for name in ("a.jpg", "new.jpg"))
+        database.write_keypoints(new, database.read_keypoints(first))
+        for other in range(first + 1, new):
+            database.write_two_view_geometry(new, other, database.read_two_view_geometry(first, other))
+        assert (database.num_frames(), database.num_rigs()) == (6, database.num_cameras())
+    options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=0)
+    assert pycolmap.incremental_mapping(path, photos, tmp_path / "sparse", options)[0].num_reg_images() == 6
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 from tiepoint.core.errors import TiepointError
@@ -17,20 +18,26 @@ class Capture(NamedTuple):
 
     device: str = ""
     position: tuple[float, float, float | None] | None = None
+    focal_mm: float | None = None
 
 
 def read_capture(path: PathLike) -> Capture:
     """What the file says. Tags that are missing or broken say nothing."""
     from PIL.ExifTags import GPSTAGS, IFD, Base
 
-    device, position = "", None
+    device, position, focal_mm = "", None, None
     with contextlib.suppress(TiepointError), reading(path, "image") as file:
         exif = exif_of(file, kind_of(file))
         tags = dict(exif) | exif.get_ifd(IFD.Exif)
         words = " ".join(str(tags.get(Base[name], "")) for name in _DEVICE_TAGS)
         device, gps = " ".join(words.replace("\0", " ").split()), exif.get_ifd(IFD.GPSInfo)
+        focal_mm = _positive(tags.get(Base.FocalLength))
         position = _position({GPSTAGS.get(code, ""): value for code, value in gps.items()})
-    return Capture(device, position)
+    return Capture(device, position, focal_mm)
+
+
+def _positive(tag: Any) -> float | None:
+    return float(tag) if isinstance(tag, Real) and 0 < float(tag) < math.inf else None
 
 
 @unchecked()

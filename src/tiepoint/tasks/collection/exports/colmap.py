@@ -1,7 +1,7 @@
 """A collection as a COLMAP database.
 
-The layout is that of COLMAP 3.9, with 3.11's table of positions. Later versions upgrade it as they open it,
-so no version is needed to write it, and none is shut out.
+The layout is that of COLMAP 3.9, with 3.11's table of positions and 3.12's rigs and frames. Earlier versions
+ignore those tables and later ones upgrade the rest, so no version is needed to write it, or is shut out.
 """
 
 import contextlib
@@ -32,6 +32,7 @@ CameraChoice: TypeAlias = PathLike | Camera | np.ndarray | Mapping[str, Camera |
 
 _UNCALIBRATED, _PLANAR_OR_PANORAMIC = 3, 6
 _WGS84 = 0
+_CAMERA = 0  # among the types of sensor
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE cameras (
@@ -41,6 +42,15 @@ CREATE TABLE images (
     image_id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, name TEXT NOT NULL UNIQUE,
     camera_id INTEGER NOT NULL REFERENCES cameras, prior_qw REAL, prior_qx REAL, prior_qy REAL, prior_qz REAL,
     prior_tx REAL, prior_ty REAL, prior_tz REAL);
+CREATE TABLE rigs (
+    rig_id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, ref_sensor_id INTEGER NOT NULL,
+    ref_sensor_type INTEGER NOT NULL);
+CREATE TABLE frames (
+    frame_id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL,
+    rig_id INTEGER NOT NULL REFERENCES rigs ON DELETE CASCADE);
+CREATE TABLE frame_data (
+    frame_id INTEGER NOT NULL REFERENCES frames ON DELETE CASCADE, data_id INTEGER NOT NULL,
+    sensor_id INTEGER NOT NULL, sensor_type INTEGER NOT NULL);
 CREATE TABLE pose_priors (
     image_id INTEGER PRIMARY KEY NOT NULL REFERENCES images ON DELETE CASCADE,
     position BLOB, coordinate_system INTEGER NOT NULL, position_covariance BLOB);
@@ -85,6 +95,7 @@ def write_colmap(
         for (lens, _), number in numbers.items():
             parameters = np.array(lens.parameters, "<f8").tobytes()
             _insert(database, "cameras", number, lens.model, *lens.size, parameters, lens.trusted)
+            _insert(database, "rigs", number, number, _CAMERA)
         for number, key in enumerate(cameras):
             _write_image(database, store, number, numbers[key])
         for pair in store.pairs():
@@ -98,7 +109,7 @@ def check_colmap(path: PathLike, names: Sequence[str], camera: CameraChoice, ove
         raise TiepointError(f"cannot write {quoted(path)}: it is a folder")
     check_text(names)
     if is_calibration(camera):
-        _calibrations(camera)(names[0])
+        calibrations(camera)(names[0])
 
 
 def is_calibration(camera: CameraChoice) -> bool:
@@ -116,14 +127,16 @@ def _rough(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Intrinsi
         if choice == "shared":
             cameras.append((firsts.setdefault(lens.size, lens), None))
         else:
-            cameras.append((lens, photo.device if focal and photo.device else (photo.name,)))
+            # One device at one zoom is one camera, even if its sensor's size is unknown.
+            known = photo.device and (focal or photo.focal_mm)
+            cameras.append((lens, (photo.device, known) if known else photo.name))
     return cameras
 
 
 def _calibrated(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Intrinsics, Hashable]]:
     cameras: list[tuple[Intrinsics, Hashable]] = []
     firsts: dict[bytes, Photo] = {}
-    calibration = _calibrations(choice)
+    calibration = calibrations(choice)
     for photo in photos:
         known = calibration(photo.name)
         if (first := firsts.setdefault(known.matrix.tobytes(), photo)).size != photo.size:
@@ -133,8 +146,8 @@ def _calibrated(photos: Sequence[Photo], choice: CameraChoice) -> list[tuple[Int
     return cameras
 
 
-def _calibrations(choice: Any) -> Callable[[str], Camera]:
-    """The camera for an image's name."""
+def calibrations(choice: Any) -> Callable[[str], Camera]:
+    """The lookup of a calibration by an image's name."""
     if isinstance(choice, (str, Path)):
         return cameras_by_name(str(choice))
     if not isinstance(choice, Mapping):
@@ -143,7 +156,7 @@ def _calibrations(choice: Any) -> Callable[[str], Camera]:
     def listed(name: str) -> Camera:
         if name not in choice:
             raise TiepointError(f"there is no camera for {quoted(name)}")
-        return _calibrations(choice[name])(name)
+        return calibrations(choice[name])(name)
 
     return listed
 
@@ -151,6 +164,9 @@ def _calibrations(choice: Any) -> Callable[[str], Camera]:
 def _write_image(database: sqlite3.Connection, store: Store, number: int, camera: int) -> None:
     photo, features = store.photos[number], store.features(number)
     _insert(database, "images", number + 1, photo.name, camera, *[None] * 7)
+    # Once COLMAP adds an image with a frame, every image needs one. Each camera is a rig by itself.
+    _insert(database, "frames", number + 1, camera)
+    _insert(database, "frame_data", number + 1, number + 1, camera, _CAMERA)
     if photo.position is not None and photo.position[2] is not None:
         position, unknown = np.array(photo.position, "<f8"), np.full(9, np.nan, "<f8")
         _insert(database, "pose_priors", number + 1, position.tobytes(), _WGS84, unknown.tobytes())

@@ -43,6 +43,7 @@ class Photo:
         size, orientation: the upright width and height, and the EXIF orientation.
         camera: from the EXIF focal length, with the principal point at the centre.
         device: the camera's make, model, lens and serial number, as far as EXIF gives them.
+        focal_mm: the lens's focal length in millimetres, which EXIF may give without the sensor's size.
         position: latitude and longitude in degrees, and the altitude in metres or `None`.
         key: where the store keeps its features.
     """
@@ -54,6 +55,7 @@ class Photo:
     camera: Camera | None
     device: str
     position: tuple[float, float, float | None] | None
+    focal_mm: float | None = None
     key: str = field(repr=False)
 
     @classmethod
@@ -69,6 +71,7 @@ class Photo:
             camera=Camera(np.array(matrix)) if focal else None,
             device=summary["device"],
             position=summary["position"] and tuple(summary["position"]),
+            focal_mm=summary.get("focal_mm"),
             key=key,
         )
 
