@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from tiepoint.compute.threads import spans
 from tiepoint.matching.search.neighbours import Search
-from tiepoint.tasks.flow.fields import filled, grid, lengths, round_trip
+from tiepoint.tasks.flow.displacements import filled, grid, lengths, round_trip
 from tiepoint.tasks.flow.filters import median
 
 _AGREEMENT = 1.5  # cells

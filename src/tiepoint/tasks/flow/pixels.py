@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from tiepoint.tasks.flow.fields import grid
+from tiepoint.tasks.flow.displacements import grid
 from tiepoint.tasks.flow.filters import box_mean, median, read
 
 _STEPS = 12, 4  # pixels to the neighbours whose motion is tried

@@ -1,4 +1,4 @@
-"""Arithmetic on (H, W, 2) fields of motion."""
+"""Arithmetic on (H, W, 2) displacement fields."""
 
 import numpy as np
 from scipy import ndimage
