@@ -11,8 +11,7 @@ from scipy import ndimage
 
 from tiepoint.compute.threads import spans
 from tiepoint.matching.search.neighbours import Search
-from tiepoint.tasks.flow.displacements import filled, grid, lengths, round_trip
-from tiepoint.tasks.flow.filters import median
+from tiepoint.tasks.flow.displacements import filled, grid, lengths, median, round_trip
 
 _AGREEMENT = 1.5  # cells
 _OFFSETS = np.array(list(product(range(-2, 3), repeat=2)))

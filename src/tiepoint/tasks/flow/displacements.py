@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import ndimage
 
-from tiepoint.tasks.flow.filters import read
-
 
 def grid(like: np.ndarray) -> np.ndarray:
     """(H, W, 2): the x and y of each of its elements."""
@@ -14,6 +12,18 @@ def grid(like: np.ndarray) -> np.ndarray:
 def lengths(vectors: np.ndarray) -> np.ndarray:
     """(H, W). NumPy's own norm is slow along so short an axis."""
     return np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
+
+
+def read(values: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """(h, w) or (h, w, 2) values, interpolated at (H, W, 2) positions. Beyond its edge a map is constant."""
+    if values.ndim == 3:
+        return np.dstack([read(values[..., part], xy) for part in range(values.shape[2])])
+    return ndimage.map_coordinates(values, [xy[..., 1], xy[..., 0]], np.float32, order=1, mode="nearest")
+
+
+def median(motion: np.ndarray) -> np.ndarray:
+    """Of each part of the vectors, over 3 × 3."""
+    return ndimage.median_filter(motion, (3, 3, 1))
 
 
 def enlarged(values: np.ndarray, like: np.ndarray, factor: float) -> np.ndarray:

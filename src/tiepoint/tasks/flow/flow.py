@@ -20,8 +20,7 @@ from tiepoint.formats.images import as_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.tasks.flow.cells import cleaned, search_everywhere, search_nearby
-from tiepoint.tasks.flow.displacements import enlarged, filled, grid, round_trip
-from tiepoint.tasks.flow.filters import read
+from tiepoint.tasks.flow.displacements import enlarged, filled, grid, read, round_trip
 from tiepoint.tasks.flow.pixels import correlation, polished, sharpened, standardised
 
 MOST_PIXELS, LONGEST_SIDE = 25_000_000, 16_384

@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from tiepoint.tasks.flow.displacements import grid
-from tiepoint.tasks.flow.filters import box_mean, median, read
+from tiepoint.tasks.flow.displacements import grid, median, read
 
 _STEPS = 12, 4  # pixels to the neighbours whose motion is tried
 _WINDOW = 7
@@ -17,7 +16,7 @@ _ROUNDS, _DAMPING = 2, 0.005
 
 def standardised(grey: np.ndarray) -> np.ndarray:
     """Detail at a contrast of about 1, whatever the light."""
-    detail = grey - box_mean(grey, 5)
+    detail = grey - ndimage.uniform_filter(grey, 5, np.float32)
     return detail / np.sqrt(_mean(detail**2) + 1e-4)
 
 
@@ -59,4 +58,4 @@ def correlation(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    return box_mean(values, _WINDOW)
+    return ndimage.uniform_filter(values, _WINDOW, np.float32)
