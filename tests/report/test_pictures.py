@@ -1,12 +1,10 @@
 import dataclasses
 
 import numpy as np
-import PIL.Image
 import pytest
 
 import tiepoint as tp
 from tiepoint.report.canvas import Canvas, Panel
-from tiepoint.report.resizing import resize
 
 
 def blank(width, height):
@@ -44,18 +42,6 @@ def test_strokes_far_outside_draw_nothing():
     canvas.stroke(np.array([[[1e30, 3], [2e30, 3]], [[3, -1e30], [4, -1e25]], [[-9, -9], [-9, 99]]]), 255, 3)
     canvas.stroke(np.array([[[np.nan, 3], [4, 3]], [[3, 3], [3, np.inf]]]), 255, 3)
     assert not canvas.pixels.any()
-
-
-@pytest.mark.kernels
-@pytest.mark.parametrize("bands", [1, 3])
-@pytest.mark.parametrize("size", [(1, 1), (7, 150), (50, 3), (33, 20), (45, 70), (130, 200)])
-def test_resizing_agrees_with_pillow(size, bands):
-    pixels = np.random.default_rng(0).integers(60, 190, (70, 45, bands), np.uint8)
-    resize(pixels, (44.5, 70), out := np.empty((*size[::-1], bands), np.uint8), 0.8)
-    picture = PIL.Image.fromarray(pixels.squeeze()).resize(
-        size, PIL.Image.Resampling.BICUBIC, (0, 0, 44.5, 70)
-    )
-    np.testing.assert_allclose(out, 0.8 * np.atleast_3d(picture), atol=2)
 
 
 @pytest.mark.parametrize("size", [(41, 30), (900, 700), (12_001, 400)])

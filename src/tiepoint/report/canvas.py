@@ -13,8 +13,7 @@ from tiepoint.compute.vector import LANES
 from tiepoint.core.image import Image
 from tiepoint.formats.rasters import Raster
 from tiepoint.report.backdrop import PLAIN
-from tiepoint.report.preview import eight_bits, thinned
-from tiepoint.report.resizing import resize
+from tiepoint.report.preview import eight_bits, resized, thinned
 from tiepoint.report.strokes import draw_strokes
 
 INK = (24, 24, 28)
@@ -56,9 +55,8 @@ class Canvas:
         source, extent = thinned(image, panel.shown)
         pixels = eight_bits(source, PLAIN)[..., :3]
         area = self.pixels[: panel.shown[1], panel.left : panel.left + panel.shown[0]]
-        resize(pixels, extent, area[..., : pixels.shape[2]], brightness)
-        for band in range(pixels.shape[2], 3):
-            area[..., band] = area[..., 0]
+        dimmed = resized(pixels, extent, panel.shown).point(lambda value: value * brightness)
+        area[...] = np.asarray(dimmed.convert("RGB"))
 
     def stroke(self, paths: np.ndarray, colours: ArrayLike, width: float, opacity: float = 1) -> None:
         """Draws (N, K, 2) polylines with round ends, in one colour or one each."""

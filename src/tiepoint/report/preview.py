@@ -13,7 +13,6 @@ from tiepoint.formats.rasters import Raster, open_raster
 from tiepoint.formats.windows import Pixels
 from tiepoint.imaging.intensity import read_grey
 from tiepoint.imaging.tones import Tones
-from tiepoint.report.resizing import resize
 
 _CLIPPED_PERCENT = 0.1
 _SAMPLES = 250_000
@@ -32,14 +31,10 @@ class Preview:
     def of(cls, source: ImageLike | Raster, longest: float, planes: np.ndarray | None = None) -> "Preview":
         """With no side over `longest`. `planes` are as in `thinned`."""
         raster = open_raster(source)
-        width, height = shown = fitted(raster.size, longest)
+        shown = fitted(raster.size, longest)
         image, extent = thinned(raster, shown, planes)
-        source = pixels = eight_bits(image, 0)
-        if shown != raster.size:
-            resize(source, extent, pixels := np.empty((height, width, source.shape[2]), np.uint8))
-        mode = {1: "L", 3: "RGB", 4: "RGBa"}[pixels.shape[2]]  # on a black ground, alpha is premultiplied
-        picture = PIL.Image.frombytes(mode, shown, np.ascontiguousarray(pixels).data)
-        return cls(picture.convert("RGBA") if mode == "RGBa" else picture, raster.size)
+        picture = resized(eight_bits(image, 0), extent, shown)  # on a black ground, alpha is premultiplied
+        return cls(picture.convert("RGBA") if picture.mode == "RGBa" else picture, raster.size)
 
     def place(self, xy: np.ndarray) -> np.ndarray:
         """Pixels of the image as pixels of the picture."""
@@ -50,6 +45,13 @@ def fitted(size: tuple[float, float], longest: float) -> tuple[int, int]:
     """A size, shrunk if need be so that no side is over `longest`."""
     zoom = min(longest / max(size), 1)
     return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
+
+
+def resized(pixels: np.ndarray, extent: tuple[float, float], size: tuple[int, int]) -> PIL.Image.Image:
+    """The part of (H, W, C) uint8 pixels up to a width and height, at `size`. Any alpha is premultiplied."""
+    mode = {1: "L", 3: "RGB", 4: "RGBa"}[pixels.shape[2]]
+    picture = PIL.Image.frombytes(mode, pixels.shape[1::-1], np.ascontiguousarray(pixels).data)
+    return picture.resize(size, PIL.Image.Resampling.BICUBIC, (0, 0, *extent))
 
 
 def data_address(picture: PIL.Image.Image) -> str:
