@@ -43,6 +43,9 @@ class Weights:
 
     def floats(self) -> dict[str, np.ndarray]:
         """The tensors as float32, with their steps applied."""
+        for name, values in self.tensors.items():  # broadcasting could multiply a tensor's size
+            if name + STEP in self.tensors and self.tensors[name + STEP].shape != values.shape[:1]:
+                raise TiepointError(f"{name} does not have one step for each of its rows")
         return {
             name: (values.T * self.tensors.get(name + STEP, 1)).T.astype(np.float32)
             for name, values in self.tensors.items()
@@ -69,8 +72,6 @@ def read_weights(path: PathLike) -> Weights:
                 raise TiepointError(f"{name} has complex values")
             if not np.isfinite(values).all():
                 raise TiepointError(f"{name} has a NaN or infinite value")
-            if name + STEP in tensors and tensors[name + STEP].shape != values.shape[:1]:
-                raise TiepointError(f"{name} does not have one step for each of its rows")
     return Weights(tensors, record)
 
 
