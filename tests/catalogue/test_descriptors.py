@@ -22,7 +22,7 @@ from catalogue.members import (
 
 import tiepoint as tp
 from tiepoint.evaluation.metrics.correspondences import corresponding
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
 
@@ -57,7 +57,7 @@ def assert_sound(features, count, like):
 def test_claimed_invariances(name, change):
     """With the true frames, most descriptors are nearest to their partners."""
     a, (space, matrix) = described(name), view(change)
-    moved = transfer(a.keypoints, matrix)
+    moved = transfer_keypoints(a.keypoints, matrix)
     if is_bound(name):
         found = select_keypoints(space, method_of(name), 1000, None)
         i, j = corresponding(moved, found, oriented=False).T

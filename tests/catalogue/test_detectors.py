@@ -12,7 +12,7 @@ from tiepoint.catalogue.entry import INVARIANCES
 from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.evaluation.metrics.overlap import overlap
 from tiepoint.evaluation.metrics.truth import Plane
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 
 every_detector = pytest.mark.parametrize("name", ALL.detectors)
 
@@ -26,7 +26,7 @@ def test_detectors_and_descriptors_state_their_invariances():
 @pytest.mark.parametrize("change", ["quarter", "half"])
 def test_positions_have_no_bias(name, change):
     """A detector that is off by d finds the turned image's points 2d (half) or √2 d (quarter) away."""
-    a, b = detected(name), transfer(detected(name, change), np.linalg.inv(view(change)[1]))
+    a, b = detected(name), transfer_keypoints(detected(name, change), np.linalg.inv(view(change)[1]))
     a, b = (np.unique(side.xy, axis=0) for side in (a, b))
     distances, nearest = KDTree(b).query(a)
     offsets = (b[nearest] - a)[distances < 2.5]
@@ -42,7 +42,9 @@ def test_claimed_invariances(name, change):
         assert overlap(a, b, plane).repeatability > 0.2
         return
     rows_a, rows_b = plane.shared(a.xy, b.xy)
-    pairs = corresponding(b[rows_b], transfer(a[rows_a], plane.b_from_a), oriented=change == "rotation")
+    pairs = corresponding(
+        b[rows_b], transfer_keypoints(a[rows_a], plane.b_from_a), oriented=change == "rotation"
+    )
     least = 0.2 if change in ("rotation", "scale") else 0.5
     assert len(pairs) / min(len(rows_a), len(rows_b)) > least
 

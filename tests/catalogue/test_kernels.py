@@ -6,7 +6,7 @@ from catalogue.members import ALL, detected, features_for, method_of, partners, 
 
 import tiepoint as tp
 from tiepoint.evaluation.metrics.correspondences import corresponding
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.pipeline.extract import describe_keypoints
 
 pytestmark = pytest.mark.kernels
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.kernels
 @pytest.mark.parametrize("chain", plain(ALL.detectors) + [f"dog+{name}" for name in plain(ALL.refiners)])
 def test_frames_are_found_again(chain):
     a, b = detected(chain), detected(chain, "slight")
-    assert len(corresponding(b, transfer(a, view("slight")[1]))) > 0.25 * len(b) > 0
+    assert len(corresponding(b, transfer_keypoints(a, view("slight")[1]))) > 0.25 * len(b) > 0
 
 
 @pytest.mark.parametrize("name", plain(ALL.descriptors))

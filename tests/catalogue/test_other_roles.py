@@ -17,7 +17,7 @@ from catalogue.members import (
 
 import tiepoint as tp
 from tiepoint.evaluation.metrics.correspondences import corresponding
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import ScaleSpace
 
 
@@ -30,7 +30,7 @@ def copied(entry):
 @pytest.mark.parametrize("name", ALL.refiners)
 def test_refined_frames_turn_with_the_image(name, set_threads):
     a, b = (detected(f"dog+{name}+sift", change) for change in ("none", "quarter"))
-    assert len(corresponding(b, transfer(a, view("quarter")[1]))) > 0.3 * len(b) > 0
+    assert len(corresponding(b, transfer_keypoints(a, view("quarter")[1]))) > 0.3 * len(b) > 0
     results = []
     for threads, refiner in ((1, ALL.refiners[name]()), (3, copied(ALL.refiners[name]))):
         set_threads(threads)

@@ -16,7 +16,7 @@ from tiepoint.evaluation.metrics.overlap import _corresponding, overlap, overlap
 from tiepoint.evaluation.metrics.pose import pose_error
 from tiepoint.evaluation.metrics.roc import RATES, roc
 from tiepoint.evaluation.metrics.truth import Plane
-from tiepoint.geometry.transfer import transfer as transfer_keypoints
+from tiepoint.geometry.transfer import transfer_keypoints
 
 SIZE = 1000, 1000
 SAME = Plane(np.eye(3), SIZE, SIZE)

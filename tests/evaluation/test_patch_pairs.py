@@ -8,7 +8,7 @@ import tiepoint as tp
 from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 
 HOMOGRAPHY = np.array([[0.9, 0.3, 5], [-0.2, 1.1, 9], [1e-3, -4e-4, 1]])
 
@@ -21,9 +21,11 @@ def test_the_rate_is_over_all_non_matches_at_95_percent_recall():
 
 def test_frames_follow_the_points_around_them():
     keypoints = tp.Keypoints.from_points([[10, 20], [200, 90]], scales=0.5, angles=[0.3, 2])
-    moved = transfer(keypoints, HOMOGRAPHY)
+    moved = transfer_keypoints(keypoints, HOMOGRAPHY)
     for axis in range(2):
-        tips = transfer(replace(keypoints, xy=keypoints.xy + keypoints.frames[:, :, axis]), HOMOGRAPHY)
+        tips = transfer_keypoints(
+            replace(keypoints, xy=keypoints.xy + keypoints.frames[:, :, axis]), HOMOGRAPHY
+        )
         assert np.allclose(tips.xy - moved.xy, moved.frames[:, :, axis], atol=1e-3)
 
 

@@ -3,8 +3,8 @@ import pytest
 from geometry.scenes import K, pose_error, scatter, transfer, views
 
 import tiepoint as tp
-from tiepoint.geometry.correspondences import prepare
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.normalised import normalise
 from tiepoint.geometry.sampling import Sampler
 from tiepoint.geometry.scoring import X
 
@@ -33,18 +33,18 @@ def test_a_crowded_patch_does_not_hide_a_larger_model_that_is_spread_thinly(seed
 
 def test_favoured_samples_come_on_top_of_the_budget():
     scene, rng = views(inliers=18, outliers=182), np.random.default_rng(0)
-    matches = prepare(scene.a, scene.b, rng, threshold=None)
+    matches = normalise(scene.a, scene.b, rng, threshold=None)
     sampler = Sampler(matches, 4, 12_000, rng)
-    assert sampler.favour_company()
+    assert sampler.start_gms()
     assert sampler.needed(scene.true[matches.source]) == sampler.needed(None) == 15_000
 
 
 def test_favoured_samples_are_clean_as_often_as_the_sampler_counts_on():
     scene, rng = views(inliers=400, outliers=1600), np.random.default_rng(0)
-    matches = prepare(scene.a, scene.b, rng, threshold=None)
+    matches = normalise(scene.a, scene.b, rng, threshold=None)
     sampler, true = Sampler(matches, 7, 60_000, rng), scene.true[matches.source]
     assert sampler.needed(true) == 60_000
-    assert sampler.favour_company() and not sampler.favour_company()
+    assert sampler.start_gms() and not sampler.start_gms()
     drawn = sampler.draw(20_000)[..., X]
     clean = np.isin(drawn, matches.table[X, true]).all(1)
     assert sampler.needed(true) < 6000

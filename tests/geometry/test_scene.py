@@ -67,6 +67,6 @@ def test_outliers_do_not_make_a_small_plane_general(seed):
 
 
 def test_a_wall_through_an_imperfect_lens_is_planar():
-    truth, lens = views(inliers=600, on_plane=1, noise=0.1), tp.Camera(K, [-0.02, 0, 0, 0])
-    found = tp.estimate(lens.distort(truth.a), lens.distort(truth.b))
+    truth, intrinsics = views(inliers=600, on_plane=1, noise=0.1), tp.Camera(K, [-0.02, 0, 0, 0])
+    found = tp.estimate(intrinsics.distort(truth.a), intrinsics.distort(truth.b))
     assert found.model == "homography" and found.inliers[truth.true].mean() > 0.95

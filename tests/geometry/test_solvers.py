@@ -4,15 +4,15 @@ from geometry.scenes import K, transfer, views
 from scipy.special import gammaincc
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.algebra import skew, unit
-from tiepoint.geometry.correspondences import as_blocks, squared_errors
+from tiepoint.geometry.algebra import skew, unit_norm
 from tiepoint.geometry.models.five_point import five_point
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import solve_with
 from tiepoint.geometry.models.p3p import three_point
+from tiepoint.geometry.normalised import as_blocks, squared_errors
 from tiepoint.geometry.polynomials import cubic_roots, tenth_degree_roots
-from tiepoint.geometry.scoring import SAMPSON, TRANSFER, worth
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, magsac_score
 
 pytestmark = pytest.mark.kernels
 TO_RAYS = np.linalg.inv(K)
@@ -25,7 +25,7 @@ def table_of(truth):
 
 
 def true_matrix(truth, planar):
-    return unit(TO_RAYS @ truth.homography @ K if planar else skew(truth.translation) @ truth.rotation)
+    return unit_norm(TO_RAYS @ truth.homography @ K if planar else skew(truth.translation) @ truth.rotation)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_the_score_is_that_of_magsac_plus_plus():
     shares, cutoff = np.linspace(0, 1, 2001), 3.64**2 / 2
     weights = gammaincc(1.5, shares * cutoff) - gammaincc(1.5, cutoff)
     exact = weights[::-1].cumsum()[::-1] / weights.sum()
-    assert worth.py_func(1 - shares) == pytest.approx(exact, abs=0.006)
+    assert magsac_score.py_func(1 - shares) == pytest.approx(exact, abs=0.006)
 
 
 def errors_in_numpy(matrix, table, planar):
@@ -87,7 +87,7 @@ def test_scoring_agrees_with_numpy_and_drops_bad_models(measure, planar):
     assert squared_errors(measure, matrix, table) == pytest.approx(expected)
     measure.score(np.array([matrix.ravel(), matrix.ravel() + 0.2]), as_blocks(table), cutoff, 0.3, 2.0, out)
     assert out[0] == pytest.approx(
-        [worth.py_func(np.maximum(1 - expected / cutoff**2, 0)).sum(), 0], rel=1e-3
+        [magsac_score.py_func(np.maximum(1 - expected / cutoff**2, 0)).sum(), 0], rel=1e-3
     )
     assert list(out[1]) == [(expected < cutoff**2).sum(), 0]
 
@@ -97,7 +97,9 @@ def test_descent_ends_at_a_least_squares_optimum(model):
     planar = model is HOMOGRAPHY
     truth = views(outliers=0, noise=1, on_plane=planar)
     table, matrix = table_of(truth), true_matrix(truth, planar)
-    model.measure.descend(matrix.reshape(1, 9), model.generators, as_blocks(table), 200, 1e3, np.inf, 0.0)
+    model.measure.gauss_newton(
+        matrix.reshape(1, 9), model.generators, as_blocks(table), 200, 1e3, np.inf, 0.0
+    )
     least = errors_in_numpy(matrix, table, planar).sum()
     for move in 1e-5 * model.generators @ matrix.ravel():
         for sign in (1, -1):
@@ -115,5 +117,5 @@ def test_too_few_matches_to_fix_a_model_never_spoil_it(model):
         table = np.r_[rng.normal(size=(5, 2)), np.ones((2, 2))]
         left, _, right = np.linalg.svd(rng.normal(size=(3, 3)))
         matrix = (left * (1, 10 ** rng.uniform(-12, 0), 0) @ right * 10 ** rng.uniform(-9, 0, (3, 1))).ravel()
-        model.measure.descend(matrix[None], model.generators, as_blocks(table), 2, 100.0, 100.0, 1e3)
+        model.measure.gauss_newton(matrix[None], model.generators, as_blocks(table), 2, 100.0, 100.0, 1e3)
         assert np.abs(matrix).max() < 1e6

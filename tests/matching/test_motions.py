@@ -21,8 +21,8 @@ def test_two_planes_are_found_among_outliers(framed):
     assert np.median(np.abs(motions.target - true[motions.rows] @ [1, 1j])) < 0.5
     first_axes = MAPS[plane[motions.rows], :, 0] @ [1, 1j]
     assert np.median(np.abs(motions.p + motions.q - first_axes)) < 0.02
-    assert np.median(motions.crowd[plane[motions.rows] == 0]) > np.median(
-        motions.crowd[plane[motions.rows] == 1]
+    assert np.median(motions.component[plane[motions.rows] == 0]) > np.median(
+        motions.component[plane[motions.rows] == 1]
     )
     back = motions.inverse()
     np.testing.assert_allclose(back.p * first_axes + back.q * first_axes.conj(), 1, atol=0.5)

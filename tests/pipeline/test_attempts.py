@@ -24,7 +24,10 @@ def test_an_attempt_needs_no_features(camera, pooled):
 
     none = tp.extract(camera)[:0]
     a, b = (View.of(image, None, OPTIONS, none) for image in (camera, camera[30:, 20:]))
-    attempts = (*pairs.ATTEMPTS, Attempt("areas", areas, pooled=pooled), Attempt("needless", None))
+    attempts = (
+        *pairs.ATTEMPTS,
+        *(Attempt(name, areas, pooled=pooled, needs_features=False) for name in ("areas", "needless")),
+    )
     found = pairs.match_pair(a, b, OPTIONS, attempts)
     assert found.tried == ("plain", "areas")
     np.testing.assert_allclose(np.median(found.points_a - found.points_b, 0), (20, 30), atol=0.05)

@@ -1,1 +1,1 @@
-"""Two-view geometry: minimal solvers, the robust loop and the test against chance."""
+"""Two-view geometry: minimal solvers, LO-RANSAC and the a-contrario test."""

@@ -10,8 +10,8 @@ from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, select, splat
 from tiepoint.geometry.scoring import U, V, X, Y
 
-# The cross-product matrices of the three axes: the directions in which a rotation can move.
-TURNS = np.array([np.cross(np.eye(3), axis) for axis in np.eye(3)])
+# The generators of SO(3): the cross-product matrices of the three axes.
+SO3 = np.array([np.cross(np.eye(3), axis) for axis in np.eye(3)])
 # A basis of the matrices with no trace: all the ways to change a matrix but its scale.
 TRACELESS = np.eye(9)[:8].reshape(8, 3, 3) - np.eye(9)[:8, [0, 4]].sum(1)[:, None, None] * np.diag([0, 0, 1])
 # Vectors with no special direction, to complete a basis with.
@@ -20,11 +20,11 @@ _GENERIC = np.sin(np.arange(1.0, 82.0) ** 2).reshape(9, 9)
 
 def skew(vectors: np.ndarray) -> np.ndarray:
     """The matrices [v]ₓ with [v]ₓ w = v × w, of (..., 3) vectors."""
-    return (vectors @ TURNS.reshape(3, 9)).reshape(*vectors.shape, 3)
+    return (vectors @ SO3.reshape(3, 9)).reshape(*vectors.shape, 3)
 
 
-def unit(matrix: np.ndarray) -> np.ndarray:
-    """Scaled to a Frobenius norm of 1."""
+def unit_norm(matrix: np.ndarray) -> np.ndarray:
+    """The matrix scaled to a Frobenius norm of 1."""
     return matrix / math.sqrt(np.vdot(matrix, matrix))
 
 
@@ -100,8 +100,14 @@ def null_space_of(samples: np.ndarray, index: int, bases: np.ndarray, basis: np.
 
 
 @kernel(inline=True)
-def _times(models: np.ndarray, k: int, a: Any) -> Any:
-    return dot(triple(models, k, 0), a), dot(triple(models, k, 3), a), dot(triple(models, k, 6), a)
+def matrix_rows(m: np.ndarray) -> Any:
+    """A flat 3×3 matrix as tuples, which stay in registers."""
+    return (m[0], m[1], m[2]), (m[3], m[4], m[5]), (m[6], m[7], m[8])
+
+
+@kernel(inline=True)
+def times(rows: Any, a: Any) -> Any:
+    return dot(rows[0], a), dot(rows[1], a), dot(rows[2], a)
 
 
 @kernel(inline=True)
@@ -111,11 +117,12 @@ def is_oriented(models: np.ndarray, k: int, sample: np.ndarray) -> bool:
     Chum, Werner and Matas, "Epipolar geometry estimation via RANSAC benefits from the oriented epipolar
     constraint", 2004.
     """
+    rows = triple(models, k, 0), triple(models, k, 3), triple(models, k, 6)
     # The epipole of image b is on every epipolar line: here those of two points with no special place.
-    epipole = cross(_times(models, k, (0.31, -7.3, 1.0)), _times(models, k, (5.9, 0.73, 1.0)))
+    epipole = cross(times(rows, (0.31, -7.3, 1.0)), times(rows, (5.9, 0.73, 1.0)))
     ahead = 0
     for i in range(len(sample)):
-        line = _times(models, k, (sample[i, X], sample[i, Y], 1.0))
+        line = times(rows, (sample[i, X], sample[i, Y], 1.0))
         side = dot(line, cross(epipole, (sample[i, U], sample[i, V], 1.0)))
         ahead += int(side > 0) - int(side < 0)
     return abs(ahead) == len(sample)

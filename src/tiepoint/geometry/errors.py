@@ -1,4 +1,4 @@
-"""How far pairs of points are from a `Geometry`, in pixels."""
+"""Transfer and Sampson errors of point pairs under a `Geometry`, in pixels."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.room import check_room
 from tiepoint.core.values import checked_array
-from tiepoint.geometry.correspondences import squared_errors
+from tiepoint.geometry.normalised import squared_errors
 from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, U, V, X, Y
 
 _MOST_MATCHES, _BYTES_A_MATCH = 10_000_000, 300
@@ -46,7 +46,7 @@ def pixel_errors(
     return np.fmin(np.sqrt(squared_errors(measure, pixel_matrix(found, cameras), table)), np.inf)
 
 
-def check_threshold(threshold: float | None) -> None:
+def check_inlier_threshold(threshold: float | None) -> None:
     """Refuses an inlier's largest error if it is no length."""
     if threshold is not None:
         check_range("threshold", threshold, 0, LONGEST, above=True)

@@ -1,4 +1,4 @@
-"""From putative matches to a verdict on two views."""
+"""Two-view estimation: from putative matches to a verdict."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,18 +11,18 @@ from tiepoint.core.camera import as_cameras
 from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.core.geometry import MODELS, PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
-from tiepoint.geometry import chance
-from tiepoint.geometry.algebra import unit
-from tiepoint.geometry.consensus import search
-from tiepoint.geometry.correspondences import Correspondences, prepare
-from tiepoint.geometry.errors import LONGEST, check_threshold, checked_pairs, pixel_matrix, undistorted
+from tiepoint.geometry.a_contrario import a_contrario_test
+from tiepoint.geometry.algebra import unit_norm
+from tiepoint.geometry.errors import LONGEST, check_inlier_threshold, checked_pairs, pixel_matrix, undistorted
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.catalogue import UNCALIBRATED
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
-from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.refinement import Fit, assess, measure_noise, optimise, polish, search_threshold
-from tiepoint.geometry.scene import Scene, classify, find_scene, scene_of_plane, settle
+from tiepoint.geometry.models.model import ModelFamily
+from tiepoint.geometry.normalised import MatchTable, normalise
+from tiepoint.geometry.optimisation import Fit, assess, measure_noise, optimise, polish, search_threshold
+from tiepoint.geometry.ransac import ransac
+from tiepoint.geometry.scene import Scene, classify, find_scene, refine_scene, scene_of_plane
 
 ESTIMATORS = ("magsac", "ransac", "dlt")
 
@@ -40,7 +40,7 @@ def estimate(
     estimator: str = "magsac",
     tries: int = 1,
 ) -> Geometry:
-    """The geometry that putative matches prove, or the reason why they prove none.
+    """Robust estimation of two-view geometry from putative matches, with an a-contrario test.
 
     Args:
         points_a, points_b: (N, 2) pixels, or OpenCV's (N, 1, 2); row i of one matches row i of the other.
@@ -56,6 +56,11 @@ def estimate(
             refit, and "dlt" is one linear fit to all the matches.
         tries: how many sets of matches have been tried for these two images, this one included. Each
             gives chance another opportunity, so more evidence is asked for.
+
+    Returns:
+        A `Geometry`. It is false, with a `reason`, if the matches prove no model.
+
+    Example: `found = tp.estimate(points_a, points_b, model="homography")`
     """
     check_name("model", model, ("auto", *MODELS))
     check_name("estimator", estimator, ESTIMATORS)
@@ -68,20 +73,20 @@ def estimate(
         if estimator != "magsac":
             fit, scene = _plain(problem, model, estimator)
         elif model in PLANAR_MODELS:
-            fit = search(wanted, matches, search_threshold(wanted, matches, problem.threshold), problem.rng)
+            fit = ransac(wanted, matches, search_threshold(wanted, matches, problem.threshold), problem.rng)
             fit, scene = fit and polish(fit, matches, problem.threshold), None
         else:
             scene = find_scene(wanted, matches, problem.threshold, problem.rig, problem.rng)
             fit = scene.epipolar
         # Where a plane explains the matches, it is the plane that has to beat chance.
-        witness = fit
+        tested = fit
         if scene and scene.kind != "general" and scene.plane and estimator == "magsac":
-            witness = polish(scene.plane, matches, problem.threshold if model == "auto" else None)
-            fit = witness if model == "auto" else fit
-        evidence, reason = chance.verdict(fit and witness, matches, problem.least - 1, tries)
+            tested = polish(scene.plane, matches, problem.threshold if model == "auto" else None)
+            fit = tested if model == "auto" else fit
+        significance, reason = a_contrario_test(fit and tested, matches, problem.least - 1, tries)
         if fit is None or reason:
-            return replace(Geometry.none(reason, len(matches)), significance=evidence)
-        return problem.result(fit, scene, evidence)
+            return replace(Geometry.none(reason, len(matches)), significance=significance)
+        return problem.result(fit, scene, significance)
 
 
 def refit(
@@ -112,7 +117,7 @@ def refit(
         if name in PLANAR_MODELS:
             fit = polish(fit, matches, problem.threshold)
         else:
-            scene = settle(fit, matches, problem.threshold, problem.rig, problem.rng)
+            scene = refine_scene(fit, matches, problem.threshold, problem.rig, problem.rng)
             fit = scene.epipolar or fit
         if fit.support <= model.size:
             return Geometry.none(f"too few of the new matches fit the {name} model", len(matches))
@@ -124,7 +129,7 @@ class _Problem:
     """Checked input. `threshold` is in the coordinates of `matches`; `least` matches are needed."""
 
     points: tuple[np.ndarray, np.ndarray]
-    matches: Correspondences
+    matches: MatchTable
     rig: Rig | None
     threshold: float | None
     least: int
@@ -151,7 +156,7 @@ class _Problem:
             raise TiepointError(
                 "an essential matrix needs cameras; without them, ask for a fundamental matrix"
             )
-        check_threshold(threshold)
+        check_inlier_threshold(threshold)
         if sizes is not None and (sizes := checked_array("sizes", sizes, (2, 2), np.float64)).min() <= 0:
             raise TiepointError("sizes must be ((width, height), (width, height)), all above 0")
         sizes = None if sizes is None else np.minimum(sizes, LONGEST)
@@ -166,31 +171,33 @@ class _Problem:
             return Geometry.none(f"too few matches: {len(a)}, where at least {least} are needed", len(a))
         rng = np.random.default_rng(seed)
         ideal_a, ideal_b = undistorted(a, b, cameras)
-        matches = prepare(
+        matches = normalise(
             ideal_a, ideal_b, rng, threshold=threshold, sizes=sizes, quality=scores, weights=weights
         )
         rig = Rig(cameras, matches) if cameras else None
         return cls((a, b), matches, rig, threshold and threshold / matches.unit, least, rng)
 
-    def model(self, name: str) -> Model:
+    def model(self, name: str) -> ModelFamily:
         """The model of this name; for "auto", the epipolar one."""
         if self.rig and name in ("auto", "essential"):
             return self.rig.essential
         return UNCALIBRATED.get(name, FUNDAMENTAL)
 
-    def result(self, fit: Fit, scene: Scene | None, evidence: float) -> Geometry:
+    def result(self, fit: Fit, scene: Scene | None, significance: float) -> Geometry:
         """A fit in the caller's terms."""
         matches, name, agree = self.matches, fit.model.name, fit.inliers
         scene = scene or scene_of_plane(fit, matches, self.rig, self.rng)
         if name in PLANAR_MODELS:
             matrix = matches.to_pixels(1) @ fit.matrix @ matches.from_pixels(0)
-            matrix = matrix / matrix[2, 2] if abs(matrix[2, 2]) > 1e-12 * abs(matrix).max() else unit(matrix)
+            matrix = (
+                matrix / matrix[2, 2] if abs(matrix[2, 2]) > 1e-12 * abs(matrix).max() else unit_norm(matrix)
+            )
             if name == "translation":
                 matrix[:2, :2] = np.eye(2)  # exactly, whatever the change of coordinates rounded
         elif self.rig and name == "essential":
             matrix = self.rig.essential_matrix(fit.matrix, scene.rotation, scene.translation)
         else:
-            matrix = unit(matches.from_pixels(1).T @ fit.matrix @ matches.from_pixels(0))
+            matrix = unit_norm(matches.from_pixels(1).T @ fit.matrix @ matches.from_pixels(0))
         inliers = matches.in_given_order(agree)
         rows = np.flatnonzero(inliers)
         return Geometry(
@@ -204,7 +211,7 @@ class _Problem:
             translation=scene.translation,
             rms=math.sqrt(fit.squared.compress(agree).sum() / fit.support) * matches.unit,
             threshold=fit.threshold * matches.unit,
-            significance=float(evidence),
+            significance=float(significance),
         )
 
 
@@ -214,7 +221,7 @@ def _plain(problem: _Problem, name: str, estimator: str) -> tuple[Fit | None, Sc
     threshold, table = search_threshold(model, matches, problem.threshold), matches.table
     sampled = None
     if estimator == "ransac":
-        if (sampled := search(model, matches, threshold, problem.rng, plain=True)) is None:
+        if (sampled := ransac(model, matches, threshold, problem.rng, plain=True)) is None:
             return _plain(problem, "homography", estimator) if name == "auto" else (None, None)
         table = table.compress(sampled.inliers, axis=1)
     assert model.fit

@@ -10,12 +10,12 @@ from tiepoint.core.camera import Camera, as_camera
 from tiepoint.core.errors import check_count
 from tiepoint.core.geometry import Pose
 from tiepoint.core.values import checked_array
-from tiepoint.geometry import chance
-from tiepoint.geometry.consensus import search
-from tiepoint.geometry.correspondences import centre_and_radius, prepare
-from tiepoint.geometry.errors import check_threshold, checked_points
+from tiepoint.geometry.a_contrario import a_contrario_test
+from tiepoint.geometry.errors import check_inlier_threshold, checked_points
 from tiepoint.geometry.models.p3p import projection
-from tiepoint.geometry.refinement import polish, search_threshold
+from tiepoint.geometry.normalised import centre_and_radius, normalise
+from tiepoint.geometry.optimisation import polish, search_threshold
+from tiepoint.geometry.ransac import ransac
 
 
 def locate(
@@ -27,21 +27,29 @@ def locate(
     scores: ArrayLike | None = None,
     seed: int = 0,
 ) -> Pose:
-    """The pose of a camera that sees (N, 3) `points` at (N, 2) `pixels`, some of them wrongly matched.
+    """Absolute pose: P3P in RANSAC, from matches between an image and known points.
 
-    `camera` is a 3×3 intrinsic matrix or a `Camera`. The options are those of `estimate`.
+    Args:
+        pixels, points: (N, 2) in the image and (N, 3) in space; some may be wrongly matched.
+        camera: a 3×3 intrinsic matrix or a `Camera`.
+        threshold, scores, seed: as for `estimate`.
+
+    Returns:
+        A `Pose`. It is false, with a `reason`, if the matches prove none.
+
+    Example: `pose = tp.locate(pixels, points_3d, K)`
     """
     camera = as_camera(camera)
     pixels = camera.undistort(checked_points("pixels", pixels))
     points = checked_array("points", points, (len(pixels), 3), np.float64)
     check_count("seed", seed, 0)
-    check_threshold(threshold)
+    check_inlier_threshold(threshold)
     quality = None if scores is None else checked_array("scores", scores, (len(pixels),), np.float64)
     refusal = Pose(inliers=np.zeros(len(pixels), bool))
     if len(pixels) < 4:
         return replace(refusal, reason=f"too few matches: {len(pixels)}, where at least 4 are needed")
 
-    # Space is turned so that the points spread along x and y, and scaled to their spread in the image.
+    # Space is rotated so that the points spread along x and y, and scaled to their spread in the image.
     rng = np.random.default_rng(seed)
     sample = rng.permutation(len(pixels))
     (centre, radius), (_, image_radius) = (
@@ -52,17 +60,17 @@ def locate(
     bounded = np.clip(offsets, -3 * image_radius, 3 * image_radius)
     axes = np.linalg.eigh(bounded.T @ bounded)[1].T[::-1]
     axes = axes * np.linalg.det(axes)
-    matches = prepare(offsets @ axes.T, pixels, rng, threshold=threshold, quality=quality)
+    matches = normalise(offsets @ axes.T, pixels, rng, threshold=threshold, quality=quality)
 
-    lens = matches.from_pixels(1) @ camera.matrix
-    model, threshold = projection(lens), threshold and threshold / matches.unit
+    intrinsics = matches.from_pixels(1) @ camera.matrix
+    model, threshold = projection(intrinsics), threshold and threshold / matches.unit
     with np.errstate(all="ignore"):
-        fit = search(model, matches, search_threshold(model, matches, threshold), rng)
+        fit = ransac(model, matches, search_threshold(model, matches, threshold), rng)
         fit = fit and polish(fit, matches, threshold)
-        evidence, reason = chance.verdict(fit, matches, model.size)
+        significance, reason = a_contrario_test(fit, matches, model.size)
     if fit is None or reason:
         return replace(refusal, reason=reason)
-    pose = np.linalg.solve(lens, fit.matrix)
+    pose = np.linalg.solve(intrinsics, fit.matrix)
     rotation = pose[:, :3] @ axes
     shift = (pose[:, 3] * matches.unit - pose[:, :3] @ matches.centres[0]) * (radius / image_radius)
     return Pose(
@@ -71,5 +79,5 @@ def locate(
         inliers=matches.in_given_order(fit.inliers),
         rms=math.sqrt(fit.squared[fit.inliers].mean()) * matches.unit,
         threshold=fit.threshold * matches.unit,
-        significance=evidence,
+        significance=significance,
     )

@@ -5,7 +5,7 @@ best matches first, and from a pool that grows to all of them. The pool follows 
 closed form, and its newest member is not forced into the sample.
 
 Without them: Bian et al., "GMS: grid-based motion statistics", 2017. True matches have neighbours that stay
-neighbours in the other image. For a spell, most samples come from such matches. The others stay blind, and
+neighbours in the other image. For one phase, most samples come from such matches. The others stay blind, and
 alone count against the budget, since a model may have too few matches for them to have neighbours.
 """
 
@@ -15,19 +15,19 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
-from tiepoint.geometry.correspondences import Correspondences, next_random
+from tiepoint.geometry.normalised import MatchTable, next_random
 from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
 _MISS_CHANCE = 1e-3
 _SAMPLES_PER_NEWCOMER = 4
 _REDRAWS = 32
-_TICKETS = 2048
-_FAVOURED, _SPELL = 0.75, 1 / 3  # this share of the samples is favoured, for this share of the budget
+_RESAMPLED = 2048
+_FAVOURED, _PHASE = 0.75, 1 / 3  # this share of the samples is favoured, for this share of the budget
 _FEWEST_FAVOURED = 200  # fewer matches have too few neighbours to tell by
 _GRID = 16  # cells along each side, of which the outer ones wrap around
 _CELLS_PER_EXTENT = 14
-_BY_CHANCE = 3.0  # times the company that independent points would give: keypoints cluster
-_CROWD = 250  # of so many true matches spread evenly, one in e has no company
+_BY_CHANCE = 3.0  # times the neighbours that independent points would give: keypoints cluster
+_CROWD = 250  # of so many true matches spread evenly, one in e has no neighbour
 
 
 def samples_needed(size: int, share: float) -> int:
@@ -42,15 +42,15 @@ def _log_miss(size: int, share: float) -> float:
 class Sampler:
     """Gives batches of samples of `size` matches. It reaches the worst matches halfway through its budget."""
 
-    def __init__(self, matches: Correspondences, size: int, budget: int, rng: np.random.Generator) -> None:
+    def __init__(self, matches: MatchTable, size: int, budget: int, rng: np.random.Generator) -> None:
         self.drawn = 0
         self._matches, self._table, self._size, self._rng = matches, matches.table, size, rng
         self._budget, self._horizon = budget, 0
         if matches.quality is not None and budget:
             self._table = matches.table.take(np.argsort(-matches.quality, kind="stable"), axis=1)
             self._horizon = budget // 2 + 1
-        self._weights = self._tickets = np.empty(0)
-        self._spell = range(0)  # the samples of which most are favoured
+        self._weights = self._resampled = np.empty(0)
+        self._phase = range(0)  # the samples of which most are favoured
 
     def draw(self, count: int) -> np.ndarray:
         """(count, size, 5): the x, y, z, u and v of each match."""
@@ -63,21 +63,21 @@ class Sampler:
             )
             np.minimum(pools, 2 * self._size + growth.astype(np.int64), out=pools)
         samples = np.empty((count, self._size, VOTE))
-        favoured = int(_FAVOURED * min(count, max(self._spell.stop - self.drawn, 0)))
+        favoured = int(_FAVOURED * min(count, max(self._phase.stop - self.drawn, 0)))
         _draw(self._table, pools, self._rng.bit_generator.random_raw() >> 1, samples[favoured:])
         if favoured:
             seed = self._rng.bit_generator.random_raw() >> 1
-            _draw(self._tickets, np.full(favoured, _TICKETS), seed, samples[:favoured])
+            _draw(self._resampled, np.full(favoured, _RESAMPLED), seed, samples[:favoured])
         self.drawn += count
         return samples
 
     def needed(self, inliers: np.ndarray | None) -> int:
         """How many samples almost surely hit a model with as many inliers, or else the most to draw."""
-        votes, extra = self._matches.table[VOTE], int(_FAVOURED * len(self._spell))
+        votes, extra = self._matches.table[VOTE], int(_FAVOURED * len(self._phase))
         if inliers is None:
             return self._budget + extra
         support = votes @ inliers
-        if not self._spell:
+        if not self._phase:
             return min(samples_needed(self._size, support / votes.sum()), self._budget)
         # The other model's matches may be spread thinly, where this one's are crowded, and be unlucky too.
         spread = -support * math.expm1(-support / _CROWD)
@@ -85,26 +85,26 @@ class Sampler:
         blind = _log_miss(self._size, support / votes.sum())
         favoured = _log_miss(self._size, weight / self._weights.sum())
         goal, mixed = math.log(_MISS_CHANCE), (1 - _FAVOURED) * blind + _FAVOURED * favoured
-        if (within := self._spell.start + (goal - self._spell.start * blind) / mixed) <= self._spell.stop:
+        if (within := self._phase.start + (goal - self._phase.start * blind) / mixed) <= self._phase.stop:
             return math.ceil(within)
         return math.ceil(min((goal - extra * favoured) / blind, self._budget)) + extra
 
-    def favour_company(self) -> bool:
-        """Starts to prefer matches that move with their neighbours. Returns whether that is a change."""
+    def start_gms(self) -> bool:
+        """Starts to prefer matches that move with their neighbours, as GMS does. Returns whether that is new."""
         matches = self._matches
-        if self._spell or matches.quality is not None or len(matches) < _FEWEST_FAVOURED:
+        if self._phase or matches.quality is not None or len(matches) < _FEWEST_FAVOURED:
             return False
-        self._spell = range(self.drawn, self.drawn + math.ceil(_SPELL * self._budget))
-        self._weights = matches.table[VOTE] * (_company(matches) + 0.01)
+        self._phase = range(self.drawn, self.drawn + math.ceil(_PHASE * self._budget))
+        self._weights = matches.table[VOTE] * (_neighbourhood_support(matches) + 0.01)
         # Each match gets columns of a new table in proportion to its weight, so drawing rejects nothing.
         ends = self._weights.cumsum()
-        picks = ends.searchsorted((np.arange(_TICKETS) + 0.5) * (ends[-1] / _TICKETS))
-        self._tickets = matches.table.take(picks, axis=1)
-        self._tickets[VOTE] = 1
+        picks = ends.searchsorted((np.arange(_RESAMPLED) + 0.5) * (ends[-1] / _RESAMPLED))
+        self._resampled = matches.table.take(picks, axis=1)
+        self._resampled[VOTE] = 1
         return True
 
 
-def _company(matches: Correspondences) -> np.ndarray:
+def _neighbourhood_support(matches: MatchTable) -> np.ndarray:
     """From 0 to 1: whether another match shares each one's cells in both images, beyond chance."""
     table, density = matches.table, _CELLS_PER_EXTENT / np.repeat(matches.extents, 2)[:, None]
     x, y, u, v = np.floor(table[[X, Y, U, V]] * density).astype(np.intp) & (_GRID - 1)

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.algebra import skew
-from tiepoint.geometry.chance import significance
-from tiepoint.geometry.consensus import explore, search
-from tiepoint.geometry.correspondences import Correspondences
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
-from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.models.parallax import plane_and_parallax
-from tiepoint.geometry.refinement import Fit, assess, optimise, polish, search_threshold
+from tiepoint.geometry.normalised import MatchTable
+from tiepoint.geometry.optimisation import Fit, assess, optimise, polish, search_threshold
+from tiepoint.geometry.ransac import inner_ransac, ransac
 from tiepoint.geometry.sampling import samples_needed
 from tiepoint.geometry.scoring import U, V, X, Y
 
@@ -28,7 +28,7 @@ from tiepoint.geometry.scoring import U, V, X, Y
 _DOMINANT, _NEARLY_ALL = 0.5, 0.85
 # Of the inliers at a caller's threshold, the share that a more precise fit must keep.
 _KEPT = 0.985
-# Lengths are in `Correspondences.pixel`. A match this near a plane, or a rotation, agrees with it.
+# Lengths are in `MatchTable.pixel`. A match this near a plane, or a rotation, agrees with it.
 _PLANE_TOLERANCE, _ROTATION_TOLERANCE = 3.0, 1.0
 _NOISE_IN_SIGMAS = 4.0
 _STRAYS = 0.04
@@ -38,7 +38,7 @@ _RELIEF = {3.0: 0.3, 5.0: 0.08, 8.0: _STRAYS}
 
 @dataclass(frozen=True)
 class Scene:
-    """What a set of matches shows.
+    """The configuration that a set of matches shows.
 
     Attributes:
         kind: "general", "planar" or "rotation".
@@ -54,26 +54,30 @@ class Scene:
 
 
 def find_scene(
-    model: Model, matches: Correspondences, threshold: float | None, rig: Rig | None, rng: np.random.Generator
+    model: ModelFamily,
+    matches: MatchTable,
+    threshold: float | None,
+    rig: Rig | None,
+    rng: np.random.Generator,
 ) -> Scene:
     """Searches for an epipolar model, and for a plane that could stand in for it or hide a better one."""
     start = search_threshold(model, matches, threshold)
-    epipolar = search(model, matches, start, rng)
+    epipolar = ransac(model, matches, start, rng)
     plane = _plane_within(epipolar, matches, rng) if epipolar else None
-    if epipolar is None or _is_doubtful(epipolar, matches):
+    if epipolar is None or _is_inconclusive(epipolar, matches):
         # Four inliers are drawn, and proved, far more easily than five or seven.
-        other = search(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
+        other = ransac(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
         plane = _best(plane, other)
     if plane and (epipolar is None or plane.support >= _DOMINANT * epipolar.support):
         epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
-    return settle(epipolar, matches, threshold, rig, rng, plane)
+    return refine_scene(epipolar, matches, threshold, rig, rng, plane)
 
 
-def settle(
+def refine_scene(
     epipolar: Fit,
-    matches: Correspondences,
+    matches: MatchTable,
     threshold: float | None,
     rig: Rig | None,
     rng: np.random.Generator,
@@ -84,7 +88,7 @@ def settle(
     # Without cameras, a plane leaves the epipole free to fit noise, which can outweigh a few matches off it.
     on_plane = plane and plane.support >= _NEARLY_ALL * epipolar.support
     if not (on_plane and epipolar.model is FUNDAMENTAL):
-        sharper = explore(epipolar, matches, rng)
+        sharper = inner_ransac(epipolar, matches, rng)
         # A caller's threshold says which matches are right, so their number must not be traded for precision.
         if threshold is None or sharper.support >= _KEPT * epipolar.support:
             epipolar = sharper
@@ -92,11 +96,7 @@ def settle(
 
 
 def classify(
-    epipolar: Fit,
-    matches: Correspondences,
-    rig: Rig | None,
-    rng: np.random.Generator,
-    plane: Fit | None = None,
+    epipolar: Fit, matches: MatchTable, rig: Rig | None, rng: np.random.Generator, plane: Fit | None = None
 ) -> Scene:
     """The scene behind a polished epipolar fit, with the pose if there are cameras."""
     if not epipolar.support:
@@ -112,11 +112,11 @@ def classify(
     if rig is None:
         return scene
     if plane and flat:
-        tolerance, spin = max(noise, _ROTATION_TOLERANCE * matches.pixel), rig.rotation
-        turn = optimise(spin, spin.project(plane.matrix), matches, plane.threshold)
-        turn = polish(turn, matches, tolerance)
-        if turn.support > _DOMINANT * plane.support and _explains(turn, epipolar, matches):
-            return replace(scene, kind="rotation", rotation=rig.rotation_of(turn.matrix))
+        tolerance, rotations = max(noise, _ROTATION_TOLERANCE * matches.pixel), rig.rotation
+        rotated = optimise(rotations, rotations.project(plane.matrix), matches, plane.threshold)
+        rotated = polish(rotated, matches, tolerance)
+        if rotated.support > _DOMINANT * plane.support and _explains(rotated, epipolar, matches):
+            return replace(scene, kind="rotation", rotation=rig.rotation_of(rotated.matrix))
     if epipolar.model is not rig.essential:
         guesses = [rig.essential.project(epipolar.matrix)] + (
             rig.essentials_of(plane.matrix) if plane else []
@@ -128,7 +128,7 @@ def classify(
     return replace(scene, rotation=rotation, translation=translation)
 
 
-def scene_of_plane(plane: Fit, matches: Correspondences, rig: Rig | None, rng: np.random.Generator) -> Scene:
+def scene_of_plane(plane: Fit, matches: MatchTable, rig: Rig | None, rng: np.random.Generator) -> Scene:
     """The scene behind a planar transform that is to be returned whatever else the matches show."""
     if rig is None:
         return Scene("planar", None, plane)
@@ -137,7 +137,7 @@ def scene_of_plane(plane: Fit, matches: Correspondences, rig: Rig | None, rng: n
     return replace(scene, kind="planar") if scene.kind == "general" else scene
 
 
-def _essential_from(guesses: list[np.ndarray], matches: Correspondences, threshold: float, rig: Rig) -> Fit:
+def _essential_from(guesses: list[np.ndarray], matches: MatchTable, threshold: float, rig: Rig) -> Fit:
     threshold = max(threshold, search_threshold(rig.essential, matches, None))
     return polish(optimise(rig.essential, guesses, matches, threshold), matches, None)
 
@@ -146,32 +146,32 @@ def _best(*fits: Fit | None) -> Fit | None:
     return max(filter(None, fits), key=lambda fit: fit.score, default=None)
 
 
-def _plane_threshold(epipolar_threshold: float, matches: Correspondences) -> float:
+def _plane_threshold(epipolar_threshold: float, matches: MatchTable) -> float:
     return max(2 * epipolar_threshold, _PLANE_TOLERANCE * matches.pixel)
 
 
-def _plane_within(epipolar: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit | None:
+def _plane_within(epipolar: Fit, matches: MatchTable, rng: np.random.Generator) -> Fit | None:
     threshold = _plane_threshold(epipolar.threshold, matches)
-    plane = search(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * _DOMINANT)
+    plane = ransac(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * _DOMINANT)
     return plane and assess(HOMOGRAPHY, plane.matrix, matches, threshold)
 
 
-def _is_doubtful(fit: Fit, matches: Correspondences) -> bool:
+def _is_inconclusive(fit: Fit, matches: MatchTable) -> bool:
     """Whether the search ran out of samples, or ended with few more inliers than any sample has."""
     needed = samples_needed(fit.model.size, fit.support / len(matches))
     return fit.support < 4 * fit.model.size or needed >= fit.model.budget
 
 
 def _through_plane(
-    model: Model,
+    model: ModelFamily,
     plane: Fit,
-    matches: Correspondences,
+    matches: MatchTable,
     threshold: float,
     rig: Rig | None,
     rng: np.random.Generator,
 ) -> Fit:
     """An epipolar model that agrees with a plane, and with as many other matches as it can."""
-    parallax = search(plane_and_parallax(plane.matrix), matches.subset(~plane.inliers), threshold, rng)
+    parallax = ransac(plane_and_parallax(plane.matrix), matches.subset(~plane.inliers), threshold, rng)
     guesses = [parallax.matrix] if parallax else []
     if rig:
         guesses += rig.essentials_of(plane.matrix)
@@ -179,19 +179,19 @@ def _through_plane(
     return optimise(model, [model.project(guess) for guess in guesses], matches, threshold)
 
 
-def _transfer_noise(epipolar: Fit, matches: Correspondences) -> float:
+def _transfer_noise(epipolar: Fit, matches: MatchTable) -> float:
     """The noise of both images, as image b shows it."""
     spread = matches.table.compress(epipolar.inliers, axis=1).var(axis=1)
-    zoom_squared = (spread[U] + spread[V]) / max(spread[X] + spread[Y], 1e-12)
-    return epipolar.noise * math.sqrt(1 + min(zoom_squared, 25))
+    scale_squared = (spread[U] + spread[V]) / max(spread[X] + spread[Y], 1e-12)
+    return epipolar.noise * math.sqrt(1 + min(scale_squared, 25))
 
 
-def _nearly_flat(plane: Fit, epipolar: Fit, matches: Correspondences) -> bool:
+def _nearly_flat(plane: Fit, epipolar: Fit, matches: MatchTable) -> bool:
     squared = plane.squared[epipolar.inliers] / matches.pixel**2
     return all(np.count_nonzero(squared > far**2) <= share * len(squared) for far, share in _RELIEF.items())
 
 
-def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
+def _explains(planar: Fit, epipolar: Fit, matches: MatchTable) -> bool:
     """Whether the epipolar inliers that a planar model misses are few, or such as chance would give."""
     missed = ~planar.inliers
     strays, total = np.count_nonzero(missed & epipolar.inliers), epipolar.support
@@ -200,5 +200,5 @@ def _explains(planar: Fit, epipolar: Fit, matches: Correspondences) -> bool:
     if strays > _DOMINANT * total:
         return False
     # A match that only just misses the plane is near its epipolar line whichever way that line runs.
-    ease = np.fmin(epipolar.threshold / np.sqrt(planar.squared[missed]), 1).mean()
-    return bool(significance(epipolar, matches, among=missed, free=2, ease=ease) < 1)
+    least_alpha = np.fmin(epipolar.threshold / np.sqrt(planar.squared[missed]), 1).mean()
+    return bool(significance(epipolar, matches, among=missed, free=2, least_alpha=least_alpha) < 1)

@@ -1,4 +1,4 @@
-"""Kernels that hold models against all the matches.
+"""MAGSAC++ scoring and reweighted Gauss-Newton: the kernels that hold models against all the matches.
 
 Barath, Noskova, Ivashechkin and Matas, "MAGSAC++, a fast, reliable and accurate robust estimator", 2020:
 a match is worth its likelihood, averaged over all noise levels up to a cutoff. The paper tabulates
@@ -16,7 +16,7 @@ from tiepoint.compute.memory import load, local, store
 from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import LANES, Vector, bits, count_bits, select, splat, sum_lanes, vmax
 from tiepoint.geometry import residuals
-from tiepoint.geometry.orbits import MOST_GENERATORS, solve_step, take_step
+from tiepoint.geometry.gauss_newton import MOST_GENERATORS, solve_step, take_step
 
 # The rows of an array of matches. Z is used by points in space only.
 X, Y, Z, U, V, VOTE, PRECISION = range(7)
@@ -26,7 +26,7 @@ _MOST_STEPS = 20
 
 
 @kernel(inline=True)
-def worth(slack: Any) -> Any:
+def magsac_score(slack: Any) -> Any:
     """MAGSAC++'s score of one match, from 0 to 1, given 1 - (error / cutoff)² or 0 if that is less."""
     square = slack * slack
     return square * (0.078 + 0.922 * square * slack)
@@ -34,17 +34,17 @@ def worth(slack: Any) -> Any:
 
 @kernel(inline=True)
 def _influence(slack: Vector) -> Vector:
-    """The derivative of `worth`, scaled to reach 1: a match's weight in least squares."""
+    """The derivative of `magsac_score`, scaled to reach 1: a match's weight in least squares."""
     return slack * (0.0327 + 0.9673 * slack * slack * slack)
 
 
 @kernel
-def total_worth(squared: np.ndarray, matches: np.ndarray, cutoff: float) -> float:
+def total_score(squared: np.ndarray, matches: np.ndarray, cutoff: float) -> float:
     """The score of a model with these squared errors."""
     total, shrink = 0.0, 1 / (cutoff * cutoff)
     for i in range(len(squared)):
         slack = 1 - squared[i] * shrink
-        total += worth(slack if slack > 0 else 0.0) * matches[VOTE, i]
+        total += magsac_score(slack if slack > 0 else 0.0) * matches[VOTE, i]
     return total
 
 
@@ -54,7 +54,7 @@ class Measure(NamedTuple):
     components: int
     squared_errors: Callable[..., None]
     score: Callable[..., float]
-    descend: Callable[..., None]
+    gauss_newton: Callable[..., None]
 
 
 def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Measure:
@@ -67,12 +67,17 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
 
     @kernel
     def score(
-        models: np.ndarray, matches: np.ndarray, cutoff: float, pace: float, grace: float, out: np.ndarray
+        models: np.ndarray,
+        matches: np.ndarray,
+        cutoff: float,
+        slope: float,
+        intercept: float,
+        out: np.ndarray,
     ) -> float:
         """Writes each model's score and its number of matches within the cutoff to the two rows of `out`.
 
-        `matches` is float32, padded with NaN to whole blocks. A model that falls `grace` behind `pace`
-        inliers a match is dropped, and gets zeros. Returns the share of inliers seen under dropped models.
+        `matches` is float32, padded with NaN to whole blocks. A model whose inlier count falls under the
+        SPRT's line is dropped, and gets zeros. Returns the share of inliers seen under dropped models.
         """
         n = matches.shape[1]
         shrink = 1 / (cutoff * cutoff)
@@ -84,9 +89,9 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
                     x, y, z = load(matches, X * n + i), load(matches, Y * n + i), load(matches, Z * n + i)
                     squared = error(model, x, y, z, load(matches, U * n + i), load(matches, V * n + i))
                     slack = vmax(1 - squared * shrink, 0.0)
-                    total += worth(slack) * load(matches, VOTE * n + i)
+                    total += magsac_score(slack) * load(matches, VOTE * n + i)
                     inliers += count_bits(bits(slack > 0))
-                if inliers < pace * start - grace:
+                if inliers < slope * start + intercept:
                     dropped_inliers += inliers
                     dropped_seen += start + BLOCK
                     total, inliers = splat(0.0), 0
@@ -116,7 +121,7 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
             u, v, vote = load(matches, U * n + k), load(matches, V * n + k), load(matches, VOTE * n + k)
             squared, precision = error(model, x, y, z, u, v), load(matches, PRECISION * n + k)
             slack = vmax(1 - squared * shrink, 0.0)
-            total += vote * worth(slack)
+            total += vote * magsac_score(slack)
             weight = vote * precision * _influence(slack) / (1 + squared * precision * sharpen)
             weight = select(slack > 0, weight * derivatives(model, x, y, z, u, v, rows), 0.0)
             for i in range(components * width):  # an outlier's derivatives may be NaN
@@ -128,7 +133,7 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
         return sum_lanes(total)
 
     @kernel
-    def descend(
+    def gauss_newton(
         models: np.ndarray,
         generators: np.ndarray,
         matches: np.ndarray,
@@ -159,7 +164,7 @@ def _measure(error: Any, derivatives: Any, components: int, entries: int) -> Mea
                     break
                 last_score, last_fall = score, fall
 
-    return Measure(components, squared_errors, score, descend)
+    return Measure(components, squared_errors, score, gauss_newton)
 
 
 TRANSFER = _measure(residuals.transfer_error, residuals.transfer_derivatives, 2, 9)

@@ -1,4 +1,4 @@
-"""Where a homography sends keypoints."""
+"""The transfer of keypoints, with their frames, by a homography."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 
 
-def transfer(keypoints: Keypoints, homography: np.ndarray) -> Keypoints:
+def transfer_keypoints(keypoints: Keypoints, homography: np.ndarray) -> Keypoints:
     """The keypoints in the other image, with frames mapped by the homography's derivative."""
     mapped = keypoints.xy @ homography[:, :2].T + homography[:, 2]
     xy = mapped[:, :2] / mapped[:, 2:]

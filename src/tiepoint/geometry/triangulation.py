@@ -1,4 +1,4 @@
-"""Points in space from their two images.
+"""Triangulation: points in space from their two images.
 
 Lindstrom, "Triangulation made easy", 2010: both pixels move the least distance that satisfies the epipolar
 constraint, by repeating the first-order correction. Their rays then meet exactly.
@@ -18,10 +18,16 @@ _CORRECTIONS = 3
 
 
 def triangulate(found: Geometry, cameras: Any) -> np.ndarray:
-    """(K, 3): the inliers of a geometry as points in the frame of camera a, in lengths of the baseline.
+    """Optimal two-view triangulation of a geometry's inliers.
 
-    `cameras` are those that the geometry was estimated with. A point whose rays do not meet in front of
-    both cameras, as happens to very distant ones, is NaN.
+    Args:
+        found, cameras: a geometry with a pose, and the two cameras that it was estimated with.
+
+    Returns:
+        (K, 3) points in the frame of camera a, in lengths of the baseline. A point whose rays do not meet
+        in front of both cameras, as happens to very distant ones, is NaN.
+
+    Example: `points = tp.triangulate(found, (K, K))`
     """
     if not isinstance(found, Geometry):
         raise TiepointError(

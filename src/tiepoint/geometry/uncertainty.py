@@ -14,10 +14,16 @@ from tiepoint.geometry.models.catalogue import UNCALIBRATED
 
 
 def error_bars(found: Geometry, points: ArrayLike) -> np.ndarray:
-    """(N, 2): the standard deviation, along x and y, of where `found.matrix` puts (N, 2) points of image a.
+    """The transfer uncertainty of a planar transform, by first-order error propagation.
 
-    It is in pixels of image b, and takes the inliers' errors to be independent. What the model cannot
-    express, such as relief or lens distortion, comes on top.
+    Args:
+        found, points: a planar geometry, and (N, 2) points of image a.
+
+    Returns:
+        (N, 2) standard deviations, along x and y of image b, of where the matrix puts the points. They take
+        the inliers' errors to be independent, so relief and lens distortion come on top.
+
+    Example: `sigma = tp.error_bars(planar, [(0, 0), (639, 479)])`
     """
     if found.matrix is None or found.model not in PLANAR_MODELS or found.rms is None:
         raise TiepointError(f"error bars need a planar transform, not {found.model or 'an empty result'}")

@@ -1,7 +1,7 @@
-"""How the neighbourhood of each putative match moves, judged from the matches around it.
+"""Local affine motions: how the neighbourhood of each putative match moves, by the matches around it.
 
 Points are complex numbers, and a linear map is the pair (p, q) of z -> p z + q conj(z): p is its rotation
-and scale, q its stretch. Nothing here depends on how either image is turned.
+and scale, q its stretch. Nothing here depends on how either image is rotated.
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 
 _NEIGHBOURS = 14
-_FEWEST_WITNESSES = 4
-_SAME_PLACE = 2.5  # pixels; nearer matches are one witness seen twice
-_FRAME_WEIGHT = 0.5  # a radian between two matches' turns, in radii of the image
+_LEAST_SUPPORT = 4
+_SAME_PLACE = 2.5  # pixels; nearer matches are one match seen twice
+_FRAME_WEIGHT = 0.5  # a radian between two matches' rotations, in radii of the image
 _SLOPES = 0.2, 0.12, 0.07  # the error allowed in each round of the fit, as a share of the distance
 _SCALES = 1e-2, 1e4  # pixels; frames beyond these say nothing
 
@@ -28,9 +28,9 @@ class Motions:
         source: (S,) the match's point in the first image.
         target: (S,) where its neighbours put that point in the second.
         p, q: (S,) the linear part.
-        witnesses: (S,) how many neighbours agree.
+        support: (S,) how many neighbours agree.
         error: (S,) their root mean square error, in pixels.
-        crowd: (S,) how many matches are joined to it by a chain of agreeing neighbours.
+        component: (S,) how many matches are joined to it by a chain of agreeing neighbours.
     """
 
     rows: np.ndarray
@@ -38,9 +38,9 @@ class Motions:
     target: np.ndarray
     p: np.ndarray
     q: np.ndarray
-    witnesses: np.ndarray
+    support: np.ndarray
     error: np.ndarray
-    crowd: np.ndarray
+    component: np.ndarray
 
     def inverse(self) -> "Motions":
         """From the second image to the first."""
@@ -84,7 +84,7 @@ def radius(points: np.ndarray) -> float:
     return max(float(points.std()), 1.0)
 
 
-def nearest(pool: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+def nearest_rows(pool: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
     """(..., count) rows of the (N, D) complex `pool`, nearest first; -1 where it has too few."""
     from scipy.spatial import KDTree
 
@@ -122,24 +122,24 @@ def local_motions(a: Keypoints, b: Keypoints) -> Motions:
     noise = 1.5 + 0.2 * np.abs(frames[0])
     rows = np.unique(np.round(source / _SAME_PLACE) + 1e-6 * np.round(target / _SAME_PLACE), True)[1]
     pool = rows
-    # At first neighbours must also turn and zoom alike. Then only those that were borne out may testify.
+    # At first neighbours must also rotate and scale alike. Then only those that were borne out count.
     for weight in (_FRAME_WEIGHT, 0):
-        if len(pool) <= _FEWEST_WITNESSES:
+        if len(pool) <= _LEAST_SUPPORT:
             return Motions(rows[:0], source[:0], target[:0], p[:0], q[:0], noise[:0], noise[:0], rows[:0])
         size = np.abs(p) + 1e-9
         columns = source / radius(source), target / radius(target), weight * p / size, weight * np.log(size)
         joint = np.stack(columns, 1)
-        others = pool[nearest(joint[pool], joint[rows], min(_NEIGHBOURS + 1, len(pool)))]
+        others = pool[nearest_rows(joint[pool], joint[rows], min(_NEIGHBOURS + 1, len(pool)))]
         offsets = source[others] - source[rows, None], target[others] - target[rows, None]
         shift, fitted_p, fitted_q, agree, error = _fit(*offsets, *(x[rows, None] for x in (p, q, noise)))
-        witnesses = agree.sum(1)
-        kept = witnesses >= _FEWEST_WITNESSES
+        support = agree.sum(1)
+        kept = support >= _LEAST_SUPPORT
         pool = rows[kept]
-    fits = (x[kept] for x in (target[rows] + shift, fitted_p, fitted_q, witnesses, error))
-    return Motions(pool, source[pool], *fits, _crowds(pool, others[kept], agree[kept], len(a)))  # type: ignore[call-arg]
+    fits = (x[kept] for x in (target[rows] + shift, fitted_p, fitted_q, support, error))
+    return Motions(pool, source[pool], *fits, _component_sizes(pool, others[kept], agree[kept], len(a)))  # type: ignore[call-arg]
 
 
-def _crowds(rows: np.ndarray, others: np.ndarray, agree: np.ndarray, total: int) -> np.ndarray:
+def _component_sizes(rows: np.ndarray, others: np.ndarray, agree: np.ndarray, total: int) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -154,7 +154,7 @@ def _fit(
     """A robust map from each match's (S, K) offsets u to its offsets v, starting from its frames' map."""
     reach = np.abs(v)
     apart = (np.abs(u) > _SAME_PLACE) & (reach > _SAME_PLACE)
-    # The guesses: the frames as they are, and turned and zoomed to agree with each neighbour.
+    # The guesses: the frames as they are, and rotated and scaled to agree with each neighbour.
     framed = p * u + q * u.conj()
     fixes = np.c_[np.ones(len(u)), v / np.where(np.abs(framed) > 1e-6, framed, 1)]
     misses = np.abs(fixes[:, :, None] * framed[:, None] - v[:, None])

@@ -24,6 +24,8 @@ class Nearest(Matcher):
     Attributes:
         separation: the ratio test's rival is the nearest descriptor whose keypoint lies at least this many
             pixels from the nearest one's. With 0 it is simply the second nearest.
+
+    Example: `tp.match_descriptors(a, b, matcher=tp.Nearest(separation=10))`
     """
 
     name = "nearest"
@@ -64,7 +66,7 @@ class Nearest(Matcher):
         self, search: Search, pairs: np.ndarray, sides: list[tuple[Neighbours, np.ndarray]], limit: float
     ) -> np.ndarray:
         """Each pair's worse ratio, given each side's neighbours and their places. Exact below `limit`."""
-        worst, doubts = np.zeros(len(pairs)), []
+        worst, unsettled = np.zeros(len(pairs)), []
         for side, (neighbours, xy) in enumerate(sides):
             distances, seconds = neighbours.distances.take(pairs[:, side], axis=0).T
             ratios = _ratios(distances, seconds)
@@ -72,10 +74,10 @@ class Nearest(Matcher):
                 # A second neighbour that lies too close is no rival. Its ratio only bounds the true one.
                 first, second = xy.take(neighbours.indices.take(pairs[:, side], axis=0).T, axis=0)
                 close = np.hypot(*(first - second).T) < self.separation
-                doubts.append((ratios * close, distances, first, xy))
+                unsettled.append((ratios * close, distances, first, xy))
                 ratios[close] = 0
             worst = np.maximum(worst, ratios)
-        for side, (bounds, distances, centres, xy) in enumerate(doubts):
+        for side, (bounds, distances, centres, xy) in enumerate(unsettled):
             again = np.flatnonzero((bounds > worst) & (worst < limit))
             if len(again):
                 rivals = search.nearest_apart(side, pairs[again, side], centres[again], xy, self.separation)

@@ -55,8 +55,7 @@ def match(
     Returns:
         A `Geometry`. It is false, with a `reason`, if no model is proved.
 
-    Example:
-        found = tp.match("a.jpg", "b.jpg", model="homography")
+    Example: `found = tp.match("a.jpg", "b.jpg", model="homography")`
     """
     sides: list[Any] = [a, b]
     extracted = any(isinstance(side, Features) for side in sides)

@@ -25,7 +25,7 @@ def match_descriptors(
     mutual: bool = True,
     device: str = "cpu",
 ) -> Matches:
-    """Pairs each descriptor of `a` with its nearest in `b`, where the choice is clear.
+    """Descriptor matching: pairs each row of `a` with its nearest in `b`, where the choice is clear.
 
     Args:
         a, b: `Features`, or (N, D) arrays.
@@ -33,6 +33,12 @@ def match_descriptors(
         ratio: the nearest must be this much closer than the second. `None` is the descriptor's tuned
             value (0.8 for arrays), and 1 is no test.
         mutual: the same must hold from `b` to `a`.
+        matcher, device: as for `match`, except for matchers that need the images.
+
+    Returns:
+        The putative `Matches`, in the order of `a`. No geometry has verified them.
+
+    Example: `matches = tp.match_descriptors(tp.extract("a.jpg"), tp.extract("b.jpg"), ratio=0.8)`
     """
     chosen = resolve("matcher", matcher)
     if gpu := open_gpu(device):

@@ -66,11 +66,12 @@ def _escalate(
 ) -> Verification:
     """The best verification over the further attempts. Those that run are added to `tried`."""
     best, verifier = latest, latest.verifier
+    has_features = len(pair.a.features) > 0 and len(pair.b.features) > 0
     for attempt in attempts:
         if pair.options.effort == "auto" and CONFIDENT.admits(best.geometry):
             break
-        wanted = (attempt.pooled or not best.geometry) and attempt.applies(pair)
-        if not (wanted and (sets := attempt.run(pair, latest))):
+        wanted = (attempt.pooled or not best.geometry) and (has_features or not attempt.needs_features)
+        if not (wanted and attempt.applies(pair) and (sets := attempt.run(pair, latest))):
             continue
         tried.append(attempt.name)
         if attempt.pooled:

@@ -160,6 +160,6 @@ def _continuation(
         return np.c_[keypoints.xy, keypoints.scales]
 
     distances, rows = KDTree(places(finer)).query(places(coarser), distance_upper_bound=0.3 * limit)
-    twins = np.isfinite(distances)
-    gain = float(np.median(finer.scores[rows[twins]] / coarser.scores[twins])) if twins.any() else 1.0
-    return gain, ~twins & (coarser.scales > slack * limit)
+    shared = np.isfinite(distances)
+    gain = float(np.median(finer.scores[rows[shared]] / coarser.scores[shared])) if shared.any() else 1.0
+    return gain, ~shared & (coarser.scales > slack * limit)

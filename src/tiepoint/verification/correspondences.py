@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.geometry.acceptance import PAIR, Acceptance
+from tiepoint.roles import Filter
 
 _SAME_PLACE = 2.0  # pixels
 
@@ -68,7 +68,7 @@ class Correspondences:
         keys = cells.astype(np.int64).astype(np.uint16).view(np.uint64)[:, 0]
         return self.only(np.sort(rows[np.unique(keys, return_index=True)[1]]))
 
-    def passing(self, filters: Iterable[Any]) -> "Correspondences":
+    def passing(self, filters: Iterable[Filter]) -> "Correspondences":
         """The distinct matches that each filter in turn keeps."""
         kept = self.distinct()
         for chosen in filters:

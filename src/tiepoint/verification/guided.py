@@ -16,7 +16,7 @@ from tiepoint.compute.vector import LANES, bits, lowest_bit, min_lanes, select, 
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.verification.filters.affine import FRAME_TOLERANCE, columns, local_maps
+from tiepoint.verification.filters.affine import FRAME_TOLERANCE, local_maps, padded_columns
 
 # The search radius: pixels, plus this share of the way from the verified match.
 _SLACK, _DRIFT = 3.0, 0.25
@@ -55,7 +55,7 @@ def guided_matches(
     wanted = np.vstack([anchors[1].xy.take(nearest, axis=0).T + way, *frames, radii]).T
     windows = _windows(targets.xy[:, 0], wanted[:, 0] - radii, wanted[:, 0] + radii)
     pairs = np.empty((_CANDIDATES * len(sources), 2), np.int64)
-    table = columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
+    table = padded_columns(np.hstack([targets.xy, targets.frames.reshape(-1, 4)]))
     pairs = pairs[: _search(table, wanted.astype(np.float32, order="C"), windows, pairs)]
     i, j = pairs[obeys(sources.xy[pairs[:, 0]], targets.xy[pairs[:, 1]])].T
     i, j = rows_a[i], rows_b[j]
@@ -70,7 +70,10 @@ def guided_matches(
 def nearest_points(among: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """For each of the positions `xy`, the row of the closest one in `among`."""
     order = ascending(among[:, 0])
-    table, rows = columns(np.column_stack([among.take(order, axis=0), order])), np.empty(len(xy), np.int64)
+    table, rows = (
+        padded_columns(np.column_stack([among.take(order, axis=0), order])),
+        np.empty(len(xy), np.int64),
+    )
     starts = _windows(table[0, : len(among)], xy[:, 0], xy[:, 0])[:, 0].clip(max=len(among) - 1)
     _nearest_points(table, xy.astype(np.float32), starts, rows)
     return rows

@@ -2,7 +2,7 @@
 
 A detector places each point in one image alone. Here the patch around a point of image a is fitted to
 image b under an affine map, a gain and an offset, which is several times more precise. No geometric model
-takes part, so a refined match is as independent a witness as it was before.
+takes part, so a refined match is as independent of the others as it was before.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _BLOCKS_AT_ONCE = 32
 
 @dataclass(frozen=True, eq=False)
 class Refined:
-    """The outcome for each match.
+    """The refinement of each match.
 
     Attributes:
         keypoints: in image b; moved where the fit held, and as they were elsewhere.

@@ -13,7 +13,7 @@ from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.acceptance import REPEATS
 from tiepoint.geometry.estimate import estimate
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.verification.correspondences import sample_rows
@@ -59,7 +59,7 @@ def check_recurrence(latest: Verification) -> Geometry:
 
 def _seen(source: ScaleSpace, target: ScaleSpace, keypoints: Keypoints, plane: np.ndarray) -> np.ndarray:
     """(N,) bool: whether each keypoint's patch is also found where a homography sends it."""
-    expected = transfer(keypoints, plane)
+    expected = transfer_keypoints(keypoints, plane)
     found = refine_matches(source.pyramid, target.pyramid, keypoints, expected)
     return (found.correlation > _ALIKE) & (np.hypot(*(found.keypoints.xy - expected.xy).T) < _IN_PLACE)
 

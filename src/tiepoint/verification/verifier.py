@@ -12,6 +12,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.roles import Filter
 from tiepoint.verification.correspondences import Correspondences, position_keys, sample_rows
 from tiepoint.verification.guided import guided_matches
 from tiepoint.verification.refinement import Refined, refine_matches
@@ -60,7 +61,7 @@ class Verifier:
 
     images: tuple[ScaleSpace, ScaleSpace] | None
     masks: tuple[np.ndarray | None, np.ndarray | None] | None
-    filters: Sequence[Any]
+    filters: Sequence[Filter]
     checks: Sequence[Callable[[Verification], Geometry]]
     model: str
     seed: int

@@ -14,7 +14,7 @@ from tiepoint.core.errors import check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.metrics.truth import Plane, pairs_within
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.matching.search.neighbours import Search
 
 RADIUS, ERROR = 30.0, 0.4
@@ -55,7 +55,7 @@ def overlap(
     whole_a, whole_b = (side.keypoints if isinstance(side, Features) else side for side in (a, b))
     rows_a, rows_b = plane.shared(whole_a.xy, whole_b.xy)
     (first, ids_a), (second, ids_b) = _distinct(whole_a[rows_a]), _distinct(whole_b[rows_b])
-    pairs = _corresponding(first, transfer(second, plane.a_from_b), error)
+    pairs = _corresponding(first, transfer_keypoints(second, plane.a_from_b), error)
     matched = None
     if isinstance(a, Features) and isinstance(b, Features) and a.descriptors.shape[1]:
         matched = 0

@@ -12,7 +12,7 @@ from tiepoint.detectors.dog import Dog
 from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.formats.images import as_image
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.trained import TrainedNetwork
@@ -45,7 +45,7 @@ def cut_pairs(
     method = resolve_detection(Dog(upright=not oriented))
     a, b = (select_keypoints(space, method, _KEYPOINTS, None) for space in spaces)
     random, a_from_b = np.random.default_rng(0), np.linalg.inv(homography)
-    i, j = random.permutation(corresponding(a, transfer(b, a_from_b), oriented=oriented))[:count].T
+    i, j = random.permutation(corresponding(a, transfer_keypoints(b, a_from_b), oriented=oriented))[:count].T
     apart = np.linalg.norm(a.xy[i, None] - a.xy[i], axis=2) > APART
     if not (len(i) and apart.any(1).all()):
         return PatchPairs(spaces, a[:0], b[:0], i[:0], a_from_b)
@@ -69,7 +69,7 @@ def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[
         a, b = part.a, part.b
         for refiner in (resolve("refiner", refiner) for refiner in refiners):
             a, b = refiner.refine(part.spaces[0], a), refiner.refine(part.spaces[1], b)
-        frames = transfer(b, part.a_from_b).frames
+        frames = transfer_keypoints(b, part.a_from_b).frames
         angles.append(np.abs(relative_angles(a.frames, frames)))
         tilts.append(np.divide(*np.linalg.svd(np.linalg.solve(a.frames, frames), compute_uv=False).T))
     return np.concatenate(angles), np.concatenate(tilts)

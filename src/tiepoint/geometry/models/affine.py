@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.orbits import from_left
+from tiepoint.geometry.gauss_newton import from_left
+from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.scoring import TRANSFER, VOTE, U, V, X, Y
 
 _ENTRIES = np.eye(9)
 
 
-def _linear_family(name: str, basis: np.ndarray, budget: int) -> Model:
+def _linear_family(name: str, basis: np.ndarray, budget: int) -> ModelFamily:
     """The identity plus any combination of the rows of `basis`."""
     identity, top_rows = np.eye(3).ravel(), basis[:, :6].reshape(-1, 2, 3)
 
@@ -23,7 +23,7 @@ def _linear_family(name: str, basis: np.ndarray, budget: int) -> Model:
         normal += np.eye(len(basis)) * 1e-14 * normal.trace(axis1=1, axis2=2)[:, None, None]
         return identity + np.linalg.solve(normal, design @ (b - a).reshape(len(a), -1, 1))[..., 0] @ basis
 
-    return Model(
+    return ModelFamily(
         name=name,
         size=len(basis) // 2,
         budget=budget,

@@ -13,25 +13,25 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import local
 from tiepoint.core.camera import Camera
-from tiepoint.geometry.algebra import TURNS, dot, nearest_rotation, skew, triple, unit
-from tiepoint.geometry.correspondences import Correspondences, homogeneous
+from tiepoint.geometry.algebra import SO3, dot, matrix_rows, nearest_rotation, skew, times, unit_norm
+from tiepoint.geometry.gauss_newton import from_left, from_right
 from tiepoint.geometry.models.five_point import five_point
 from tiepoint.geometry.models.fundamental import eight_point
-from tiepoint.geometry.models.model import Model, solve_with
-from tiepoint.geometry.orbits import from_left, from_right
+from tiepoint.geometry.models.model import ModelFamily, solve_with
+from tiepoint.geometry.normalised import MatchTable, homogeneous
 from tiepoint.geometry.scoring import SAMPSON, TRANSFER, U, V, X, Y
 
-_QUARTER_TURNS = np.diag([0, 0, 1]) + np.array([TURNS[2], -TURNS[2]])
+_RIGHT_ANGLES = np.diag([0, 0, 1]) + np.array([SO3[2], -SO3[2]])
 
 
 class Rig:
     """Two cameras, in the coordinates of a set of matches."""
 
-    def __init__(self, cameras: tuple[Camera, Camera], matches: Correspondences) -> None:
-        self._lens_a, self._lens_b = (matches.from_pixels(side) @ cameras[side].matrix for side in (0, 1))
-        self._rays_a, self._rays_b = np.linalg.inv(self._lens_a), np.linalg.inv(self._lens_b)
-        turn_a = from_right(self._lens_a @ TURNS @ self._rays_a)
-        self.essential = Model(
+    def __init__(self, cameras: tuple[Camera, Camera], matches: MatchTable) -> None:
+        self._k_a, self._k_b = (matches.from_pixels(side) @ cameras[side].matrix for side in (0, 1))
+        self._rays_a, self._rays_b = np.linalg.inv(self._k_a), np.linalg.inv(self._k_b)
+        rotate_a = from_right(self._k_a @ SO3 @ self._rays_a)
+        self.essential = ModelFamily(
             name="essential",
             size=5,
             solutions=10,
@@ -39,32 +39,26 @@ class Rig:
             measure=SAMPSON,
             solve=self._solve_essential,
             fit=lambda table: self._nearest_essential(eight_point(table)),
-            generators=np.concatenate([turn_a, from_left(self._rays_b.T @ TURNS @ self._lens_b.T)]),
+            generators=np.concatenate([rotate_a, from_left(self._rays_b.T @ SO3 @ self._k_b.T)]),
             project=self._nearest_essential,
-            rule_out=self.pose,
+            cheirality=lambda matrix, *rest: _cheirality(*self._decomposed(matrix)[1:], *rest),
         )
-        self.rotation = Model(
+        self.rotation = ModelFamily(
             name="rotation",
             size=2,
             budget=100,
             measure=TRANSFER,
             solve=self._solve_rotation,
-            generators=turn_a,
-            project=lambda matrix: self._lens_b @ self.rotation_of(matrix) @ self._rays_a,
+            generators=rotate_a,
+            project=lambda matrix: self._k_b @ self.rotation_of(matrix) @ self._rays_a,
         )
 
     def pose(
         self, matrix: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The R and t of an essential model that put the most matches in front. Serves as `rule_out` too.
-
-        Noise carries distant points beyond infinity, so they get a tolerance, but no say in the choice.
-        """
-        left, right = self._singular_vectors(matrix)
-        rotations = left @ _QUARTER_TURNS @ right
-        rotations *= np.sign(np.linalg.det(rotations[0]))
-        rays, shift = np.concatenate([*(rotations @ self._rays_a), self._rays_b]), left[:, 2].copy()
-        choice = _rule_out_behind(rays, shift, table, cutoff, squared)
+        """The R and t of an essential model that put the most matches within the cutoff in front."""
+        rotations, rays, shift = self._decomposed(matrix)
+        choice = _choose_pose(rays, shift, table, cutoff, squared)
         return rotations[choice % 2], -shift if choice // 2 else shift
 
     def essential_matrix(
@@ -78,22 +72,30 @@ class Rig:
 
     def rotation_of(self, homography: np.ndarray) -> np.ndarray:
         """The rotation that comes closest to inducing a homography."""
-        return nearest_rotation(self._rays_b @ homography @ self._lens_a)
+        return nearest_rotation(self._rays_b @ homography @ self._k_a)
 
     def essentials_of(self, homography: np.ndarray) -> list[np.ndarray]:
         """The two essential models under which a plane induces a homography."""
-        motion = self._rays_b @ homography @ self._lens_a
+        motion = self._rays_b @ homography @ self._k_a
         left, values, _ = np.linalg.svd(motion)
         # [t]ₓ H is essential where t is normal to a circular section of H's ellipsoid.
         wide, narrow = np.sqrt(np.maximum(-np.diff(values**2), 1e-30))
         shifts = (wide * left[:, 0] + sign * narrow * left[:, 2] for sign in (1, -1))
-        return [self._nearest_essential(self._induced(skew(unit(shift)) @ motion)) for shift in shifts]
+        return [self._nearest_essential(self._induced(skew(unit_norm(shift)) @ motion)) for shift in shifts]
+
+    def _decomposed(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """An essential model's two rotations, the `rays` that the kernels take, and t up to its sign."""
+        left, right = self._singular_vectors(matrix)
+        rotations = left @ _RIGHT_ANGLES @ right
+        rotations *= np.sign(np.linalg.det(rotations[0]))
+        rays = np.concatenate([*(rotations @ self._rays_a), self._rays_b]).reshape(3, 9)
+        return rotations, rays, left[:, 2].copy()
 
     def _induced(self, essential: np.ndarray) -> np.ndarray:
         return self._rays_b.T @ essential @ self._rays_a
 
     def _singular_vectors(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        left, _, right = np.linalg.svd(self._lens_b.T @ matrix @ self._lens_a)
+        left, _, right = np.linalg.svd(self._k_b.T @ matrix @ self._k_a)
         return left, right
 
     def _nearest_essential(self, matrix: np.ndarray) -> np.ndarray:
@@ -120,55 +122,58 @@ class Rig:
         table = np.pad(samples.reshape(-1, samples.shape[2]).T, ((0, 1), (0, 0)))
         a, b = (rays.reshape(3, len(samples), -1) for rays in self._directions(table))
         rotations = nearest_rotation(np.einsum("isk,jsk->sij", b, a))
-        return (self._lens_b @ rotations @ self._rays_a).reshape(-1, 9)
+        return (self._k_b @ rotations @ self._rays_a).reshape(-1, 9)
 
 
 @kernel(inline=True)
-def _ray(rays: np.ndarray, first: int, x: float, y: float) -> Any:
-    """A point's unit direction under the matrix in three rows of `rays`."""
-    point = x, y, 1.0
-    ray = (
-        dot(triple(rays, first, 0), point),
-        dot(triple(rays, first + 1, 0), point),
-        dot(triple(rays, first + 2, 0), point),
-    )
+def _ray(matrix: np.ndarray, x: float, y: float) -> Any:
+    """A point's unit direction under a flat matrix."""
+    ray = times(matrix_rows(matrix), (x, y, 1.0))
     scale = 1 / math.sqrt(dot(ray, ray))
     return ray[0] * scale, ray[1] * scale, ray[2] * scale
 
 
 @kernel(inline=True)
-def _combination(rays: np.ndarray, turn: int, t: Any, table: np.ndarray, i: int) -> Any:
-    """The shares of a's turned ray and of t in b's ray, and the squared sine between the first two.
+def _combination(rays: np.ndarray, rotation: int, t: Any, table: np.ndarray, i: int) -> Any:
+    """The shares of a's rotated ray and of t in b's ray, and the squared sine between the first two.
 
     In front of both cameras, both shares are positive.
     """
-    a, b = _ray(rays, 3 * turn, table[X, i], table[Y, i]), _ray(rays, 6, table[U, i], table[V, i])
+    a, b = _ray(rays[rotation], table[X, i], table[Y, i]), _ray(rays[2], table[U, i], table[V, i])
     cosine, a_along, b_along = dot(a, b), dot(a, t), dot(b, t)
     return cosine - a_along * b_along, b_along - cosine * a_along, abs(1 - a_along * a_along)
 
 
 @kernel
-def _rule_out_behind(
+def _choose_pose(
     rays: np.ndarray, shift: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray
 ) -> int:
-    """`rays` stacks the matrices from a to its two turned rays, and from b to its own.
+    """The rotation that puts the most matches in front, plus 2 if they need the opposite shift.
 
-    Returns the turn that puts the most matches in front, plus 2 if they need the opposite shift.
+    The rows of `rays` are the matrices from a to its two rotated rays, and from b to its own.
     """
     t, limit, votes = (shift[0], shift[1], shift[2]), cutoff * cutoff, local(4, np.int64)
-    for turn in range(2):
+    for rotation in range(2):
         forward = backward = 0
         for i in range(len(squared)):
-            of_ray, of_shift, _ = _combination(rays, turn, t, table, i)
+            of_ray, of_shift, _ = _combination(rays, rotation, t, table, i)
             ahead = (squared[i] <= limit) & (of_ray > 0)
             forward, backward = forward + (ahead & (of_shift > 0)), backward + (ahead & (of_shift < 0))
-        votes[turn], votes[turn + 2] = forward, backward
+        votes[rotation], votes[rotation + 2] = forward, backward
     choice = 0
     for other in range(1, 4):
         choice = other if votes[other] > votes[choice] else choice
-    sign, slack = 1 - choice // 2 * 2, -cutoff * rays[6, 0]
+    return choice
+
+
+@kernel
+def _cheirality(
+    rays: np.ndarray, shift: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray
+) -> None:
+    """Rules out matches behind a camera. Noise carries distant points beyond infinity, so there is slack."""
+    t, choice = (shift[0], shift[1], shift[2]), _choose_pose(rays, shift, table, cutoff, squared)
+    sign, slack, limit = 1 - choice // 2 * 2, -cutoff * rays[2, 0], cutoff * cutoff
     for i in range(len(squared)):
         of_ray, of_shift, sine = _combination(rays, choice % 2, t, table, i)
         behind = (squared[i] <= limit) & (min(of_ray, sign * of_shift) < slack * math.sqrt(sine))
         squared[i] = math.inf if behind else squared[i]
-    return choice

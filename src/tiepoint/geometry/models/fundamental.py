@@ -12,19 +12,21 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import local
 from tiepoint.compute.vector import LANES
 from tiepoint.geometry.algebra import (
+    SO3,
     TRACELESS,
-    TURNS,
     cross,
     dot,
     is_oriented,
+    matrix_rows,
     null_space_of,
     null_vector,
+    times,
     triple,
-    unit,
+    unit_norm,
 )
-from tiepoint.geometry.correspondences import homogeneous
-from tiepoint.geometry.models.model import Model, solve_with
-from tiepoint.geometry.orbits import from_left, from_right
+from tiepoint.geometry.gauss_newton import from_left, from_right
+from tiepoint.geometry.models.model import ModelFamily, solve_with
+from tiepoint.geometry.normalised import homogeneous
 from tiepoint.geometry.polynomials import cubic_roots
 from tiepoint.geometry.scoring import SAMPSON, U, V, X, Y
 
@@ -80,27 +82,27 @@ def _meet_at_epipole(m: np.ndarray) -> None:
 
 def _project(matrix: np.ndarray) -> np.ndarray:
     """Exactly of rank two, from nearly so. The search does this too often to afford an SVD."""
-    matrix = np.ascontiguousarray(unit(matrix))
+    matrix = np.ascontiguousarray(unit_norm(matrix))
     _meet_at_epipole(matrix.ravel())
     return matrix
 
 
 @kernel
-def _rule_out_wrong_half(m: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray) -> None:
+def _oriented_constraint(m: np.ndarray, table: np.ndarray, cutoff: float, squared: np.ndarray) -> None:
     """The oriented epipolar constraint, with the sign that most matches have."""
-    e, rows = _epipole(m), ((m[0], m[1], m[2]), (m[3], m[4], m[5]), (m[6], m[7], m[8]))
-    lead, limit, at_epipole = 0, cutoff * cutoff, (4 * cutoff * e[2]) ** 2
+    e, rows = _epipole(m), matrix_rows(m)
+    majority, limit, at_epipole = 0, cutoff * cutoff, (4 * cutoff * e[2]) ** 2
     for counted in range(2):
-        usual = lead > 0
+        usual = majority > 0
         for i in range(len(squared)):
             a, line = (table[X, i], table[Y, i], 1.0), cross(e, (table[U, i], table[V, i], 1.0))
-            side = dot(line, (dot(rows[0], a), dot(rows[1], a), dot(rows[2], a))) > 0
+            side = dot(line, times(rows, a)) > 0
             near, clear = squared[i] < limit, line[0] * line[0] + line[1] * line[1] >= at_epipole
-            lead += near * (2 * side - 1)
+            majority += near * (2 * side - 1)
             squared[i] = math.inf if counted & near & clear & (side != usual) else squared[i]
 
 
-FUNDAMENTAL = Model(
+FUNDAMENTAL = ModelFamily(
     name="fundamental",
     size=7,
     solutions=3,
@@ -108,7 +110,7 @@ FUNDAMENTAL = Model(
     measure=SAMPSON,
     solve=functools.partial(solve_with, _seven_point, 3),
     fit=lambda table: _rank_two(eight_point(table)),
-    generators=np.concatenate([from_right(TURNS), from_left(TRACELESS)]),
+    generators=np.concatenate([from_right(SO3), from_left(TRACELESS)]),
     project=_project,
-    rule_out=lambda matrix, *rest: _rule_out_wrong_half(matrix.ravel(), *rest),
+    cheirality=lambda matrix, *rest: _oriented_constraint(matrix.ravel(), *rest),
 )

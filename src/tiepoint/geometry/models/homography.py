@@ -9,10 +9,10 @@ import functools
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.algebra import TRACELESS, cross, dot, null_vector, unit
-from tiepoint.geometry.correspondences import homogeneous
-from tiepoint.geometry.models.model import Model, solve_with
-from tiepoint.geometry.orbits import from_left
+from tiepoint.geometry.algebra import TRACELESS, cross, dot, null_vector, unit_norm
+from tiepoint.geometry.gauss_newton import from_left
+from tiepoint.geometry.models.model import ModelFamily, solve_with
+from tiepoint.geometry.normalised import homogeneous
 from tiepoint.geometry.scoring import TRANSFER, U, X
 
 _LEAST_AREA_PRODUCT = 1e-28
@@ -54,7 +54,7 @@ def _direct_linear_transform(table: np.ndarray) -> np.ndarray:
     return matrix if np.median(matrix[2] @ a) > 0 else -matrix
 
 
-HOMOGRAPHY = Model(
+HOMOGRAPHY = ModelFamily(
     name="homography",
     size=4,
     budget=100_000,
@@ -62,5 +62,5 @@ HOMOGRAPHY = Model(
     solve=functools.partial(solve_with, _four_point, 1),
     fit=_direct_linear_transform,
     generators=from_left(TRACELESS),
-    project=unit,
+    project=unit_norm,
 )

@@ -9,8 +9,8 @@ from tiepoint.geometry.scoring import Measure
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model:
-    """A family of matrices, in the coordinates of a set of `Correspondences`.
+class ModelFamily:
+    """A family of matrices, in the coordinates of a `MatchTable`.
 
     Attributes:
         name: as `Geometry.model` gives it.
@@ -20,9 +20,9 @@ class Model:
         measure: the error of a match.
         solve: from (S, size, 5) samples to all their models, as rows.
         fit: the linear least-squares matrix for a table of matches, if there is one.
-        generators: how a matrix can move within the family, as `orbits` describes.
+        generators: how a matrix can move within the family, as `gauss_newton` describes.
         project: the member of the family nearest to a matrix.
-        rule_out: given a matrix, a table, a cutoff and the squared errors, makes those infinite whose
+        cheirality: given a matrix, a table, a cutoff and the squared errors, makes those infinite whose
             matches are within the cutoff but behind a camera, where the error alone does not tell.
     """
 
@@ -35,7 +35,7 @@ class Model:
     fit: Callable[[np.ndarray], np.ndarray] | None = None
     generators: np.ndarray
     project: Callable[[np.ndarray], np.ndarray] = np.asarray
-    rule_out: Callable[[np.ndarray, np.ndarray, float, np.ndarray], object] | None = None
+    cheirality: Callable[[np.ndarray, np.ndarray, float, np.ndarray], object] | None = None
 
 
 def solve_with(solver: Callable[..., int], solutions: int, samples: np.ndarray) -> np.ndarray:

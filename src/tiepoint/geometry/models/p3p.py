@@ -7,29 +7,29 @@ the three rays, the law of cosines on each side of the triangle leaves a quartic
 
 import numpy as np
 
-from tiepoint.geometry.algebra import TURNS, nearest_rotation
-from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.orbits import from_right
+from tiepoint.geometry.algebra import SO3, nearest_rotation
+from tiepoint.geometry.gauss_newton import from_right
+from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.scoring import REPROJECTION, U, V, X, Z
 
 # The six rigid motions of space, as 4×4 matrices.
-_MOTIONS = np.concatenate([np.pad(TURNS, ((0, 0), (0, 1), (0, 1))), np.eye(16)[[3, 7, 11]].reshape(3, 4, 4)])
+_MOTIONS = np.concatenate([np.pad(SO3, ((0, 0), (0, 1), (0, 1))), np.eye(16)[[3, 7, 11]].reshape(3, 4, 4)])
 
 
-def projection(lens: np.ndarray) -> Model:
-    """The 3×4 matrices `lens` [R t]."""
-    to_rays = np.linalg.inv(lens)
+def projection(intrinsics: np.ndarray) -> ModelFamily:
+    """The 3×4 matrices `intrinsics` [R t]."""
+    to_rays = np.linalg.inv(intrinsics)
 
     def solve(samples: np.ndarray) -> np.ndarray:
         rays = samples[..., U : V + 1] @ to_rays[:, :2].T + to_rays[:, 2]
         poses = three_point(samples[..., X : Z + 1], rays / np.linalg.norm(rays, axis=2, keepdims=True))
-        return (lens @ poses).reshape(-1, 12)
+        return (intrinsics @ poses).reshape(-1, 12)
 
     def project(matrix: np.ndarray) -> np.ndarray:
         pose = to_rays @ matrix
-        return lens @ np.c_[nearest_rotation(pose[:, :3]), pose[:, 3]]
+        return intrinsics @ np.c_[nearest_rotation(pose[:, :3]), pose[:, 3]]
 
-    return Model(
+    return ModelFamily(
         name="pose",
         size=3,
         solutions=4,

@@ -7,37 +7,35 @@ each match off the plane lies on a line through the epipole e, and F = [e]ₓ H.
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.geometry.algebra import TURNS, cross, unit
-from tiepoint.geometry.models.model import Model
+from tiepoint.geometry.algebra import SO3, cross, matrix_rows, times, unit_norm
+from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.scoring import SAMPSON, U, V, X, Y
 
 
-def plane_and_parallax(homography: np.ndarray) -> Model:
+def plane_and_parallax(homography: np.ndarray) -> ModelFamily:
     """The fundamental matrices that agree with a homography."""
-    basis = (TURNS @ homography).reshape(3, 9)
+    basis = (SO3 @ homography).reshape(3, 9)
 
     def solve(samples: np.ndarray) -> np.ndarray:
         epipoles = np.empty((len(samples), 3))
         _epipoles(homography.ravel(), samples, epipoles)
         return epipoles @ basis
 
-    return Model(
+    return ModelFamily(
         name="fundamental",
         size=2,
         budget=2_000,
         measure=SAMPSON,
         solve=solve,
         generators=np.empty((0, 9, 9)),  # refined later, as a whole, with the plane's matches
-        project=unit,
+        project=unit_norm,
     )
 
 
 @kernel(inline=True)
 def _line(h: np.ndarray, match: np.ndarray) -> tuple[float, float, float]:
     """Through a match's point in b, and the place where the plane would put it."""
-    x, y = match[X], match[Y]
-    on_plane = h[0] * x + h[1] * y + h[2], h[3] * x + h[4] * y + h[5], h[6] * x + h[7] * y + h[8]
-    return cross(on_plane, (match[U], match[V], 1.0))
+    return cross(times(matrix_rows(h), (match[X], match[Y], 1.0)), (match[U], match[V], 1.0))
 
 
 @kernel

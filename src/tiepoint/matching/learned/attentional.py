@@ -90,7 +90,7 @@ class _Attentional(Trained, Matcher):
         xy, view = keypoints.xy, keypoints.frames[0]
         upright = np.allclose(view, view[0, 0] * np.eye(2)) and view[0, 0] > 0
         if not upright and np.allclose(keypoints.frames, view) and keypoints.scales[0] > 1e-3:
-            # All come from one turned view: see it as it was seen.
+            # All come from one rotated view: see it as it was seen.
             xy, size = xy @ np.linalg.inv(view).T, None
         low, high = (np.zeros(2), np.array(size)) if size else (xy.min(0), xy.max(0) + 1)
         positions = (xy - (low + high) / 2) / (self.unit * max(*(high - low), 1))
@@ -104,11 +104,13 @@ class _Attentional(Trained, Matcher):
 
 @dataclass(frozen=True, kw_only=True)
 class SuperGlue(_Attentional):
-    """Attention, then optimal transport.
+    """SuperGlue: attention, then optimal transport.
 
     Attributes:
         weights: a weights file or a published checkpoint. "superglue" suits itself to the features.
         threshold: the probability that a match must exceed. `None` is the one that the weights carry.
+
+    Example: `tp.match("a.jpg", "b.jpg", matcher=tp.SuperGlue(threshold=0.3))`
     """
 
     unit: ClassVar[float] = 0.7
@@ -117,12 +119,14 @@ class SuperGlue(_Attentional):
 
 @dataclass(frozen=True, kw_only=True)
 class LightGlue(_Attentional):
-    """Attention that does less work on easy pairs.
+    """LightGlue: attention that does less work on easy pairs.
 
     Attributes:
         weights, threshold: as for `SuperGlue`.
         stop: no more layers run once more than this share of the keypoints is settled; 1 runs them all.
         prune: a keypoint is dropped once it is this likely to have no partner; 1 drops none.
+
+    Example: `tp.match("a.jpg", "b.jpg", matcher=tp.LightGlue(stop=1))`
     """
 
     unit: ClassVar[float] = 0.5

@@ -28,6 +28,8 @@ class Reranker(Trained, Matcher):
     Attributes:
         candidates: how many nearest neighbours may be shortlisted. Each must pass the ratio test against
             the first neighbour beyond these.
+
+    Example: `tp.match("a.jpg", "b.jpg", matcher=tp.Reranker(weights="matchnet"))`
     """
 
     role = "scorer"

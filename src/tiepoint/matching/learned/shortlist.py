@@ -3,7 +3,7 @@
 Each keypoint is linked to its neighbours in its own image, and to a few candidates in the other: its
 nearest descriptors, and the keypoints at which the local motions of nearby matches put it. Time and memory
 are then linear in the number of keypoints, and what a keypoint sees depends neither on how many there are
-nor on how the images are turned.
+nor on how the images are rotated.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from tiepoint.matching.motions import (
     between,
     frames_of,
     local_motions,
-    nearest,
+    nearest_rows,
     points_of,
     radius,
 )
@@ -27,7 +27,7 @@ from tiepoint.networks.runtime.tiling import unit
 _NEIGHBOURS, _CANDIDATES = 8, 5
 _MOTIONS = 4  # that a keypoint consults; near a depth edge they disagree
 _NEAR_EACH, _NEAR_MEAN = 1, 6  # keypoints taken about each motion's prediction, and about their mean
-_CROWD = 200  # matches that move together; more are no surer
+_LARGE_COMPONENT = 200  # matches that move together; more are no surer
 
 
 def unit_rows(features: Features, centre: float = CENTRE) -> np.ndarray:
@@ -63,16 +63,16 @@ class _Side:
     def linked(self, other: "_Side", motions: Motions) -> Points:
         """This side's half of the graph."""
         own = np.arange(len(self.points))[:, None]
-        forecast = _Forecast(self.points, motions) if len(motions.rows) else None
-        picks = np.hstack([self.nearest, *(forecast.picks(other.points) if forecast else [])])
+        prediction = _Prediction(self.points, motions) if len(motions.rows) else None
+        picks = np.hstack([self.nearest, *(prediction.picks(other.points) if prediction else [])])
         picks = np.sort(
             np.pad(picks, ((0, 0), (0, max(_CANDIDATES - picks.shape[1], 0))), constant_values=-1)
         )
         picks[:, 1:][picks[:, 1:] == picks[:, :-1]] = -1
         cosines = self.similarity(other.rows, picks)
         merit = cosines + (picks == self.nearest[:, :1]) * 0.25 - 9 * (picks < 0)
-        if forecast:
-            merit += 0.4 / (1 + np.square(forecast.misses(other.points[picks]).min(0) / 5))
+        if prediction:
+            merit += 0.4 / (1 + np.square(prediction.misses(other.points[picks]).min(0) / 5))
         order = own, np.argsort(-merit, 1, kind="stable")[:, :_CANDIDATES]
         picks, cosines = picks[order], cosines[order]
 
@@ -88,9 +88,9 @@ class _Side:
             self.sizes[:, None],
             other.sizes[picks],
         ]
-        if forecast:
+        if prediction:
             maps = between([x[:, None] for x in self.frames], [x[picks] for x in other.frames])
-            cues += forecast.cues(other.points[picks], maps[0], self.spacing)
+            cues += prediction.cues(other.points[picks], maps[0], self.spacing)
         pair_cues = np.zeros((*picks.shape, PAIR_CUES), np.float32)
         for k, cue in enumerate(cues):
             pair_cues[..., k] = cue.clip(-8, 8)
@@ -101,58 +101,58 @@ class _Side:
             self.rows,
             places.astype(np.float32),
             np.stack([self.strengths, self.sizes, 6 * self.best - 3, self.margins], 1, dtype=np.float32),
-            nearest(here[:, None], here[:, None], _NEIGHBOURS),
+            nearest_rows(here[:, None], here[:, None], _NEIGHBOURS),
             picks,
             pair_cues,
         )
 
 
-class _Forecast:
+class _Prediction:
     """Where the nearest local motions put each of N points. Arrays are (motions, N, 1)."""
 
     def __init__(self, points: np.ndarray, motions: Motions) -> None:
-        rows = nearest(motions.source[:, None], points[:, None], min(_MOTIONS, len(motions.rows))).T[
+        rows = nearest_rows(motions.source[:, None], points[:, None], min(_MOTIONS, len(motions.rows))).T[
             ..., None
         ]
         offsets = points[:, None] - motions.source[rows]
-        self.p, self.witnesses, self.distances = motions.p[rows], motions.witnesses[rows], np.abs(offsets)
+        self.p, self.support, self.distances = motions.p[rows], motions.support[rows], np.abs(offsets)
         self.places = motions.target[rows] + self.p * offsets + motions.q[rows] * offsets.conj()
-        self.doubts = 0.5 + motions.error[rows] + 0.02 * self.distances * np.abs(self.p)
-        self.crowds, self.largest = motions.crowd[rows], motions.crowd.max()
-        weights = self.doubts**-2
+        self.deviations = 0.5 + motions.error[rows] + 0.02 * self.distances * np.abs(self.p)
+        self.components, self.largest = motions.component[rows], motions.component.max()
+        weights = self.deviations**-2
         self.mean = (weights * self.places).sum(0) / weights.sum(0)
 
     def picks(self, points: np.ndarray) -> list[np.ndarray]:
         """(N, some) rows of the other image's points."""
-        each = nearest(points[:, None], self.places, _NEAR_EACH)
-        return [*each, nearest(points[:, None], self.mean, _NEAR_MEAN)]
+        each = nearest_rows(points[:, None], self.places, _NEAR_EACH)
+        return [*each, nearest_rows(points[:, None], self.mean, _NEAR_MEAN)]
 
     def misses(self, points: np.ndarray) -> np.ndarray:
         """(motions, N, K) distances from (N, K) points."""
         return np.abs(self.places - points)
 
-    def cues(self, points: np.ndarray, turns: np.ndarray, spacing: float) -> list[np.ndarray]:
-        """How well candidates at (N, K) points, whose frames turn and zoom by `turns`, fit the motions."""
+    def cues(self, points: np.ndarray, similarities: np.ndarray, spacing: float) -> list[np.ndarray]:
+        """How well candidates at (N, K) points, whose frames differ by `similarities`, fit the motions."""
         misses, from_mean = self.misses(points), np.abs(self.mean - points)
-        best = (misses / self.doubts + self.distances / (4 * spacing)).argmin(0)[None]
-        miss, doubt, distance, witnesses, p, crowd = (
+        best = (misses / self.deviations + self.distances / (4 * spacing)).argmin(0)[None]
+        miss, deviation, distance, support, p, component = (
             np.take_along_axis(x, best, 0)[0]
-            for x in (misses, self.doubts, self.distances, self.witnesses, self.p, self.crowds)
+            for x in (misses, self.deviations, self.distances, self.support, self.p, self.components)
         )
-        slip = np.log((turns + 1e-9) / (p + 1e-9))
+        slip = np.log((similarities + 1e-9) / (p + 1e-9))
         return [
             np.ones(1),
             np.log1p(miss) - 2,
             np.log1p(from_mean) - 2,
             2 / (1 + np.square(miss / 3)),
             2 / (1 + np.square(from_mean / 3)),
-            2 * (1 / (1 + np.square(misses / self.doubts))).mean(0),
-            np.log(doubt),
+            2 * (1 / (1 + np.square(misses / self.deviations))).mean(0),
+            np.log(deviation),
             np.log1p(np.abs(self.places - self.mean).mean(0)),
             np.log1p(distance / spacing),
-            witnesses / 4 - 2,
-            np.log(crowd.clip(max=_CROWD)) - 3,
-            np.log(crowd / self.largest).clip(-4),
+            support / 4 - 2,
+            np.log(component.clip(max=_LARGE_COMPONENT)) - 3,
+            np.log(component / self.largest).clip(-4),
             np.log(np.abs(p) + 1e-9),
             2 * np.abs(slip.real),
             2 * np.tanh(np.abs(slip.imag)),

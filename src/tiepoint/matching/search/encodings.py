@@ -52,7 +52,7 @@ class Encoding:
         return np.where(totals < FAR, self.decode(np.minimum(totals, FAR)), np.inf)
 
 
-def encode(a: np.ndarray, b: np.ndarray, metric: str) -> Encoding:
+def encode_descriptors(a: np.ndarray, b: np.ndarray, metric: str) -> Encoding:
     """The fastest exact encoding of two sets of descriptors."""
     _check(a, b, metric)
     if metric == "hamming":
@@ -119,13 +119,13 @@ def _plain(values: np.ndarray, kind: type, multiple: int = 2) -> Encoded:
 
 
 def _integers(
-    a: np.ndarray, b: np.ndarray, kind: type, recipe: steps.Recipe, masks: tuple[int, int]
+    a: np.ndarray, b: np.ndarray, kind: type, accumulation: steps.Accumulation, masks: tuple[int, int]
 ) -> Encoding:
     """`masks` are the bits to flip in the even and the odd words of a query."""
-    kernels, flips = kernels_for(recipe), np.array(masks, np.int32)
+    kernels, flips = kernels_for(accumulation), np.array(masks, np.int32)
 
     def prepare(values: np.ndarray) -> Encoded:
-        side = _plain(values, kind, recipe.words)
+        side = _plain(values, kind, accumulation.words)
         kernels.complete_squares(side.panels, flips, side.query_offsets, side.target_offsets)
         side.queries.view(np.int64)[...] ^= flips.view(np.int64)
         return side

@@ -1,6 +1,6 @@
 """Brute-force search as a matrix product that keeps only minima.
 
-A distance is an int32: a query's offset, plus a target's offset, plus the steps of a `Recipe`.
+A distance is an int32: a query's offset, plus a target's offset, plus the steps of an `Accumulation`.
 Tracking two neighbours for every distance would cost a third as much as the products, and skipping most
 of it by a threshold mispredicts too often. So `scan` has no branch on the data. It takes the minimum over
 each *group* of `LANES` consecutive descriptors and ranks only groups. The two nearest neighbours lie in the
@@ -31,7 +31,7 @@ from tiepoint.compute.vector import (
     vmax,
     vmin,
 )
-from tiepoint.matching.search.steps import Recipe
+from tiepoint.matching.search.steps import Accumulation
 
 BLOCK = LANES * LANES
 FAR = 2**30  # the offset of padding, and more than any true distance; as a float it is 2
@@ -53,7 +53,7 @@ class Kernels(NamedTuple):
 
 
 @kernel(inline=True)
-def rank(rankings: np.ndarray, at: int, distance: Vector, group: Vector) -> None:
+def push_rank(rankings: np.ndarray, at: int, distance: Vector, group: Vector) -> None:
     """Groups arrive in rising order, so that a tie goes to the lowest."""
     first, second = load(rankings, at), load(rankings, at + LANES)
     first_group, second_group = load(rankings, at + 2 * LANES), load(rankings, at + 3 * LANES)
@@ -105,9 +105,9 @@ def pick_groups(rankings: np.ndarray, groups: np.ndarray) -> None:
 
 
 @functools.cache
-def kernels_for(recipe: Recipe) -> Kernels:
+def kernels_for(accumulation: Accumulation) -> Kernels:
     """The kernels for one kind of distance."""
-    (step, weight, starts), stride = recipe, recipe.words
+    (step, weight, starts), stride = accumulation, accumulation.words
     stages, updates = len(starts), len(starts) * _CELLS
 
     @kernel(inline=True)
@@ -174,9 +174,11 @@ def kernels_for(recipe: Recipe) -> Kernels:
                         unrolled(_CELLS, _keep_minima, (tile, row, of_query, of_target))
                     group = splat(first_group + start // LANES)
                     for p in range(_PANELS):
-                        rank(by_target, (panel + p) * RANKING, load(of_target, p * LANES), group)
+                        push_rank(by_target, (panel + p) * RANKING, load(of_target, p * LANES), group)
                 for r in range(LANES):
-                    rank(by_query, (start + r) * RANKING, load(of_query, r * LANES), lane_numbers() + block)
+                    push_rank(
+                        by_query, (start + r) * RANKING, load(of_query, r * LANES), lane_numbers() + block
+                    )
 
     @kernel
     def resolve(

@@ -16,7 +16,7 @@ _COUNTS_WHOLE_WORDS = "avx512vpopcntdq" in FEATURES
 COUNTS_BY_TABLE = TARGET.name.startswith("avx") and not _COUNTS_WHOLE_WORDS
 
 
-class Recipe(NamedTuple):
+class Accumulation(NamedTuple):
     """How to add up a distance: `weight` times the sum of its steps.
 
     The steps come in rounds, and stage k of a round takes the two words from `starts[k]` on.
@@ -75,7 +75,9 @@ def _bits(total: Vector, q0: Vector, q1: Vector, t0: Vector, t1: Vector, _stage:
 
 
 SMALL_BYTES = (
-    Recipe(_small_bytes_by_adding, 2, (0, 6, 2, 6, 4)) if _ADDING_IS_CHEAPER else Recipe(_small_bytes, 2)
+    Accumulation(_small_bytes_by_adding, 2, (0, 6, 2, 6, 4))
+    if _ADDING_IS_CHEAPER
+    else Accumulation(_small_bytes, 2)
 )
-WHOLE_BYTES, SHORTS = Recipe(_whole_bytes, 2), Recipe(_shorts, 2)
-FLOATS, BITS = Recipe(_floats), Recipe(_bits)
+WHOLE_BYTES, SHORTS = Accumulation(_whole_bytes, 2), Accumulation(_shorts, 2)
+FLOATS, BITS = Accumulation(_floats), Accumulation(_bits)

@@ -14,7 +14,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.pixels import RUN, min_shorts, pick_bytes, repeat_run
 from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import LANES, lane_numbers, splat, vmin
-from tiepoint.matching.search.kernels import RANKING, rank
+from tiepoint.matching.search.kernels import RANKING, push_rank
 
 MOST_BYTES = 128
 _ROWS, _VECTORS = 4, LANES // 4  # a tile is a few queries by a whole block
@@ -111,7 +111,7 @@ def _scan(
                         total = load(totals, (2 * _VECTORS * r + k) * LANES)
                         store(of_target, k * LANES, min_shorts(load(of_target, k * LANES), total))
                         least = min_shorts(least, total)
-                    rank(
+                    push_rank(
                         by_query,
                         (row + r) * RANKING,
                         vmin(least & 0xFFFF, least >> 16),
@@ -120,5 +120,5 @@ def _scan(
             group = splat(first_group + start // LANES)
             for k in range(2 * _VECTORS):
                 panel, least = block + 4 * (k // 2) + k % 2, load(of_target, k * LANES)
-                rank(by_target, panel * RANKING, least & 0xFFFF, group)
-                rank(by_target, (panel + 2) * RANKING, least >> 16, group)
+                push_rank(by_target, panel * RANKING, least & 0xFFFF, group)
+                push_rank(by_target, (panel + 2) * RANKING, least >> 16, group)

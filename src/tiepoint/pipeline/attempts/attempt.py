@@ -43,6 +43,7 @@ class Attempt(NamedTuple):
     run: Callable[[ViewPair, Verification], Sequence[Correspondences]]
     applies: Callable[[ViewPair], bool] = lambda pair: True
     pooled: bool = True
+    needs_features: bool = True
 
 
 def putative_matches(a: Features, b: Features, images: Any, options: MatchOptions) -> Correspondences:

@@ -26,16 +26,6 @@ _LARGE, _UNTILTED, _MILDLY, _STEEPLY = 0.5, 0.25, 0.75, 1.0
 _INVERTED, _AIMED, _LEARNED = 0.5, 0.35, 0.375
 
 
-def _attempt(
-    name: str,
-    run: Callable[[ViewPair, Verification], list[Correspondences]],
-    applies: Callable[[ViewPair], bool] = lambda pair: True,
-    pooled: bool = True,
-) -> Attempt:
-    """An attempt that also needs features in both images."""
-    return Attempt(name, run, lambda pair: all((pair.a.features, pair.b.features)) and applies(pair), pooled)
-
-
 def _both(pair: ViewPair, features: Callable[[View], Features]) -> list[Correspondences]:
     first, second = threads.run(features, (pair.a, pair.b))
     return [pair.search(first, second)]
@@ -54,10 +44,8 @@ def _larger(view: View) -> Features:
 def _mild(pair: ViewPair, view: View) -> Features:
     if (key := ("mild", view)) not in pair.shared:
         # A network of one scale must see the untilted image as reduced as the tilted ones.
-        untilted = (
-            view.tilted([np.eye(2)], _UNTILTED) if view.method.upright_only else view.strongest(_UNTILTED)
-        )
-        pair.shared[key] = Features.join([untilted, view.tilted(_MILD, _MILDLY)])
+        own = view.tilted([np.eye(2)], _UNTILTED) if view.method.upright_only else view.strongest(_UNTILTED)
+        pair.shared[key] = Features.join([own, view.tilted(_MILD, _MILDLY)])
     return pair.shared[key]
 
 
@@ -85,23 +73,25 @@ def _lightglue(pair: ViewPair, _: Verification) -> list[Correspondences]:
 
 def _lightglue_applies(pair: ViewPair) -> bool:
     wanted = pair.options.effort == "max" and pair.options.matcher.name == "nearest"
-    return wanted and pair.a.features.descriptor == "tienet" and find_spec("torch") is not None
+    return wanted and _uses_tienet(pair) and find_spec("torch") is not None
+
+
+def _rotation_applies(pair: ViewPair) -> bool:
+    return pair.a.method.upright_only and not pair.a.method.detector.upright
+
+
+def _uses_tienet(pair: ViewPair) -> bool:
+    return pair.a.features.descriptor == "tienet"
 
 
 # Likeliest and cheapest first.
 KEYPOINT_ATTEMPTS = (
-    _attempt(
-        "turned", _rotated, lambda pair: pair.a.method.upright_only and not pair.a.method.detector.upright
-    ),
-    _attempt("upright", lambda pair, _: _both(pair, View.upright), lambda pair: pair.a.method.oriented),
-    _attempt(
-        "tienet-large",
-        lambda pair, _: _both(pair, _larger),
-        lambda pair: pair.a.features.descriptor == "tienet",
-    ),
-    _attempt("mild tilts", lambda pair, _: _both(pair, lambda view: _mild(pair, view))),
-    _attempt("inverted contrast", _inverted),
-    _attempt("steep tilts", _steep),
-    _attempt("aimed tilts", _aimed),
+    Attempt("turned", _rotated, _rotation_applies),
+    Attempt("upright", lambda pair, _: _both(pair, View.upright), lambda pair: pair.a.method.oriented),
+    Attempt("tienet-large", lambda pair, _: _both(pair, _larger), _uses_tienet),
+    Attempt("mild tilts", lambda pair, _: _both(pair, lambda view: _mild(pair, view))),
+    Attempt("inverted contrast", _inverted),
+    Attempt("steep tilts", _steep),
+    Attempt("aimed tilts", _aimed),
 )
-LIGHTGLUE = _attempt("lightglue", _lightglue, _lightglue_applies, pooled=False)
+LIGHTGLUE = Attempt("lightglue", _lightglue, _lightglue_applies, pooled=False)

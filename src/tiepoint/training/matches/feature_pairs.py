@@ -18,7 +18,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.metrics.correspondences import relative_angles
 from tiepoint.formats.access import quoted
 from tiepoint.matching.learned.shortlist import unit_rows
-from tiepoint.matching.motions import nearest, points_of
+from tiepoint.matching.motions import nearest_rows, points_of
 from tiepoint.networks.runtime.tiling import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method
@@ -109,7 +109,7 @@ class Scenes:
         rows, partners = np.flatnonzero(np.isfinite(places[:, 0])), np.full(len(places), -1)
         points = points_of(b)
         wanted = places[rows] @ np.array([[1], [1j]])
-        near = nearest(points[:, None], wanted, 3)
+        near = nearest_rows(points[:, None], wanted, 3)
         costs = np.abs(points[near] - wanted) / _PIXELS
         if self.oriented:
             scales = np.sqrt(np.abs(np.linalg.det(frames[rows])))[:, None]

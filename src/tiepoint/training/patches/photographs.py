@@ -12,7 +12,7 @@ from tiepoint.compute import threads
 from tiepoint.core.image import Image
 from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.formats.images import read_image
-from tiepoint.geometry.transfer import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.layers.transformer import levels_of
@@ -57,7 +57,7 @@ def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> Patc
         found = select_keypoints(space, method, max(pixels.size // _PIXELS_PER_KEYPOINT, 1), None)
         images.append(levels_of(space.pyramid))
         frames.append(np.dstack([found.frames, found.xy]))
-        true.append(transfer(found, matrix))
+        true.append(transfer_keypoints(found, matrix))
     parts = []
     for a in range(_VIEWS):
         for b in (a + np.arange(1, _PARTNERS + 1)) % _VIEWS:

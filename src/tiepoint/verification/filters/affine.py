@@ -25,7 +25,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.roles import Filter, integer, number
 
 FRAME_TOLERANCE = 0.5  # of the difference between two local maps, relative to their size
-_SAME_PLACE = 3.0  # pixels; nearer matches are one witness seen twice
+_SAME_PLACE = 3.0  # pixels; nearer matches are one match seen twice
 _RIVAL_REACH = 0.5  # of the neighbourhood's radius
 _RIVAL_GAP = 0.15  # of the same radius: motions that differ by less are relief, not rivals
 _OUTVOTED = 0.3  # a match with less than this share of a rival's support loses
@@ -33,13 +33,15 @@ _OUTVOTED = 0.3  # a match with less than this share of a rival's support loses
 
 @dataclass(frozen=True, kw_only=True)
 class AffineFilter(Filter):
-    """Keeps the matches that their neighbours agree with.
+    """The local affine consistency filter: it keeps the matches that their neighbours agree with.
 
     Attributes:
         witnesses: how many neighbours must agree.
         radius: of the neighbourhood, as a share of the side of the area that the keypoints cover.
         tolerance: how far a neighbour may be from its predicted place, as a share of its distance.
-        trusted: a match with at least this score needs no witness; with twice this, it yields to no rival.
+        trusted: a match with at least this score needs no support; with twice this, it yields to no rival.
+
+    Example: `tp.match("a.jpg", "b.jpg", filters=["overlay", tp.AffineFilter(witnesses=6)])`
     """
 
     name = "affine"
@@ -55,8 +57,8 @@ class AffineFilter(Filter):
         reaches = self._reach(a), self._reach(b)
         a, b = a[matches.indices[:, 0]], b[matches.indices[:, 1]]
         from_a, from_b = _Neighbourhoods(a, b), _Neighbourhoods(b, a)
-        witnesses, support = from_a.poll(matches.scores, reaches, self.tolerance)
-        kept = (witnesses >= self.witnesses) | (matches.scores >= self.trusted)
+        counts, support = from_a.support(matches.scores, reaches, self.tolerance)
+        kept = (counts >= self.witnesses) | (matches.scores >= self.trusted)
         ways = (from_a, reaches), (from_b, reaches[::-1])
         rivals = np.maximum(*threads.run(lambda way: way[0].strongest_rival(support, way[1]), ways))
         return kept & ((support >= _OUTVOTED * rivals) | (matches.scores >= 2 * self.trusted))
@@ -65,9 +67,8 @@ class AffineFilter(Filter):
         """How many other matches agree with each, where row i of `a` is matched to row i of `b`."""
         if not len(a):
             return np.zeros(0, np.float32)
-        return _Neighbourhoods(a, b).poll(np.zeros(len(a)), (self._reach(a), self._reach(b)), self.tolerance)[
-            0
-        ]
+        reaches = self._reach(a), self._reach(b)
+        return _Neighbourhoods(a, b).support(np.zeros(len(a)), reaches, self.tolerance)[0]
 
     def _reach(self, keypoints: Keypoints) -> float:
         return self.radius * math.sqrt(np.ptp(keypoints.xy[:, 0]) * np.ptp(keypoints.xy[:, 1]))
@@ -81,7 +82,7 @@ def local_maps(a: Keypoints, b: Keypoints) -> np.ndarray:
         return (np.array([u * s - v * r, v * p - u * q]) / (p * s - q * r)).transpose(2, 1, 0)
 
 
-def columns(rows: np.ndarray) -> np.ndarray:
+def padded_columns(rows: np.ndarray) -> np.ndarray:
     """(N, D) rows as D float32 lines of whole vectors. The padding is NaN, which passes no test."""
     table = np.full((rows.shape[1], round_up(len(rows), LANES)), np.nan, np.float32)
     table[:, : len(rows)] = rows.T
@@ -94,17 +95,17 @@ class _Neighbourhoods:
     def __init__(self, a: Keypoints, b: Keypoints) -> None:
         self._order = ascending(a.xy[:, 0])
         rows = np.column_stack([a.xy, b.xy, local_maps(a, b).reshape(-1, 4), a.scores])
-        self._table = columns(rows.take(self._order, axis=0))
+        self._table = padded_columns(rows.take(self._order, axis=0))
 
-    def poll(self, weights: np.ndarray, reaches: tuple[float, float], tolerance: float) -> np.ndarray:
-        """(2, N): the number of each match's witnesses, and their weight together with its own."""
+    def support(self, weights: np.ndarray, reaches: tuple[float, float], tolerance: float) -> np.ndarray:
+        """(2, N): the number of each match's supporters, and their weight together with its own."""
         count, table = len(self._order), self._within(weights, reaches[0])
-        tallies = np.empty((2, count), np.float32)
+        sums = np.empty((2, count), np.float32)
         threads.run(
-            lambda span: _tally(*table, span, *reaches, float(tolerance), tallies),
+            lambda span: _sum_support(*table, span, *reaches, float(tolerance), sums),
             threads.shares(count, count),
         )
-        return tallies
+        return sums
 
     def strongest_rival(self, support: np.ndarray, reaches: tuple[float, float]) -> np.ndarray:
         """(N,): the most support of any match that is close in a, yet far from the prediction in b."""
@@ -132,7 +133,7 @@ def _compare(table: np.ndarray, i: int, j: int) -> tuple[Vector, Vector, Vector]
 
 
 @kernel
-def _tally(
+def _sum_support(
     table: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
@@ -141,7 +142,7 @@ def _tally(
     reach_a: float,
     reach_b: float,
     tolerance: float,
-    tallies: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     n = table.shape[1]
     for i in range(*span):
@@ -161,7 +162,7 @@ def _tally(
                 count + select(agrees, splat(1.0), 0),
                 weight + select(agrees, load(table, 8 * n + j), 0),
             )
-        tallies[0, order[i]], tallies[1, order[i]] = sum_lanes(count), sum_lanes(weight) + table[8, i]
+        sums[0, order[i]], sums[1, order[i]] = sum_lanes(count), sum_lanes(weight) + table[8, i]
 
 
 @kernel

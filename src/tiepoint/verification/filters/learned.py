@@ -42,7 +42,7 @@ class LearnedFilter(Trained, Filter):
             return np.ones(len(matches), bool)
         check_room(_BYTES_EACH * len(matches), f"the filter {self.name}")
         i, j = matches.indices.T
-        rows = match_rows(*aligned(a[i], b[j], matches.scores), matches.scores)
+        rows = match_rows(*standardised(a[i], b[j], matches.scores), matches.scores)
         with inference() as torch:
             likelihoods = self.model.network(torch.from_numpy(rows)[None])[-1][0].sigmoid().numpy()
         own = self.model.weights.record.get("threshold", 0.5)
@@ -51,30 +51,36 @@ class LearnedFilter(Trained, Filter):
 
 @dataclass(frozen=True, kw_only=True)
 class PointCN(LearnedFilter):
-    """A filter that classifies each match, with context normalisation to tie them together."""
+    """PointCN: a filter that classifies each match, with context normalisation to tie them together.
+
+    Example: `tp.match("a.jpg", "b.jpg", filters=tp.PointCN(threshold=0.3))`
+    """
 
     weights: PathLike = "pointcn"
 
 
 @dataclass(frozen=True, kw_only=True)
 class OANet(LearnedFilter):
-    """PointCN with clusters of matches for local context, and a second stage."""
+    """OANet: PointCN with clusters of matches for local context, and a second stage.
+
+    Example: `tp.match("a.jpg", "b.jpg", filters=tp.OANet())`
+    """
 
     weights: PathLike = "oanet"
 
 
-def aligned(a: Keypoints, b: Keypoints, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def standardised(a: Keypoints, b: Keypoints, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The two ends of each match, as complex numbers in one standardised frame."""
     first, second = points_of(a), points_of(b)
     best = np.argsort(-scores, kind="stable")[:_MOST_SEEDS]
     seeds = local_motions(b[best], a[best])
     if not len(seeds.rows):
         return (first - first.mean()) / radius(first), (second - second.mean()) / radius(second)
-    weights, p, q = seeds.witnesses**2.0, seeds.p.mean(), seeds.q.mean()
+    weights, p, q = seeds.support**2.0, seeds.p.mean(), seeds.q.mean()
     for _ in range(3):
         shift, p, q = fit_affine(seeds.source, seeds.target, weights, p, q)
         misses = np.abs(shift + p * seeds.source + q * seeds.source.conj() - seeds.target)
-        weights = seeds.witnesses**2.0 / (1 + np.square(misses / (np.median(misses) + 1)))
+        weights = seeds.support**2.0 / (1 + np.square(misses / (np.median(misses) + 1)))
     moved = shift + p * second + q * second.conj()
     return (first - first.mean()) / radius(first), (moved - first.mean()) / radius(first)
 

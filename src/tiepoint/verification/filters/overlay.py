@@ -1,4 +1,4 @@
-"""Timestamps, logos and scale bars: what is burned into every frame of a camera.
+"""The overlay filter, for what is burned into every frame of a camera: timestamps, logos, scale bars.
 
 They match perfectly and without moving, whatever the two pictures show. A camera that really stood still
 also gives unmoved matches, but all over the picture.

@@ -4,10 +4,10 @@ from geometry.scenes import K, corner_error, pose_error, scatter, transfer, view
 
 import tiepoint as tp
 from tiepoint.core.geometry import MODELS
-from tiepoint.geometry.chance import significance
-from tiepoint.geometry.consensus import search
-from tiepoint.geometry.correspondences import prepare
+from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.normalised import normalise
+from tiepoint.geometry.ransac import ransac
 
 EVERY_MODEL = pytest.mark.parametrize("model", ["auto", *MODELS])
 SHIFT = np.array([20.0, -10.0])
@@ -140,7 +140,7 @@ def test_thousands_of_scored_random_pairs_are_refused(model):
 def test_a_shortlist_of_all_matches_proves_as_much_as_they_do(count):
     truth = views(inliers=count // 2, outliers=count // 2)
     rng = np.random.default_rng(0)
-    matches = prepare(truth.a, truth.b, rng, threshold=None)
-    fit = search(FUNDAMENTAL, matches, 2 * matches.pixel, rng)
+    matches = normalise(truth.a, truth.b, rng, threshold=None)
+    fit = ransac(FUNDAMENTAL, matches, 2 * matches.pixel, rng)
     everyone = np.ones(len(matches), bool)
     assert significance(fit, matches, among=everyone, free=FUNDAMENTAL.size) == significance(fit, matches)

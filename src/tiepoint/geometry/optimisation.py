@@ -1,4 +1,4 @@
-"""Improving a model by reweighted Gauss-Newton steps on its geometric error.
+"""Local optimisation: reweighted Gauss-Newton steps on a model's geometric error.
 
 Chum, Matas and Kittler, "Locally optimized RANSAC", 2003; Lebeda, Matas and Chum, "Fixing the locally
 optimized RANSAC", 2012. `optimise` climbs the score that the search uses. `polish` then measures the noise
@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiepoint.geometry.correspondences import Correspondences, as_blocks, squared_errors
-from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, total_worth
+from tiepoint.geometry.models.model import ModelFamily
+from tiepoint.geometry.normalised import MatchTable, as_blocks, squared_errors
+from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, X, Y, total_score
 
 # MAGSAC++'s cutoff in thresholds. At this width it weighs matches about as a truncated square does.
 REACH = 2.0
 _ENOUGH_INLIERS, _PLENTY = 400, 1024
-# Below this noise, in `Correspondences.pixel`, matches count as exact.
+# Below this noise, in `MatchTable.pixel`, matches count as exact.
 _NOISELESS = 1e-2
 # A planar fit shares out its votes over a grid with this many cells along the points' extent, and a cell
 # gets at most this many.
@@ -28,7 +28,7 @@ _CELLS, _VOTES_PER_CELL = 7, 30
 
 
 class _Tolerances(NamedTuple):
-    """Thresholds in `Correspondences.pixel`, then errors in standard deviations of the noise."""
+    """Thresholds in `MatchTable.pixel`, then errors in standard deviations of the noise."""
 
     search: float
     least: float
@@ -57,7 +57,7 @@ class Fit:
         noise: the standard deviation of each component of an inlier's error, once polished.
     """
 
-    model: Model
+    model: ModelFamily
     matrix: np.ndarray
     squared: np.ndarray
     threshold: float
@@ -74,22 +74,24 @@ class Fit:
         return int(np.count_nonzero(self.inliers))
 
 
-def search_threshold(model: Model, matches: Correspondences, threshold: float | None) -> float:
+def search_threshold(model: ModelFamily, matches: MatchTable, threshold: float | None) -> float:
     """The caller's threshold, or one to work with until the noise is known."""
     return threshold or _TOLERANCES[model.measure.components].search * matches.pixel
 
 
 def assess(
-    model: Model, matrix: np.ndarray, matches: Correspondences, threshold: float, noise: float = math.nan
+    model: ModelFamily, matrix: np.ndarray, matches: MatchTable, threshold: float, noise: float = math.nan
 ) -> Fit:
     """Holds a matrix against the matches."""
     squared, cutoff = squared_errors(model.measure, matrix, matches.table), REACH * threshold
-    if model.rule_out:
-        model.rule_out(matrix, matches.table, cutoff, squared)
-    return Fit(model, matrix, squared, threshold, total_worth(squared, matches.table, cutoff), noise)
+    if model.cheirality:
+        model.cheirality(matrix, matches.table, cutoff, squared)
+    return Fit(model, matrix, squared, threshold, total_score(squared, matches.table, cutoff), noise)
 
 
-def tally(model: Model, matrices: np.ndarray, matches: Correspondences, threshold: float) -> np.ndarray:
+def score_models(
+    model: ModelFamily, matrices: np.ndarray, matches: MatchTable, threshold: float
+) -> np.ndarray:
     """(2, K): for each row of `matrices`, its score and the number of matches that add to it."""
     results = np.empty((2, len(matrices)))
     model.measure.score(matrices, matches.blocks, REACH * threshold, 0.0, 0.0, results)
@@ -97,15 +99,17 @@ def tally(model: Model, matrices: np.ndarray, matches: Correspondences, threshol
 
 
 def optimise(
-    model: Model, matrices: ArrayLike, matches: Correspondences, threshold: float, best: Fit | None = None
+    model: ModelFamily, matrices: ArrayLike, matches: MatchTable, threshold: float, best: Fit | None = None
 ) -> Fit:
     """Local optimisation from each of several matrices. Returns the best of the results and of `best`."""
     starts, cutoff = np.array(matrices).reshape(-1, model.generators.shape[1]), REACH * threshold
-    rough, supports = tally(model, starts, matches, threshold).tolist()
+    rough, supports = score_models(model, starts, matches, threshold).tolist()
     # A prefix of the matches is enough to find the optimum's neighbourhood, but may miss a decisive few.
     count, ends = int(len(matches) * min(_ENOUGH_INLIERS / max(*supports, 1), 1)), starts.copy()
-    model.measure.descend(ends, model.generators, matches.blocks, count, cutoff, math.inf, 0.03 * cutoff**2)
-    improved = tally(model, ends, matches, threshold)[0].tolist()
+    model.measure.gauss_newton(
+        ends, model.generators, matches.blocks, count, cutoff, math.inf, 0.03 * cutoff**2
+    )
+    improved = score_models(model, ends, matches, threshold)[0].tolist()
     results = [
         (improved[k], ends[k]) if improved[k] >= rough[k] else (rough[k], starts[k]) for k in range(len(ends))
     ]
@@ -119,7 +123,7 @@ def optimise(
     return best
 
 
-def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
+def polish(fit: Fit, matches: MatchTable, threshold: float | None) -> Fit:
     """The final fit on all the matches. With no threshold given, it follows the noise."""
     model, tolerances = fit.model, _TOLERANCES[fit.model.measure.components]
     # The first round measures the noise on a rough model. That matters only if the cutoff hangs on it.
@@ -135,24 +139,24 @@ def polish(fit: Fit, matches: Correspondences, threshold: float | None) -> Fit:
             cutoff = min(REACH * max(following, fit.threshold), widest)
         near, matrix = matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1), fit.matrix.copy()
         if model.measure is TRANSFER and threshold is None:
-            near[VOTE] *= _evenly(near, matches)
+            near[VOTE] *= _spatial_weights(near, matches)
         core, tolerance = tolerances.core * noise, 0.02 * noise**2
-        model.measure.descend(
+        model.measure.gauss_newton(
             matrix.reshape(1, -1), model.generators, as_blocks(near), near.shape[1], cutoff, core, tolerance
         )
         fit = assess(model, model.project(matrix), matches, following, noise)
-    return _exactly(fit, matches) if noise < _NOISELESS * matches.pixel else fit
+    return _exact_refit(fit, matches) if noise < _NOISELESS * matches.pixel else fit
 
 
-def _evenly(table: np.ndarray, matches: Correspondences) -> np.ndarray:
+def _spatial_weights(table: np.ndarray, matches: MatchTable) -> np.ndarray:
     """Lower weights where matches crowd: neighbours share their relief, so more of them tell little more."""
     column, row = np.floor(table[X : Y + 1] * (_CELLS / matches.extents[0])).astype(np.int64) & 31
     cells = 32 * row + column
     return 1 / (1 + np.bincount(cells, table[VOTE])[cells] / _VOTES_PER_CELL)
 
 
-def _exactly(fit: Fit, matches: Correspondences) -> Fit:
-    """Noiseless matches deserve all of float64, and for them the linear fit is exact."""
+def _exact_refit(fit: Fit, matches: MatchTable) -> Fit:
+    """The linear fit, which is exact for noiseless matches and has all of float64."""
     exact = fit.squared < (_NOISELESS * matches.pixel) ** 2
     if fit.model.fit is None or exact.sum() < 2 * fit.model.size:
         return fit
@@ -162,7 +166,7 @@ def _exactly(fit: Fit, matches: Correspondences) -> Fit:
     return linear if better else fit
 
 
-def measure_noise(fit: Fit, matches: Correspondences, threshold: float | None) -> tuple[float, float]:
+def measure_noise(fit: Fit, matches: MatchTable, threshold: float | None) -> tuple[float, float]:
     """The noise by the inliers' median error, and the threshold that agrees with it."""
     tolerances, pixel = _TOLERANCES[fit.model.measure.components], matches.pixel
     least, most = tolerances.least * pixel, tolerances.most * pixel

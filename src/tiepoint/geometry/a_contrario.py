@@ -1,10 +1,10 @@
-"""The test against chance: how many models this good would unrelated matches give?
+"""The a-contrario test: how many models this good would unrelated matches give?
 
 Moisan and Stival, "A probabilistic criterion to detect rigid point matches between two images and estimate
 the fundamental matrix", 2004. With n matches, of which k lie within an error that chance reaches with
-probability α, the number of false alarms is solutions × (n - m) × C(n, k) × C(k, m) × α^(k - m), for samples
-of m. We depart from it twice, because real keypoints are neither independent nor uniform: matches close to a
-better one in either image do not count, and α is measured on wrong pairings of the same points.
+probability α, the number of false alarms (NFA) is solutions × (n - m) × C(n, k) × C(k, m) × α^(k - m), for
+samples of m. We depart from it twice, since real keypoints are neither independent nor uniform: matches close
+to a better one in either image do not count, and α is measured on wrong pairings of the same points.
 """
 
 import math
@@ -13,8 +13,9 @@ import numpy as np
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
-from tiepoint.geometry.correspondences import Correspondences, squared_errors
-from tiepoint.geometry.refinement import Fit
+from tiepoint.geometry.acceptance import OFF_LINE, least_significance
+from tiepoint.geometry.normalised import MatchTable, squared_errors
+from tiepoint.geometry.optimisation import Fit
 from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
 # Beyond this significance, shortlists are not worth their time.
@@ -24,30 +25,25 @@ _SHORTEST_LIST = 12
 _CELLS_PER_EXTENT = 150
 _GRID = 256
 _PAIRINGS = 2048
-# No match is believed to be more exact than this, in `Correspondences.pixel`.
+# No match is believed to be more exact than this, in `MatchTable.pixel`.
 _FINEST = 0.2
 
 
-def verdict(fit: Fit | None, matches: Correspondences, size: int, tries: int = 1) -> tuple[float, str]:
+def a_contrario_test(fit: Fit | None, matches: MatchTable, size: int, tries: int = 1) -> tuple[float, str]:
     """A fit's significance, and the reason to refuse it or "". `size` is the sample size of its model."""
-    evidence, reason = _judge(fit, matches, tries) if fit else (0.0, "no sample of the matches gives a model")
-    return max(evidence, 0.0), reason and (_hopeless(matches, size) or reason)
-
-
-def least_significance(size: int) -> float:
-    """The margin that a model needs. The formula overcounts false alarms less for smaller samples."""
-    return max(4 - size / 2, 1.5)
+    margin, reason = _test(fit, matches, tries) if fit else (0.0, "no sample of the matches gives a model")
+    return max(margin, 0.0), reason and (_degeneracy(matches, size) or reason)
 
 
 def significance(
-    fit: Fit, matches: Correspondences, *, among: np.ndarray | None = None, free: int = 0, ease: float = 0.0
+    fit: Fit, matches: MatchTable, *, among: np.ndarray | None = None, free: int = 0, least_alpha: float = 0.0
 ) -> float:
-    """-log10 of the number of false alarms.
+    """A fit's significance: -log10 of its NFA.
 
     Args:
-        among: a mask of the matches that may testify, when the others have already fixed part of the model.
+        among: a mask of the matches that are tested, when the others have already fixed part of the model.
         free: how many matches the rest of the model can then be made to fit.
-        ease: a known lower bound on the probability that a wrong match is an inlier.
+        least_alpha: a known lower bound on α, the probability that a wrong match is an inlier.
     """
     squared, size = fit.squared, fit.model.size
     if among is not None:
@@ -60,7 +56,7 @@ def significance(
     total, counts = len(inliers) + outliers, np.arange(1.0, len(inliers) - size + 1)
     shares = np.maximum(squared.take(inliers[size:]), (_FINEST * matches.pixel) ** 2) / fit.threshold**2
     log_shares = np.log(shares) * (fit.model.measure.components / 2)
-    log_chance = np.minimum(math.log(max(_chance(fit, matches), ease)) + log_shares, 0)
+    log_chance = np.minimum(math.log(max(_alpha(fit, matches), least_alpha)) + log_shares, 0)
     # C(n, k) × C(k, m) = C(n, m) × C(n - m, k - m)
     log_subsets = np.log((total - size + 1 - counts) / counts).cumsum()
     # Python's own integers, since this count passes 2⁶³ from a few hundred matches on.
@@ -68,31 +64,31 @@ def significance(
     return -(log_tests + (log_subsets + counts * log_chance).min()) / math.log(10)
 
 
-def _judge(fit: Fit, matches: Correspondences, tries: int) -> tuple[float, str]:
+def _test(fit: Fit, matches: MatchTable, tries: int) -> tuple[float, str]:
     count, size = len(matches), fit.model.size
-    evidence = significance(fit, matches)
-    if evidence < _PLENTY and matches.quality is not None:
+    margin = significance(fit, matches)
+    if margin < _PLENTY and matches.quality is not None:
         # True matches gather among the best-scored ones. Each shortlist looked at is one more try.
         ranks = np.argsort(np.argsort(-matches.quality, kind="stable"))
         lists = [ranks < count >> halvings for halvings in range(1, (count // _SHORTEST_LIST).bit_length())]
-        evidence = max([evidence, *(significance(fit, matches, among=best, free=size) for best in lists)])
+        margin = max([margin, *(significance(fit, matches, among=best, free=size) for best in lists)])
         tries *= 1 + len(lists)
-    evidence -= math.log10(tries)
-    if evidence < least_significance(size):
+    margin -= math.log10(tries)
+    if margin < least_significance(size):
         inliers = np.flatnonzero(fit.inliers)
         support, places = f"{len(inliers)} of {count} matches", len(_independent(matches, inliers))
         if 0 < places <= len(inliers) / 2:
             support += f" at only {places} distinct places"
-        return evidence, f"the best {fit.model.name} model fits {support}, which chance could explain"
+        return margin, f"the best {fit.model.name} model fits {support}, which chance could explain"
     # A line fixes only part of any model, so the rest has to be proved by the matches off it.
     among = _off_line(fit, matches)
-    if among is not None and significance(fit, matches, among=among, free=max(size - 2, 0)) < 2:
-        return evidence, "the consistent matches are collinear"
-    return evidence, ""
+    if among is not None and significance(fit, matches, among=among, free=max(size - 2, 0)) < OFF_LINE:
+        return margin, "the consistent matches are collinear"
+    return margin, ""
 
 
-def _hopeless(matches: Correspondences, size: int) -> str:
-    """Why no model with samples of this size could be proved, or ""."""
+def _degeneracy(matches: MatchTable, size: int) -> str:
+    """The degeneracy that leaves no model with samples of this size provable, or ""."""
     places = len(_independent(matches, np.arange(len(matches))))
     if places <= size:
         return f"the points are repeated or bunched: {len(matches)} matches at only {places} distinct places"
@@ -100,14 +96,14 @@ def _hopeless(matches: Correspondences, size: int) -> str:
     return "the points are collinear" if min(spreads) < matches.pixel**2 else ""
 
 
-def _independent(matches: Correspondences, rows: np.ndarray) -> np.ndarray:
-    """Those of `rows` that are not close, in either image, to one kept before them."""
+def _independent(matches: MatchTable, rows: np.ndarray) -> np.ndarray:
+    """The independent matches among `rows`: not close, in either image, to one kept before them."""
     a, b = (1 / max(extent / _CELLS_PER_EXTENT, 2 * matches.pixel) for extent in matches.extents)
     rows = rows.copy()
     return rows[: _thin(matches.table, rows, a, b, np.zeros((2, _GRID, _GRID), np.uint8))]
 
 
-def _off_line(fit: Fit, matches: Correspondences) -> np.ndarray | None:
+def _off_line(fit: Fit, matches: MatchTable) -> np.ndarray | None:
     """If most inliers lie on one line in either image, a mask of the matches that lie off it."""
     width = min(fit.threshold, max(2 * matches.pixel, 4 * fit.noise))
     sample = matches.table.take(fit.inliers.nonzero()[0][:24], axis=1)
@@ -122,8 +118,8 @@ def _off_line(fit: Fit, matches: Correspondences) -> np.ndarray | None:
     return abs(((matches.table[x] + 1j * matches.table[x + 1] - members.mean()) / direction).imag) > 2 * width
 
 
-def _chance(fit: Fit, matches: Correspondences) -> float:
-    """The probability that a wrong match is an inlier, were it to grow with the threshold without bound."""
+def _alpha(fit: Fit, matches: MatchTable) -> float:
+    """α: the probability that a wrong match is an inlier, were it to grow with the threshold without bound."""
     components, count = fit.model.measure.components, len(matches)
     if components == 1:
         uniform = 4 * fit.threshold / min(matches.extents)
@@ -131,7 +127,7 @@ def _chance(fit: Fit, matches: Correspondences) -> float:
         uniform = 2 * math.pi * (fit.threshold / matches.extents[1]) ** 2
     kept = min(count, _PAIRINGS)
     wrong = np.empty((VOTE, kept * min(_PAIRINGS // kept, kept - 1)))
-    _mismatch(matches.table, kept, wrong)
+    _wrong_pairings(matches.table, kept, wrong)
     squared = squared_errors(fit.model.measure, fit.matrix, wrong)
     # Few pairings fall within the threshold itself, so a wider one is counted too, and scaled down.
     measured = (
@@ -178,12 +174,12 @@ def _fullest_line(table: np.ndarray, width: float, close: np.ndarray) -> tuple[i
 
 
 @kernel
-def _mismatch(table: np.ndarray, kept: int, wrong: np.ndarray) -> None:
+def _wrong_pairings(table: np.ndarray, kept: int, wrong: np.ndarray) -> None:
     """Pairs each of the first `kept` points of a with the next one's partner, then the next but one's."""
     for row in range(VOTE):
-        for turn in range(wrong.shape[1] // kept):
-            shift = turn + 1 if row >= U else 0
+        for offset in range(wrong.shape[1] // kept):
+            shift = offset + 1 if row >= U else 0
             for i in range(kept):
-                wrong[row, turn * kept + i] = item(
+                wrong[row, offset * kept + i] = item(
                     table, row * table.shape[1] + i + shift - kept * (i + shift >= kept)
                 )

@@ -1,4 +1,4 @@
-"""Putative matches in the form that every model is fitted in.
+"""Normalised matches: the form in which every model is fitted.
 
 Hartley, "In defense of the eight-point algorithm", 1997: the points are centred and scaled. Both images share
 one scale, the unit of all errors and thresholds inside this package, so that errors stay distances.
@@ -20,13 +20,13 @@ _USUAL_DIAGONAL = 1600.0
 _LEAST_TOLERANCE = 0.7
 # Points that fill an image have a median distance from their centre of its diagonal over this.
 _DIAGONALS_PER_RADIUS = 3.6
-# Points in one cell of this width, in `Correspondences.pixel`, share a vote.
+# Points in one cell of this width, in `MatchTable.pixel`, share a vote.
 _SAME_PLACE = 3.0
 _FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
-class Correspondences:
+class MatchTable:
     """Matches in random order, so that any prefix is a fair sample.
 
     Attributes:
@@ -51,7 +51,7 @@ class Correspondences:
     def __len__(self) -> int:
         return self.table.shape[1]
 
-    def subset(self, mask: np.ndarray) -> "Correspondences":
+    def subset(self, mask: np.ndarray) -> "MatchTable":
         """The chosen matches, in the same coordinates."""
         rows = np.flatnonzero(mask)
         quality = None if self.quality is None else self.quality[rows]
@@ -79,7 +79,7 @@ class Correspondences:
         return np.array([[self.unit, 0, x], [0, self.unit, y], [0, 0, 1]])
 
 
-def prepare(
+def normalise(
     points_a: np.ndarray,
     points_b: np.ndarray,
     rng: np.random.Generator,
@@ -88,8 +88,8 @@ def prepare(
     sizes: np.ndarray | None = None,
     quality: np.ndarray | None = None,
     weights: np.ndarray | None = None,
-) -> Correspondences:
-    """Takes at least one match, in pixels. `points_a` may be (N, 3), in space. NaN points fit no model."""
+) -> MatchTable:
+    """Normalises one or more matches in pixels. `points_a` may be (N, 3). NaN points fit no model."""
     count = len(points_a)
     source, table = np.empty(count, np.int64), np.empty((PRECISION + 1, count))
     _shuffle(
@@ -114,7 +114,7 @@ def prepare(
     slots, homes = np.empty(4 << count.bit_length(), np.int32), np.empty(count, np.int64)
     for row in (X, U):
         _share_votes(table[row], table[row + 1], 1 / (_SAME_PLACE * pixel), slots, homes, table[VOTE])
-    return Correspondences(
+    return MatchTable(
         table=table,
         source=source,
         quality=None if quality is None else quality[source],

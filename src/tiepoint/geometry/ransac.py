@@ -1,4 +1,4 @@
-"""The one robust loop: draw samples, solve them, score the models, and refine the promising ones.
+"""LO-RANSAC, the one robust loop: draw samples, solve them, score the models, and refine the promising ones.
 
 Fischler and Bolles, "Random sample consensus", 1981; Matas and Chum, "Randomized RANSAC with sequential
 probability ratio test", 2005. The loop works on batches that double in size, so that the kernels do the
@@ -9,35 +9,35 @@ import math
 
 import numpy as np
 
-from tiepoint.geometry.correspondences import Correspondences
-from tiepoint.geometry.models.model import Model
-from tiepoint.geometry.refinement import REACH, Fit, assess, measure_noise, optimise, tally
+from tiepoint.geometry.models.model import ModelFamily
+from tiepoint.geometry.normalised import MatchTable
+from tiepoint.geometry.optimisation import REACH, Fit, assess, measure_noise, optimise, score_models
 from tiepoint.geometry.sampling import Sampler, samples_needed
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2048
 # A shorter search costs less than finding out which matches to favour. Cheap samples have large budgets.
 _LONG_SEARCH, _LONG_SHARE = 384, 0.02
-# Wald's test drops a model once its matches are this many times likelier under a bad model than a good one.
+# The SPRT drops a model once its matches are this many times likelier under a bad model than a good one.
 _ODDS = 100.0
 # A model from a minimal sample is rough, so one that falls this short of the best may yet overtake it.
 _RIVAL = 0.8
 _RIVALS = 2
-# `explore` draws from the matches within _NEAR thresholds, and optimises the best _RESTARTS of its models.
+# `inner_ransac` draws from the matches within _NEAR thresholds, and optimises its best _RESTARTS models.
 _ROUNDS, _NEAR, _RESAMPLES, _RESTARTS = 3, 3.0, 64, 10
 _FEW, _PLENTY = 100, 768
 
 
-def search(
-    model: Model,
-    matches: Correspondences,
+def ransac(
+    model: ModelFamily,
+    matches: MatchTable,
     threshold: float,
     rng: np.random.Generator,
     *,
     least_share: float = 0.0,
     plain: bool = False,
 ) -> Fit | None:
-    """The best fit found, if any sample gave a model.
+    """The best fit that RANSAC finds, if any sample gave a model.
 
     Args:
         least_share: a model with a smaller share of inliers is of no use, so sampling can stop sooner.
@@ -53,7 +53,7 @@ def search(
     best, record, good_share, bad_share = None, 0.0, least_share, 0.01
     long = max(_LONG_SEARCH, _LONG_SHARE * model.budget)
     while sampler.drawn < limit:
-        if sampler.drawn and limit - sampler.drawn > long and not plain and sampler.favour_company():
+        if sampler.drawn and limit - sampler.drawn > long and not plain and sampler.start_gms():
             limit = sampler.needed(best.inliers if best else None)
         count = min(
             max(sampler.drawn, _FIRST_BATCH), _LARGEST_BATCH, max(limit - sampler.drawn, _FIRST_BATCH)
@@ -62,8 +62,8 @@ def search(
         if not len(matrices):
             continue
         scores, supports = results = np.empty((2, len(matrices)))
-        pace, grace = (0.0, 0.0) if plain else _wald_test(good_share, bad_share)
-        bad_share = model.measure.score(matrices, matches.blocks, cutoff, pace, grace, results) or bad_share
+        boundary = (0.0, 0.0) if plain else _sprt_boundary(good_share, bad_share)
+        bad_share = model.measure.score(matrices, matches.blocks, cutoff, *boundary, results) or bad_share
         merits = supports if plain else scores
         top = merits.argmax()
         if merits[top] <= (record if plain else _RIVAL * record):
@@ -80,8 +80,8 @@ def search(
     return best
 
 
-def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit:
-    """Looks for a better optimum among samples of the matches near a fit, at the scale of their noise.
+def inner_ransac(fit: Fit, matches: MatchTable, rng: np.random.Generator) -> Fit:
+    """Inner RANSAC: seeks a better optimum among the matches near a fit, at the scale of their noise.
 
     A sample of inliers is not always enough. Repeated structure puts false matches just beside their
     epipolar lines, and a model bent to take them in wins at any threshold well above the noise.
@@ -96,8 +96,9 @@ def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit
         # The fewer the matches, the more easily a narrow band fits their noise instead.
         focus = noise * (1 + math.sqrt(_FEW / len(near)))
         matrices = model.solve(Sampler(near, model.size, 0, rng).draw(_RESAMPLES))
-        starts = matrices[np.argsort(-tally(model, matrices, near, focus)[0], kind="stable")[:_RESTARTS]]
-        before = tally(model, fit.matrix.reshape(1, -1), near, focus)[0, 0]
+        scores = score_models(model, matrices, near, focus)[0]
+        starts = matrices[np.argsort(-scores, kind="stable")[:_RESTARTS]]
+        before = score_models(model, fit.matrix.reshape(1, -1), near, focus)[0, 0]
         found = optimise(model, [fit.matrix.ravel(), *starts], near, focus)
         fit = assess(model, found.matrix, matches, fit.threshold)
         if found.score < 1.01 * before:
@@ -105,10 +106,10 @@ def explore(fit: Fit, matches: Correspondences, rng: np.random.Generator) -> Fit
     return fit
 
 
-def _wald_test(good: float, bad: float) -> tuple[float, float]:
-    """The test between two shares of inliers, as the `pace` and `grace` that the scoring kernels take."""
+def _sprt_boundary(good: float, bad: float) -> tuple[float, float]:
+    """The SPRT between two shares of inliers, as the line under which a model's inlier count rejects it."""
     bad = min(bad, 0.3)
     good = min(max(good, 2 * bad), 0.9)
     for_outlier, for_inlier = math.log((1 - bad) / (1 - good)), math.log(good / bad)
-    pace = for_outlier / (for_outlier + for_inlier)
-    return pace, math.log(_ODDS) / (for_outlier + for_inlier) - pace * BLOCK
+    slope = for_outlier / (for_outlier + for_inlier)
+    return slope, slope * BLOCK - math.log(_ODDS) / (for_outlier + for_inlier)
