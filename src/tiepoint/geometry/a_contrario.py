@@ -119,7 +119,7 @@ def _off_line(fit: Fit, matches: MatchTable) -> np.ndarray | None:
 
 
 def _alpha(fit: Fit, matches: MatchTable) -> float:
-    """α: the probability that a wrong match is an inlier, were it to grow with the threshold without bound."""
+    """α, the probability that a wrong match is an inlier, if it grew with the threshold without bound."""
     components, count = fit.model.measure.components, len(matches)
     if components == 1:
         uniform = 4 * fit.threshold / min(matches.extents)

@@ -90,7 +90,7 @@ class Sampler:
         return math.ceil(min((goal - extra * favoured) / blind, self._budget)) + extra
 
     def start_gms(self) -> bool:
-        """Starts to prefer matches that move with their neighbours, as GMS does. Returns whether that is new."""
+        """Starts GMS, which prefers matches that move with their neighbours. Returns whether that is new."""
         matches = self._matches
         if self._phase or matches.quality is not None or len(matches) < _FEWEST_FAVOURED:
             return False

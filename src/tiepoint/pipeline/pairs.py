@@ -46,8 +46,8 @@ def first_attempt(
     pair = ViewPair(a, b, options) if isinstance(a, View) and isinstance(b, View) else None
     sizes = (first.size, second.size) if first.size and second.size else None
     verifier = Verifier(
-        images=pair and (pair.a.space, pair.b.space),
-        masks=pair and (pair.a.mask, pair.b.mask),
+        images=(pair.a.space, pair.b.space) if pair else None,
+        masks=(pair.a.mask, pair.b.mask) if pair else None,
         filters=options.filters,
         checks=CHECKS,
         model=options.model,
