@@ -112,3 +112,11 @@ def test_kornias_aliked_finds_a_known_pose_and_no_false_one(shared):
     # The pair is rectified, so the camera moved along x.
     assert found.translation[0] < -np.cos(np.radians(2)) and abs(found.rotation - np.eye(3)).max() < 0.01
     assert not tp.match(left, skimage.data.astronaut()[::2, ::2], matcher=Aliked())
+
+
+def test_degenerate_answers_prove_nothing(camera):
+    for points in np.full((500, 2), 77.0), GRID * 1e30, GRID[:3], GRID[:62], GRID / 256 - 1:
+        found = tp.match(
+            camera, camera, matcher=giving(points, points, np.ones(len(points))), max_features=500
+        )
+        assert not found and found.reason
