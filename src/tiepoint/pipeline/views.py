@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,13 +19,7 @@ from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.imaging.tilts import Tilted, look, simulate
 from tiepoint.pipeline.devices import on_host, open_gpu
-from tiepoint.pipeline.extract import (
-    choose_keypoints,
-    describe_keypoints,
-    read_mask,
-    read_picture,
-    select_keypoints,
-)
+from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, read_picture
 from tiepoint.pipeline.method import Method
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.verification.correspondences import position_keys
@@ -58,7 +53,8 @@ class View:
             (features,) = gpu.extract([picture], method, budget, options.spread, [pyramid])
             return cls(ScaleSpace(image, pyramid), region, method, budget, features)
         space = ScaleSpace(image)
-        keypoints = select_keypoints(space, method, budget, region, options.spread)
+        usable = partial(allowed, mask=region, valid=space.valid)
+        keypoints = choose_keypoints(space, method, budget, usable, options.spread)
         return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
 
     def holds(self, keypoints: Keypoints) -> np.ndarray:
