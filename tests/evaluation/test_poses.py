@@ -134,7 +134,7 @@ def test_points_project_where_colmap_puts_them(tmp_path, lens, kind):
 
 def test_damaged_and_fisheye_models(tmp_path):
     synthetic("OPENCV_FISHEYE", LENSES["OPENCV"]).write_binary(tmp_path)
-    with pytest.raises(tp.TiepointError, match="image_undistorter"):
+    with pytest.raises(tp.TiepointError, match=r"OPENCV_FISHEYE .*image_undistorter"):
         read_posed(tmp_path)
     synthetic("RADIAL", LENSES["RADIAL"]).write_binary(tmp_path)
     whole = (tmp_path / "images.bin").read_bytes()

@@ -108,3 +108,32 @@ def test_json_with_a_lens(tmp_path):
 def test_doubtful_files_are_refused(tmp_path, text, cause):
     with pytest.raises(tp.TiepointError, match=f"camera.txt.*{cause}"):
         from_file(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (json.dumps({"model": "OPENCV_FISHEYE", "K": K, "distortion": LENS}), "OPENCV_FISHEYE"),
+        (json.dumps({"a.jpg": {"camera_model": "EUCM", "K": K}}), "EUCM"),
+        (json.dumps({"model": "FOV", "a.jpg": {"K": K, "distortion": LENS}}), "FOV"),
+        (json.dumps({"camera_model": "pinhole", "distortion_model": "equidistant", "K": K}), "equidistant"),
+        (json.dumps({"projection_type": "spherical", "K": K}), "spherical"),
+        (json.dumps({"Model": "of next year", "K": K}), "of next year"),
+        (json.dumps({"model": 5, "K": K}), "5"),
+        (json.dumps({"is_fisheye": True, "K": K, "distortion": LENS}), "fisheye"),
+        ("# cameras\n1 RADIAL_FISHEYE 640 480 300 320 240 0.1 0.01", "RADIAL_FISHEYE"),
+    ],
+)
+def test_another_lens_model_is_refused_by_name(tmp_path, text, name):
+    with pytest.raises(tp.TiepointError, match=f"camera.txt.*lens model '?{name}'? is not supported"):
+        from_file(tmp_path, text)
+
+
+def test_another_lens_model_before_typed_numbers_is_refused_by_name():
+    with pytest.raises(tp.TiepointError, match="lens model 'OPENCV_FISHEYE'"):
+        parse_camera("OPENCV_FISHEYE,300,300,320,240,0.1,0,0,0")
+
+
+@pytest.mark.parametrize("named", [{"model": "OPENCV"}, {"distortion_model": "plumb_bob"}, {"model": None}])
+def test_our_own_lens_model_may_be_named(tmp_path, named):
+    assert from_file(tmp_path, json.dumps({"K": K, "distortion": LENS} | named)).distortion.tolist() == LENS

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tiepoint.core.camera import Camera
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.reconstruction import Shot
@@ -15,6 +14,7 @@ from tiepoint.core.values import checked_array
 from tiepoint.evaluation.datasets.scenes import BenchmarkScene, Pair, some
 from tiepoint.formats.access import quoted, reading, text_of, unchecked
 from tiepoint.formats.interchange.colmap.posed import model_suffix, read_posed
+from tiepoint.formats.text.cameras import camera_of_entry
 
 CAMERAS = "cameras.json"
 COVISIBLE = 0.1  # of the points of the image that shows fewer
@@ -107,9 +107,7 @@ def _read_shots(path: Path) -> dict[str, Shot]:
                 rotation = checked_array("R", entry["R"], (3, 3), np.float64)
                 shift = checked_array("t", np.ravel(entry["t"]), (3,), np.float64)
                 width, height = entry["size"]
-                shots[name] = Shot(
-                    Camera(entry["K"], entry.get("distortion")), (width, height), rotation, shift
-                )
+                shots[name] = Shot(camera_of_entry(entry, entries), (width, height), rotation, shift)
         if not shots:
             raise TiepointError('it must give "K", "R", "t" and "size" under the name of each image')
         return shots

@@ -20,16 +20,20 @@ from tiepoint.formats.interchange.colmap.cameras import (
 )
 from tiepoint.formats.interchange.conventions import stored_size
 
-# By COLMAP's number: the name, and which parameters give fx, fy, cx, cy and OpenCV's distortion.
-_LENSES = {
-    0: ("SIMPLE_PINHOLE", [0, 0, 1, 2]),
-    1: ("PINHOLE", [0, 1, 2, 3]),
-    2: ("SIMPLE_RADIAL", [0, 0, 1, 2, 3]),
-    3: ("RADIAL", [0, 0, 1, 2, 3, 4]),
-    4: ("OPENCV", [*range(8)]),
-    6: ("FULL_OPENCV", [*range(12)]),
+_MODELS = (  # in the order of COLMAP's numbers
+    *("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OPENCV_FISHEYE", "FULL_OPENCV"),
+    *("FOV", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE"),
+    *("SIMPLE_DIVISION", "DIVISION", "SIMPLE_FISHEYE", "FISHEYE", "EUCM", "EQUIRECTANGULAR"),
+)
+# Which of a model's parameters give fx, fy, cx, cy and OpenCV's distortion.
+_PLACES = {
+    "SIMPLE_PINHOLE": [0, 0, 1, 2],
+    "PINHOLE": [0, 1, 2, 3],
+    "SIMPLE_RADIAL": [0, 0, 1, 2, 3],
+    "RADIAL": [0, 0, 1, 2, 3, 4],
+    "OPENCV": [*range(8)],
+    "FULL_OPENCV": [*range(12)],
 }
-_PLACES = dict(_LENSES.values())
 _OBSERVATION = np.dtype([("xy", "<f8", 2), ("point", "<i8")])
 
 
@@ -137,7 +141,7 @@ def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:
 def _binary_cameras(file: BinaryIO) -> Iterator[tuple]:
     for _ in range(*_unpack(file, "<Q")):
         number, lens, *size = _unpack(file, "<IiQQ")
-        places = _places(_LENSES[lens][0] if lens in _LENSES else f"number {lens}")
+        places = _places(_MODELS[lens] if 0 <= lens < len(_MODELS) else f"number {lens}")
         yield number, places, tuple(size), np.array(_unpack(file, f"<{places[-1] + 1}d"))
 
 
