@@ -1,6 +1,8 @@
 """Exported projects, as Hugin's own tools read them."""
 
 import io
+import ntpath
+import os
 import re
 import shutil
 import subprocess
@@ -69,6 +71,15 @@ def test_files_are_named_from_the_project_and_strangers_are_skipped(tmp_path, ca
     text = (tmp_path / "out" / "p.pto").read_text()
     assert re.findall(r'^i .* n"(.*)"', text, re.M) == ["../my 1.png", "../my 2.png"]
     assert text.count("\nc n0 N1 ") == len(result.overlaps[0].points_a)
+
+
+def test_files_on_another_drive_are_named_in_full(tmp_path, monkeypatch):
+    result = tp.stitch(files := saved(tiles(1, 2)[0], tmp_path))
+    with monkeypatch.context() as windows:
+        windows.setattr(os.path, "relpath", lambda path, start: ntpath.relpath(f"C:{path}", f"D:{start}"))
+        result.save(tmp_path / "p.pto")
+    names = re.findall(r'^i .* n"(.*)"', (tmp_path / "p.pto").read_text(), re.M)
+    assert names == [str(file.resolve()) for file in files]
 
 
 def test_what_a_project_cannot_hold_is_refused(tmp_path):

@@ -80,7 +80,12 @@ def write_project(
 
 
 def _relative(file: str, path: PathLike) -> str:
-    return os.path.relpath(Path(file).resolve(), Path(path).parent.resolve())
+    """An image's path from the project's folder, or in full if it is on another of Windows' drives."""
+    image, folder = Path(file).resolve(), Path(path).parent.resolve()
+    try:
+        return os.path.relpath(image, folder)
+    except ValueError:
+        return str(image)
 
 
 def _canvas_line(canvas: ProjectCanvas) -> str:
