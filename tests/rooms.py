@@ -22,10 +22,13 @@ def poses(count):
     return found
 
 
-def render(rotation, translation):
+def render(rotation, translation, camera=None):
     """(H, W, 3) uint8, redder than it is blue."""
     v, u = np.indices(SIZE[::-1])
-    rays = np.dstack([u, v, np.ones_like(u)]) @ np.linalg.inv(MATRIX).T @ rotation + 1e-9
+    if camera is not None:
+        u, v = camera.undistort(np.c_[u.ravel(), v.ravel()]).T.reshape(2, *u.shape)
+    matrix = MATRIX if camera is None else camera.matrix
+    rays = np.dstack([u, v, np.ones_like(u)]) @ np.linalg.inv(matrix).T @ rotation + 1e-9
     centre = -rotation.T @ translation
     points = centre + rays * ((np.sign(rays) * _WALLS - centre) / rays).min(2, keepdims=True)
     unfolded = points[..., 1::-1] * (1 + 0.3 * (_WALLS[2] - points[..., 2:]))

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,11 +12,14 @@ import numpy as np
 import pycolmap
 import pytest
 import rooms
+from PIL.TiffImagePlugin import IFDRational
 from scenes import texture
 
 import tiepoint as tp
 from tiepoint.cli import main
+from tiepoint.core.files import partial_folder
 from tiepoint.formats.text.cameras import parse_camera
+from tiepoint.tasks.reconstruct.mapping import _admit_lenses
 from tiepoint.tasks.reconstruct.parallax import has_parallax
 
 
@@ -137,3 +141,87 @@ def test_views_that_cannot_calibrate_themselves_get_one_camera(room, matched, tm
 def test_compression_survives_loading_pycolmap(code):
     code += "; import zlib; zlib.compress(bytes(9))"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+
+
+def test_a_calibration_with_large_coefficients_places_every_view(tmp_path):
+    camera = tp.Camera(rooms.MATRIX, [0.2, -1.1, 0, 0, 1.7])
+    for number, pose in enumerate(truth := rooms.poses(4)):
+        rooms.save_turned(rooms.render(*pose, camera), tmp_path / f"photos/{number}.png", 1)
+    model = tp.reconstruct(tmp_path / "photos", tmp_path / "model", camera=camera, max_features=500)
+    assert len(model.shots) == 4 and model.error < 0.2
+    found = model.shots["3.png"].rotation @ model.shots["0.png"].rotation.T
+    assert np.allclose(found, truth[3][0] @ truth[0][0].T, atol=0.005)
+
+
+@pytest.mark.parametrize("focal", [5, 1500])
+@pytest.mark.parametrize("known", [False, True])
+def test_colmap_takes_any_known_focal_length_but_keeps_its_limits_on_guesses(focal, known):
+    camera = pycolmap.Camera(model="PINHOLE", width=100, height=80, params=[focal, focal, 50, 40])
+    camera.has_prior_focal_length, options = known, pycolmap.IncrementalPipelineOptions()
+    _admit_lenses(options, [camera], fixed=False)
+    for step in (options.get_mapper(), options.get_triangulation()):
+        limits = step.min_focal_length_ratio, step.max_focal_length_ratio, step.max_extra_param
+        assert camera.has_bogus_params(*limits) != known
+
+
+def test_a_focal_length_in_millimetres_starts_from_colmaps_sensor(room, tmp_path):
+    tags = {0x010F: "Canon", 0x0110: "Canon PowerShot G9", 0x8769: {0x920A: IFDRational(71, 10)}}
+    for number, pose in enumerate(rooms.poses(3)):
+        rooms.save_turned(rooms.render(*pose), tmp_path / f"photos/{number}.jpg", 1, tags)
+    assert len(tp.reconstruct(tmp_path / "photos", tmp_path / "model", max_features=500).shots) == 3
+    with pycolmap.Database.open(tmp_path / "model/colmap.db") as database:
+        (camera,) = database.read_all_cameras()
+    assert camera.has_prior_focal_length and camera.focal_length == pytest.approx(300, rel=0.02)
+
+
+# Files may grow to a limit, which is set at a stage of the work. Past it, writing fails as on a full disk.
+CRAMPED = """
+import resource, sys
+import tiepoint as tp
+photos, store, output = sys.argv[1:]
+limit = lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+for stage, size in [("export", 4096), ("opening", 4096), ("models", 20_000)]:
+    def progress(step, done, total):
+        if step == "mapping" and done == {"opening": 0, "models": total}[stage]:
+            limit(size)
+    try:
+        if stage == "export":
+            opened = tp.Store(store)
+            limit(size)
+            tp.write_colmap(opened, output + "/colmap.db")
+        else:
+            tp.reconstruct(photos, output, store=store, max_features=500, progress=progress)
+    except tp.TiepointError as error:
+        print(error)
+    limit(resource.RLIM_INFINITY)
+"""
+
+
+@pytest.mark.process
+def test_without_room_the_cause_is_named_and_nothing_is_left(room, matched, tmp_path):
+    command = [sys.executable, "-c", CRAMPED, room[0], matched.path, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.stdout.splitlines() == [
+        f"cannot write '{tmp_path}/colmap.db': disk i/o error",
+        *[f"cannot write '{tmp_path}': file too large"] * 2,
+    ], done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+KILLED = """
+import os, signal, sys
+import tiepoint as tp
+photos, store, output, fatal = sys.argv[1:]
+progress = lambda step, *_: step == fatal and os.kill(os.getpid(), signal.SIGKILL)
+tp.reconstruct(photos, output, store=store, max_features=500, progress=progress)
+"""
+
+
+@pytest.mark.process
+def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(room, matched, tmp_path):
+    command = [sys.executable, "-c", KILLED, room[0], matched.path, tmp_path]
+    with partial_folder(tmp_path) as live:
+        assert subprocess.run([*command, "mapping"], timeout=300).returncode == -signal.SIGKILL
+        assert len(list(tmp_path.glob(".*"))) == 2
+        subprocess.run([*command, "never"], check=True, timeout=300)
+        assert list(tmp_path.glob(".*")) == [live] and (tmp_path / "points.ply").exists()

@@ -5,7 +5,10 @@ Schönberger and Frahm, "Structure-from-motion revisited", CVPR 2016.
 
 import contextlib
 import itertools
-from collections.abc import Container, Iterator
+import math
+import secrets
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +19,26 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.reconstruction import Model, Shot
 from tiepoint.formats.interchange.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
+from tiepoint.tasks.collection.exports.colmap import CameraChoice, calibrations, is_calibration
 from tiepoint.tasks.collection.jobs.context import Progress
 from tiepoint.tasks.collection.store.reader import Photo, Store
 from tiepoint.tasks.reconstruct.parallax import has_parallax
 
+_PROBE = 1 << 20  # bytes; more than COLMAP's upgrade of the tables takes
+_FOCAL_SLACK = 2  # how far from a trusted focal length a refined one may lie
 
-def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Progress) -> list[Any]:
+
+def map_views(store: Store, database: Path, camera: CameraChoice, seed: int, progress: Progress) -> list[Any]:
     """COLMAP's models, largest first. It leaves its own copies beside the database.
 
     Args:
-        fixed: keep the intrinsics as they are.
+        camera: as given to `write_colmap`. A calibration is held fixed.
     """
-    if not _shows_depth(store, {photo.name for photo in store.photos}):
+    fixed, photos = is_calibration(camera), list(store.photos)
+    if fixed:
+        known = calibrations(camera)
+        photos = [replace(photo, camera=known(photo.name)) for photo in photos]
+    if not _shows_depth(store, photos, {photo.name for photo in photos}):
         return []
     pycolmap = require("pycolmap")
     options = pycolmap.IncrementalPipelineOptions(num_threads=thread_count(), random_seed=seed % 2**31)
@@ -37,6 +48,9 @@ def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Pr
     progress("mapping", 0, total)
     with _silenced(pycolmap.logging):
         try:
+            with pycolmap.Database.open(database) as opened:
+                _look_up_sensors(opened, photos)
+                _admit_lenses(options, opened.read_all_cameras(), fixed)
             models = pycolmap.incremental_mapping(
                 database,
                 store.root,
@@ -46,11 +60,48 @@ def map_views(store: Store, database: Path, fixed: bool, seed: int, progress: Pr
                 next_image_callback=lambda: progress("mapping", min(next(steps), total - 1), total),
             )
         except (RuntimeError, ValueError) as error:
+            # COLMAP hides why it could not write, so the system is asked for the room that it needed.
+            database.with_suffix(".probe").write_bytes(secrets.token_bytes(_PROBE))
             raise TiepointError(f"COLMAP's mapper failed: {error}") from error
     progress("mapping", total, total)
     found = [model for model in models.values() if fixed or _pruned(model, options)]
-    found = [model for model in found if model.num_points3D() and _shows_depth(store, _placed(model))]
+    found = [model for model in found if model.num_points3D() and _shows_depth(store, photos, _placed(model))]
     return sorted(found, key=lambda model: (-model.num_reg_images(), -model.num_points3D()))
+
+
+def write_model(model: Any, folder: Path) -> None:
+    """Writes one of COLMAP's models, which itself would let a full disk cut the files short in silence."""
+    folder.mkdir(parents=True)
+    model.write(folder)
+    for path in folder.iterdir():
+        with path.open("ab", buffering=0) as file:
+            size = file.tell()
+            file.write(b"\0")  # fails, with the cause, where COLMAP's last write did
+            file.truncate(size)
+
+
+def _look_up_sensors(database: Any, photos: Sequence[Photo]) -> None:
+    """Turns a focal length in millimetres into pixels, for the devices in COLMAP's list of sensors."""
+    wanting = (photo for photo in photos if photo.focal_mm and not photo.camera)
+    for number, photo in {database.read_image_with_name(p.name).camera_id: p for p in wanting}.items():
+        ours = database.read_camera(number)
+        try:
+            theirs = require("pycolmap").infer_camera_from_image(photo.path)
+        except ValueError:  # it decodes fewer formats than we do
+            continue
+        if theirs.has_prior_focal_length and not ours.has_prior_focal_length:
+            ours.focal_length, ours.has_prior_focal_length = theirs.focal_length, True
+            database.update_camera(ours)
+
+
+def _admit_lenses(options: Any, cameras: Sequence[Any], fixed: bool) -> None:
+    """Widens the mapper's limits on lenses, which are meant for its own estimates, to take known ones."""
+    if fixed:
+        options.max_extra_param = math.inf
+    for camera in (camera for camera in cameras if camera.has_prior_focal_length):
+        ratios = camera.params[camera.focal_length_idxs()] / max(camera.width, camera.height)
+        options.min_focal_length_ratio = min(options.min_focal_length_ratio, ratios.min() / _FOCAL_SLACK)
+        options.max_focal_length_ratio = max(options.max_focal_length_ratio, ratios.max() * _FOCAL_SLACK)
 
 
 def _pruned(model: Any, options: Any) -> bool:
@@ -62,8 +113,8 @@ def _pruned(model: Any, options: Any) -> bool:
     return model.num_reg_images() > 2 * len(absurd)
 
 
-def _shows_depth(store: Store, names: Container[str]) -> bool:
-    pairs = ((pair, store.photos[pair.a], store.photos[pair.b]) for pair in store.pairs())
+def _shows_depth(store: Store, photos: Sequence[Photo], names: Container[str]) -> bool:
+    pairs = ((pair, photos[pair.a], photos[pair.b]) for pair in store.pairs())
     return any(has_parallax(pair, a, b) for pair, a, b in pairs if a.name in names and b.name in names)
 
 

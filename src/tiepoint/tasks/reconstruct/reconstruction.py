@@ -21,7 +21,7 @@ from tiepoint.tasks.collection.exports.colmap import (
 from tiepoint.tasks.collection.jobs.context import Progress
 from tiepoint.tasks.collection.run import match_all
 from tiepoint.tasks.collection.store.reader import Store
-from tiepoint.tasks.reconstruct.mapping import map_views, model_of
+from tiepoint.tasks.reconstruct.mapping import map_views, model_of, write_model
 
 STORE = "project.db"
 DATABASE, SPARSE, CAMERAS, POINTS, PICTURE = "colmap.db", "sparse", "cameras.json", "points.ply", "model.png"
@@ -40,7 +40,7 @@ def reconstruct(
     progress: Progress | None = None,
     **matching: Any,
 ) -> Model:
-    """The largest model that the photographs give. Without one, nothing but the store is written.
+    """Reconstructs the largest model of the photographs. Without one, nothing but the store is written.
 
     Args:
         photos: a folder, with its subfolders, or a list of files and folders.
@@ -72,8 +72,7 @@ def reconstruct(
             (new / DATABASE).unlink()
             return model
         for number, each in enumerate(models):
-            (new / SPARSE / str(number)).mkdir(parents=True)
-            each.write(new / SPARSE / str(number))
+            write_model(each, new / SPARSE / str(number))
         write_cameras(model, new / CAMERAS)
         write_ply(model, new / POINTS)
         write_picture(draw_model(model), new / PICTURE)
@@ -89,7 +88,7 @@ def _models(store: Store, database: Path, camera: CameraChoice, seed: int, progr
 
     def attempt(path: Path, choice: CameraChoice) -> tuple[list[Any], int]:
         write_colmap(store, path, camera=choice)
-        models = map_views(store, path, is_calibration(choice), seed, progress)
+        models = map_views(store, path, choice, seed, progress)
         return models, models[0].num_reg_images() if models else 0
 
     models, placed = attempt(database, camera)
