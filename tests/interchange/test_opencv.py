@@ -164,7 +164,7 @@ def test_masks_and_collections_reach_opencvs_matcher():
 
 @pytest.mark.parametrize(("make", "span"), [(cv2.SIFT_create, 2), (cv2.ORB_create, 16)])
 def test_opencvs_features_match_here(camera, make, span):
-    a, b = (tp.from_opencv(*make().detectAndCompute(x, None), span=span) for x in (camera, np.rot90(camera)))
+    a, b = (tp.from_opencv(*make().detectAndCompute(x, None)) for x in (camera, np.rot90(camera)))
     assert (a.descriptors.dtype, a.metric) == (np.uint8, "l2" if span == 2 else "hamming")
     assert np.allclose(tp.match(a, b).matrix[:2, :2], [[0, 1], [-1, 0]], atol=0.02)
     matches = tp.match_descriptors(a, b, ratio=1)
@@ -173,3 +173,55 @@ def test_opencvs_features_match_here(camera, make, span):
     )
     assert np.array_equal(tp.matches_from_opencv(theirs).indices, matches.indices)
     assert [(m.queryIdx, m.trainIdx) for m in tp.to_opencv(matches)] == [m[:2] for m in plain(theirs)]
+
+
+@pytest.mark.parametrize(
+    ("detector", "span"),
+    [
+        (cv2.SIFT_create(), 2),
+        (fast.SIFT_create(), 2),
+        (cv2.ORB_create(), 16),
+        (cv2.ORB_create(nlevels=1), 16),
+        (cv2.ORB_create(scaleFactor=1.5, patchSize=21), 16),
+        (cv2.xfeatures2d.AKAZE_create(), 3),
+        (cv2.xfeatures2d.KAZE_create(), 2),
+        (cv2.xfeatures2d.BRISK_create(), 2),
+        (cv2.FastFeatureDetector_create(), 2),
+    ],
+)
+def test_the_scale_follows_the_detector(camera, detector, span):
+    keypoints = detector.detect(camera[100:356, 100:356])
+    for some in (keypoints, keypoints[:1]) if keypoints[0].size != 21 else (keypoints,):
+        assert np.allclose(tp.from_opencv(some).scales, table(some)[:, 2] / span)
+    assert np.allclose(tp.from_opencv(keypoints, span=5).scales, table(keypoints)[:, 2] / 5)
+
+
+def test_a_stated_norm_gives_opencvs_distances(camera):
+    orb = cv2.ORB_create(50, WTA_K=4)
+    keypoints, rows = orb.detectAndCompute(camera, None)
+    ours = tp.from_opencv(keypoints, rows, norm=orb.defaultNorm()).descriptors
+    expected = [cv2.norm(rows[0], row, cv2.NORM_HAMMING2) for row in rows]
+    assert (np.bitwise_count(ours ^ ours[0]).sum(1) / 2).tolist() == expected
+    assert tp.from_opencv(keypoints, rows, norm=cv2.NORM_L2).metric == "l2"
+    assert tp.from_opencv(keypoints, np.tile(rows, 4), norm=cv2.NORM_HAMMING).metric == "hamming"
+    with pytest.raises(tp.TiepointError, match="norm must be"):
+        tp.from_opencv(keypoints, rows, norm=cv2.NORM_L1)
+
+
+def test_thresholds_mean_what_they_do_in_opencv_at_any_value(camera):
+    def counts(library):
+        options = [(-10000, -10000), (0, 0), (0, 10), (0, 0.1), (0.04, 10), (0.04, 1)]
+        return np.array(
+            [len(library.SIFT_create(0, 3, *x).detect(camera[100:356, 100:356])) for x in options]
+        )
+
+    for none, zero, ten, tenth, usual, one in (theirs := counts(cv2), ours := counts(fast)):
+        assert none == zero > ten == tenth > usual > one == 0
+    assert 0.9 < ours[0] / theirs[0] < 2
+    assert len(fast.SIFT_create(300, contrastThreshold=-10000, edgeThreshold=-10000).detect(camera)) == 300
+    assert not fast.SIFT_create(0, 3, -10000, -10000).detect(np.zeros((64, 64), np.uint8))
+
+
+def test_describing_no_keypoints_gives_what_opencv_gives(camera):
+    theirs, ours = (library.SIFT_create().compute(camera, None) for library in (cv2, fast))
+    assert (ours[0], ours[1].shape, ours[1].dtype) == (theirs[0], theirs[1].shape, theirs[1].dtype)

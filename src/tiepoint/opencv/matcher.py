@@ -6,11 +6,10 @@ import numpy as np
 
 from tiepoint.core.extras import require
 from tiepoint.formats.interchange.conventions import narrowed
-from tiepoint.formats.interchange.opencv import dmatches
+from tiepoint.formats.interchange.opencv import NORM_HAMMING, NORM_L2, NORM_L2SQR, dmatches
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.opencv.stand_in import StandIn
 
-NORM_L2, NORM_L2SQR, NORM_HAMMING = 4, 5, 6
 _TYPES = {NORM_L2: (np.float32, np.uint8), NORM_L2SQR: (np.float32, np.uint8), NORM_HAMMING: (np.uint8,)}
 
 

@@ -21,6 +21,7 @@ from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import Method
 
 _ALL = 1 << 30
+_ANY_EDGE = 1e9
 
 
 class SIFT(StandIn):
@@ -41,14 +42,17 @@ class SIFT(StandIn):
             return self._own.detect(image, mask)
         return to_opencv(self._detect(_scale_space(image), mask))
 
-    def compute(self, image: Any, keypoints: Sequence[Any], descriptors: Any = None) -> tuple[Any, Any]:
+    def compute(
+        self, image: Any, keypoints: Sequence[Any] | None, descriptors: Any = None
+    ) -> tuple[Any, Any]:
         """The keypoints and their descriptors, for an image or for each in a list."""
         if isinstance(image, (list, tuple)):
-            results = [self.compute(*one) for one in zip(image, keypoints, strict=True)]
+            results = [self.compute(*one) for one in zip(image, keypoints or (), strict=True)]
             return tuple(found for found, _ in results), tuple(rows for _, rows in results)
         if not self._ours(image, None):
             return self._own.compute(image, keypoints)
-        return tuple(keypoints), self._describe(_scale_space(image), from_opencv(keypoints))
+        keypoints = () if keypoints is None else tuple(keypoints)
+        return keypoints, self._describe(_scale_space(image), from_opencv(keypoints, span=2))
 
     def detectAndCompute(
         self, image: Any, mask: Any = None, descriptors: Any = None, useProvidedKeypoints: bool = False
@@ -68,7 +72,9 @@ class SIFT(StandIn):
 
     def _detect(self, space: ScaleSpace, mask: np.ndarray | None) -> Keypoints:
         edge, count = self._own.getEdgeThreshold(), self._own.getNFeatures()
-        detector = _ByResponse(contrast=self._own.getContrastThreshold(), edge=max(edge, 1 / (edge or 1)))
+        # OpenCV's test of edges is the same for r and 1 / r. It passes nothing at 1, and all from 0 down.
+        edge = min(max(edge, 1 / edge, 1 + 1 / _ANY_EDGE), _ANY_EDGE) if edge > 0 else _ANY_EDGE
+        detector = _ByResponse(contrast=max(self._own.getContrastThreshold(), 0), edge=edge)
         method = Method(detector, (Orientation(),), Sift())
         mask = mask if mask is not None and mask.size else None
         return select_keypoints(space, method, count if count > 0 else _ALL, mask, spread=0)

@@ -18,6 +18,8 @@ from tiepoint.formats.interchange.conventions import narrowed
 
 _FIRST_SIZE, _LAYERS = 3.2, 3  # of OpenCV's SIFT: the size at layer 0 of octave 0, and layers an octave
 _NO_ANGLE = -1
+_ORB_PATCH, _ORB_FACTOR, _AKAZE_SIZE = 31, 1.2, 4.8  # sizes at level 0, and ORB's default step
+NORM_L2, NORM_L2SQR, NORM_HAMMING, NORM_HAMMING2 = 4, 5, 6, 7
 
 
 def to_opencv(result: Keypoints | Features | Matches) -> Any:
@@ -42,27 +44,40 @@ def to_opencv(result: Keypoints | Features | Matches) -> Any:
 
 
 def from_opencv(
-    keypoints: Sequence[Any], descriptors: ArrayLike | None = None, *, span: float = 2.0
+    keypoints: Sequence[Any],
+    descriptors: ArrayLike | None = None,
+    *,
+    span: float | None = None,
+    norm: int | None = None,
 ) -> Keypoints | Features:
-    """`Keypoints`, or `Features` if there are descriptors.
+    """`Keypoints` from OpenCV's, or `Features` if there are descriptors.
 
     Args:
-        descriptors: bytes count as bit strings unless there are 128 of them, as in SIFT.
-        span: how many σ a keypoint's size is. SIFT's is 2; ORB's is its whole patch, about 16.
+        span: how many σ a keypoint's size is. By default it is 16 for ORB's keypoints and 3 for AKAZE's,
+            which their levels give away, and otherwise SIFT's 2.
+        norm: the extractor's `defaultNorm()`. Without it, floats and SIFT's 128 bytes are compared by L2,
+            and other bytes as bits. ORB needs it when `WTA_K` is 3 or 4.
     """
-    check_range("span", span, 0, above=True)
     try:
-        table = np.array([(*k.pt, k.size, k.angle, k.response) for k in keypoints]).reshape(-1, 5)
+        table = np.array([(*k.pt, k.size, k.angle, k.response, k.octave, k.class_id) for k in keypoints])
     except (AttributeError, TypeError):
         raise TiepointError("keypoints must be a sequence of cv2.KeyPoint") from None
-    sizes, degrees, scores = table[:, 2:].T
+    table = table.reshape(-1, 7)
+    sizes, degrees, scores, octaves, classes = table[:, 2:].T
+    span = _span_of(sizes, octaves, classes) if span is None else span
+    check_range("span", span, 0, above=True)
     angles = np.radians(np.where(degrees == _NO_ANGLE, 0, degrees))
     found = Keypoints.from_points(table[:, :2], scales=sizes / span, angles=angles, scores=scores)
     if descriptors is None:
         return found
     rows = np.asarray(descriptors)
-    bits = rows.dtype == np.uint8 and rows.shape[-1:] != (128,)
-    return Features(found, narrowed(rows), "hamming" if bits else "l2")
+    if norm is None:
+        norm = NORM_HAMMING if rows.dtype == np.uint8 and rows.shape[-1:] != (128,) else NORM_L2
+    if norm in (NORM_L2, NORM_L2SQR):
+        return Features(found, narrowed(rows), "l2")
+    if norm not in (NORM_HAMMING, NORM_HAMMING2) or rows.dtype != np.uint8 or rows.ndim != 2:
+        raise TiepointError(f"norm must be NORM_L2, or NORM_HAMMING(2) for rows of bytes, not {norm!r}")
+    return Features(found, _one_hot(rows) if norm == NORM_HAMMING2 else rows, "hamming")
 
 
 def matches_from_opencv(matches: Sequence[Any]) -> Matches:
@@ -78,6 +93,27 @@ def dmatches(query: np.ndarray, train: np.ndarray, distances: np.ndarray) -> tup
     """A `DMatch` for each row, all into image 0."""
     columns = query.tolist(), train.tolist(), [0] * len(query), distances.tolist()
     return tuple(map(require("cv2").DMatch, *columns))
+
+
+def _span_of(sizes: np.ndarray, octaves: np.ndarray, classes: np.ndarray) -> float:
+    """The σ in a size. ORB's and AKAZE's sizes rise by one exact factor from level to level."""
+    if not len(sizes) or octaves.max() > 255:  # SIFT packs a layer above the octave
+        return 2
+    with np.errstate(all="ignore"):
+        if classes.min() >= 0:  # AKAZE counts its levels here, some number of them to an octave
+            ladders = _AKAZE_SIZE * 2 ** (classes / np.arange(1, 9)[:, None])
+            return 3 if np.isclose(ladders, sizes).all(1).any() else 2
+        patch, factor, low, high = _ORB_PATCH, _ORB_FACTOR, octaves.argmin(), octaves.argmax()
+        if sizes[high] > sizes[low]:  # with two levels to go by, ORB may have other options
+            factor = (sizes[high] / sizes[low]) ** (1 / (octaves[high] - octaves[low]))
+            patch = np.rint(sizes[low] / factor ** octaves[low])
+        return 16 if np.allclose(patch * factor**octaves, sizes) else 2
+
+
+def _one_hot(rows: np.ndarray) -> np.ndarray:
+    """Each pair of bits as one bit of four, which makes Hamming's distance twice OpenCV's NORM_HAMMING2."""
+    cells = np.uint8(1) << (rows[:, :, None] >> np.array([0, 2, 4, 6], np.uint8) & 3)
+    return (cells[..., ::2] | cells[..., 1::2] << 4).reshape(len(rows), 2 * rows.shape[1])
 
 
 def _packed_octaves(sizes: np.ndarray) -> np.ndarray:
