@@ -21,7 +21,7 @@ import tifffile
 from scipy import ndimage
 
 import tiepoint as tp
-from tiepoint.formats.tiff_windows import TiffWindows
+from tiepoint.formats.image.tiff.windows import TiffWindows
 from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.warp import warped
 

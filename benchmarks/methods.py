@@ -26,7 +26,7 @@ from tiepoint.catalogue.entry import INVARIANCES
 from tiepoint.compute.target import TARGET
 from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
 from tiepoint.evaluation.results.tables import Row, as_markdown
-from tiepoint.formats.images import write_image
+from tiepoint.formats.image.writing import write_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.pairing import Pairing

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 import tiepoint as tp
-from tiepoint.formats.images import write_image
+from tiepoint.formats.image.writing import write_image
 
 
 def ours(images: list[np.ndarray]) -> tuple[np.ndarray | None, int]:

@@ -10,6 +10,7 @@ from .core.geometry import Pose as Pose
 from .core.image import Image as Image
 from .core.keypoints import Keypoints as Keypoints
 from .core.matches import Matches as Matches
+from .core.metadata import Metadata as Metadata
 from .core.reconstruction import Model as Model
 from .descriptors.brief import Brief as Brief
 from .descriptors.brisk import BriskDescriptor as BriskDescriptor
@@ -66,7 +67,9 @@ from .detectors.surf import Surf as Surf
 from .detectors.tilde import Tilde as Tilde
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.results.evaluation import Evaluation as Evaluation
-from .formats.images import read_image as read_image
+from .formats.image.opening import open_image as open_image
+from .formats.image.opening import read_image as read_image
+from .formats.image.source import ImageSource as ImageSource
 from .formats.interchange.colmap.reading import read_colmap as read_colmap
 from .formats.interchange.hloc import read_hloc as read_hloc
 from .formats.interchange.kornia import from_kornia as from_kornia

@@ -14,9 +14,11 @@ def files(folder, monkeypatch):
     pixels[:, :100] = 7
     for name, part in (("a.tif", pixels[:400, :400]), ("b.tif", pixels[20:, 10:])):
         tifffile.imwrite(name, part, tile=(64, 64))
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 100_000)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 100_000)
     monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 2)
-    monkeypatch.setattr("tiepoint.formats.tiffs.decode_tiff", lambda *_: pytest.fail("read whole"))
+    monkeypatch.setattr(
+        "tiepoint.formats.image.source.ImageSource.image", lambda *_: pytest.fail("read whole")
+    )
 
 
 def test_features_are_read_in_windows(run):

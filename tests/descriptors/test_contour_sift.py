@@ -79,7 +79,7 @@ def test_it_serves_every_attempt_of_match(picture, detector, negative):
 
 @pytest.mark.parametrize("detector", ["mser", "mscr"])
 def test_it_serves_the_tiles_of_a_huge_image(camera, detector, monkeypatch):
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 100_000)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 100_000)
     monkeypatch.setattr("tiepoint.pipeline.tiled.TILE", 256)
     features = tp.extract(camera, f"{detector}+contour-sift")
     assert len(features) > 300 and features.keypoints.scales.max() > 15

@@ -15,7 +15,7 @@ import tifffile
 
 import tiepoint as tp
 from tiepoint.formats.access import check_output, reading, suffix_of, unchecked, writing
-from tiepoint.formats.images import write_image
+from tiepoint.formats.image.writing import write_image
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's limits, links and permissions")
 BUGS = KeyError, IndexError, ValueError, TypeError, AttributeError, ZeroDivisionError, NameError, RuntimeError

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from tiepoint.formats.authorship import is_ours
-from tiepoint.formats.images import write_image
+from tiepoint.formats.image.writing import write_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 41, 3), np.uint8)
 RELEASED = Path(__file__).parents[1] / "released" / "data"

@@ -3,10 +3,13 @@
 import numpy as np
 import PIL.Image
 import pytest
+import rasterio
 import tifffile
 
 import tiepoint as tp
-from tiepoint.formats.rasters import open_raster
+from tiepoint.formats.image.opening import open_image
+
+ITEMS = '<GDALMetadata><Item name="a">b</Item></GDALMetadata>'
 
 
 def noise(*shape):
@@ -79,7 +82,7 @@ def test_each_file_of_an_ome_set_gives_its_own_tile(tmp_path):
         xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{k}">{images}</OME>'
         tifffile.imwrite(tmp_path / f"{k}.ome.tif", tile, description=xml, metadata=None)
     np.testing.assert_array_equal([tp.read_image(tmp_path / f"{k}.ome.tif").pixels for k in (0, 1)], tiles)
-    np.testing.assert_array_equal([open_raster(tmp_path / f"{k}.ome.tif").array() for k in (0, 1)], tiles)
+    np.testing.assert_array_equal([open_image(tmp_path / f"{k}.ome.tif").read() for k in (0, 1)], tiles)
 
 
 def test_features_come_from_the_chosen_band(path, camera):
@@ -161,13 +164,15 @@ def test_too_many_bands_are_refused_by_the_header(path):
 @pytest.mark.parametrize("huge", [100, 10**6])
 @pytest.mark.parametrize("storage", [{}, {"tile": (16, 16), "compression": "zlib"}])
 def test_a_moved_geotiff_keeps_its_mask_page_as_alpha(path, monkeypatch, huge, storage):
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", huge)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", huge)
     pixels, known = noise(24, 35, 3), noise(24, 35) % 4 > 0
     with tifffile.TiffWriter(path) as tiff:
-        tiff.write(pixels, photometric="rgb", metadata=None, extratags=[(42112, 2, 0, "<a/>")], **storage)
+        tiff.write(pixels, photometric="rgb", metadata=None, extratags=[(42112, 2, 0, ITEMS)], **storage)
         tiff.write(known, subfiletype=4, photometric="mask", metadata=None, **storage)
     same = tp.Transform(matrices=np.eye(3)[None], moving_size=(35, 24), size=(35, 24))
     tp.align(path, same, output=(copy := path.with_name("copy.tif")))
     np.testing.assert_array_equal(tp.read_image(copy).valid(), known)
     np.testing.assert_array_equal(tp.read_image(copy).pixels[known, :3], pixels[known])
-    assert 42112 in open_raster(copy).tags
+    with rasterio.open(copy) as dataset:
+        assert dataset.count == 3 and dataset.tags()["a"] == "b"
+        np.testing.assert_array_equal(dataset.dataset_mask() > 0, known)

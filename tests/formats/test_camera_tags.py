@@ -8,7 +8,7 @@ from mosaics import rotation, view
 from PIL.TiffImagePlugin import IFDRational
 
 import tiepoint as tp
-from tiepoint.formats.capture import read_capture
+from tiepoint.formats.image.capture import capture_of
 
 PITCH = {37386: IFDRational(88, 10), 41486: IFDRational(100), 41488: 3, 40962: 120, 40963: 80}
 
@@ -37,7 +37,7 @@ def test_position_and_focal_length_are_kept_and_the_image_is_upright(tmp_path, c
         output = tmp_path / f"{name}.{suffix}"
         image, focal = resample(source, output, np.diag([scale, scale, 1.0]), size), focal * scale
         assert image.size == size and image.orientation == 1 and image.focal == pytest.approx(focal, rel=1e-3)
-        assert read_capture(output)[:2] == ("Maker Model 1", (-12.5, 45.25, 120.5))
+        assert capture_of(image)[:2] == ("Maker Model 1", (-12.5, 45.25, 120.5))
         with PIL.Image.open(output) as picture:
             tags = picture.getexif().get_ifd(34665)
         assert tags[36867] == "2024:05:06 07:08:09" and 37500 not in tags
@@ -46,8 +46,8 @@ def test_position_and_focal_length_are_kept_and_the_image_is_upright(tmp_path, c
 
 def test_a_bigtiff_and_a_tiled_one_hold_the_tags_too(tmp_path, camera, monkeypatch):
     source = shot(tmp_path / "a.png", camera[:80, :120] * np.uint16(200), PITCH)
-    monkeypatch.setattr("tiepoint.formats.raster_writing._CLASSIC_BYTES", 0)
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 1000)
+    monkeypatch.setattr("tiepoint.formats.image.tiff.writing._CLASSIC_BYTES", 0)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 1000)
     resample(source, tmp_path / "b.tif", np.eye(3), (120, 80))
     image = resample(tmp_path / "b.tif", tmp_path / "c.tif", np.eye(3), (120, 80))
     np.testing.assert_array_equal(image.pixels, camera[:80, :120] * np.uint16(200))
@@ -69,4 +69,4 @@ def test_a_focal_length_that_would_mislead_is_dropped(tmp_path, camera, lens, ma
 def test_a_panorama_keeps_its_place_but_no_focal_length(tmp_path):
     files = [shot(tmp_path / f"{yaw}.jpg", view(rotation(yaw)), {41989: 28}) for yaw in (0, 30)]
     tp.stitch(files).save(tmp_path / "all.jpg")
-    assert read_capture(tmp_path / "all.jpg").position and tp.read_image(tmp_path / "all.jpg").focal is None
+    assert capture_of(image := tp.read_image(tmp_path / "all.jpg")).position and image.focal is None

@@ -16,7 +16,7 @@ import skimage.data
 import tifffile
 
 import tiepoint as tp
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 
 SUFFIXES = ["jpg", "png", "tif", "webp", "bmp", "ppm"]
 
@@ -133,19 +133,19 @@ def test_a_jpeg_may_have_padding_between_its_segments(tmp_path):
 def test_a_plain_jpeg_loads_no_other_format_and_no_drawing(tmp_path):
     PIL.Image.fromarray(noise(8, 8)).save(path := tmp_path / "a.jpg")
     script = (
-        "import sys, tiepoint as tp, tiepoint.formats.rasters; tp.save, tp.load, tp.read_image(sys.argv[1]); "
-        "print(*sys.modules)"
+        "import sys, tiepoint as tp, tiepoint.formats.image.writing; "
+        "tp.save, tp.load, tp.read_image(sys.argv[1]); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert "decoding" in loaded and not re.findall(
-        r"PIL|numba|formats\.(?:tiff|archive|regions)|canvas", loaded
+        r"PIL|numba|tiff|astropy|rasterio|\.(?:archive|regions)|canvas", loaded
     )
 
 
 def test_palettes(tmp_path):
     picture = PIL.Image.fromarray(noise(16, 24, 3)).convert("P")
     picture.save(tmp_path / "a.tif")
-    np.testing.assert_array_equal(tp.read_image(tmp_path / "a.tif").pixels >> 8, picture.convert("RGB"))
+    np.testing.assert_array_equal(tp.read_image(tmp_path / "a.tif").pixels, picture.convert("RGB"))
     picture.save(tmp_path / "a.png", transparency=picture.getpixel((0, 0)))
     np.testing.assert_array_equal(tp.read_image(tmp_path / "a.png").pixels[0, :2, 3], [0, 255])
 

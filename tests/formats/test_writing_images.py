@@ -5,7 +5,7 @@ import pytest
 from PIL import ImageCms
 
 import tiepoint as tp
-from tiepoint.formats.images import write_image
+from tiepoint.formats.image.writing import write_image
 
 
 def noise(dtype, *channels):

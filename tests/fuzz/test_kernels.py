@@ -94,7 +94,7 @@ def test_descriptors(name):
 
 
 def test_tiles_of_huge_images(monkeypatch):
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 0)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 0)
     monkeypatch.setattr("tiepoint.pipeline.tiled.TILE", 128)
 
     def case(rng):

@@ -20,8 +20,7 @@ from fuzz import mutants
 from fuzz.trials import needs_fork, pick, survive
 
 import tiepoint as tp
-from tiepoint.formats import rasters
-from tiepoint.formats.capture import read_capture
+from tiepoint.formats.image.capture import capture_of
 from tiepoint.formats.text.cameras import parse_camera
 from tiepoint.formats.text.pair_list import read_pairs
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
@@ -109,7 +108,7 @@ IMAGES = {
 
 def copy_of(path):
     """Resamples and writes the file, with all the tags that it carries over."""
-    if is_modest(size := rasters.open_raster(path).size):
+    if is_modest(size := tp.open_image(path).size):
         tp.align(path, tp.Transform(matrices=[SHIFT], moving_size=size, size=(9, 9)), output="copy.tif")
 
 
@@ -121,20 +120,20 @@ def test_images(name, fuzz, tmp_path):
         image = tp.read_image(path)
         tp.detect(dataclasses.replace(image, pixels=image.pixels[:40, :40]), "fast")
 
-    fuzz([path], 25, lambda: path, look, read_capture, copy_of)
+    fuzz([path], 25, lambda: path, look, lambda path: capture_of(tp.read_image(path)), copy_of)
 
 
 @pytest.mark.parametrize("name", ["strips.tif", "tiles.tif", "planes.tif", "imagej.tif"])
 def test_tiff_windows(name, fuzz, tmp_path, monkeypatch):
     IMAGES[name](path := tmp_path / name)
-    monkeypatch.setattr(rasters, "HUGE", 0)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 0)
 
     def corners(raster):
         plane = raster.plane(raster.count - 1)
         for rows, columns in (np.s_[:20, :20], np.s_[-20:, -20:]):
             assert plane[rows, columns].dtype == raster.dtype
 
-    fuzz([path], 25, lambda: rasters.open_raster(path), corners)
+    fuzz([path], 25, lambda: tp.open_image(path), corners)
 
 
 def test_tiff_pages_in_a_circle(tmp_path):
@@ -143,7 +142,7 @@ def test_tiff_pages_in_a_circle(tmp_path):
         last = file.pages.next_page_offset
     data = path.read_bytes()
     path.write_bytes(data[:last] + data[4:8] + data[last + 4 :])
-    for read in tp.read_image, rasters.open_raster:
+    for read in tp.read_image, tp.open_image:
         with pytest.raises(tp.TiepointError, match="circle"):
             read(path)
 

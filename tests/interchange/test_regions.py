@@ -74,7 +74,7 @@ def test_the_files_hold_stored_pixels(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", [".key", ".oxford"])
 def test_the_commands_write_and_match_them(tmp_path, camera, suffix, capsys):
-    from tiepoint.formats.images import write_image
+    from tiepoint.formats.image.writing import write_image
 
     for name, pixels in {"a": camera, "b": np.rot90(camera)}.items():
         write_image(pixels, tmp_path / f"{name}.png")

@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.formats.tiff_windows import TiffWindows
+from tiepoint.formats.image.tiff.windows import TiffWindows
 from tiepoint.imaging.greys import read_unless_huge
 from tiepoint.pipeline.extract import describe_keypoints
 from tiepoint.pipeline.method import resolve_method
@@ -25,8 +25,8 @@ CORNERS = np.array([(0, 0), (1499, 0), (0, 1499), (1499, 1499)])
 @pytest.fixture
 def lower_limits(monkeypatch):
     def lower():
-        monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 300_000)
-        monkeypatch.setattr("tiepoint.formats.tiff_windows._CACHE_BYTES", 1 << 20)
+        monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 300_000)
+        monkeypatch.setattr("tiepoint.formats.image.tiff.windows._CACHE_BYTES", 1 << 20)
         monkeypatch.setattr("tiepoint.pipeline.tiled.TILE", 512)
         monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._OVERVIEW_PIXELS", 100_000)
         monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 3)
@@ -125,7 +125,7 @@ def test_tiffs_are_aligned_without_being_whole_in_memory(scene, lower_limits, tm
     ],
 )
 def test_any_window_of_any_tiff_is_its_array_s(tmp_path, monkeypatch, planar, storage):
-    monkeypatch.setattr("tiepoint.formats.tiff_windows._BLOCK", (40, 50))
+    monkeypatch.setattr("tiepoint.formats.image.tiff.windows._BLOCK", (40, 50))
     rng = np.random.default_rng(0)
     pixels = rng.integers(0, 65535, (150, 170, 3), np.uint16)
     stored = pixels if planar == "contig" else np.moveaxis(pixels, 2, 0)

@@ -227,8 +227,8 @@ def test_palette_indices_are_not_averaged(scene):
 
 def test_an_interrupted_write_leaves_the_old_output(scene, folder, monkeypatch):
     (folder / "out.tif").write_bytes(b"old")
-    monkeypatch.setattr("tiepoint.formats.rasters.HUGE", 1000)
-    monkeypatch.setattr("tiepoint.formats.raster_writing._TILE", 128)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 1000)
+    monkeypatch.setattr("tiepoint.formats.image.tiff.writing._TILE", 128)
     read = Resampled.__getitem__
 
     def interrupted(self, window):

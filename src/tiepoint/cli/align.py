@@ -10,7 +10,7 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, free_name
+from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, name_for
 
 _RECORDS = (".json", ".html")
 
@@ -21,7 +21,7 @@ _RECORDS = (".json", ".html")
     metavar="MOVING... REFERENCE",
     nargs=-1,
     required=True,
-    help="Images or TIFF stacks, then the reference. A stack alone is aligned to one of its frames.",
+    help="Images or stacks, then the reference. A stack alone is aligned to one of its frames.",
 )
 @options.outputs(
     "The image, the transform (.json) or a report (.html); may be repeated. For many images, a folder.  "
@@ -30,9 +30,10 @@ _RECORDS = (".json", ".html")
 @options.choice("--model", "translation, similarity, affine or homography; auto is the simplest that fits.")
 @click.option("--frame", metavar="N", type=int, help="A lone stack's reference frame.  [default: 0]")
 @click.option("--transform", metavar="FILE", help="Apply this saved transform; give no reference.")
-@options.band
-@options.nodata
-@options.choice("--interpolation", "cubic, or nearest for labels.", "cubic")
+@options.band_of_each
+@options.nodata_of_each
+@options.series
+@options.interpolation
 @options.threads
 @options.as_json
 def align(
@@ -40,6 +41,7 @@ def align(
     outputs: Sequence[str],
     frame: int | None,
     transform: str | None,
+    series: int | None,
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -54,17 +56,20 @@ def align(
         raise tp.TiepointError("a saved transform has no tie points to report on")
     check_all(saved, _RECORDS, [*images, transform])
     others = [path for path in outputs if path not in saved]
-    targets = _given_targets(moving, others, images) if outputs else _default_targets(moving, reference)
+    # A file that is opened here is not decoded again, but many must not all be held at once.
+    opened = [_opened(path, series) if series is not None or len(moving) == 1 else path for path in moving]
+    reference = _opened(reference, series) if isinstance(reference, str) else reference
+    targets = _given_targets(moving, others, images) if outputs else _default_targets(opened, reference)
 
     records = []
-    results = tp.align_all(moving, reference, outputs=targets, **rest)
-    for name, target, result in zip(moving, targets, results, strict=True):
+    results = tp.align_all(opened, reference, outputs=targets, **rest)
+    for name, image, target, result in zip(moving, opened, targets, results, strict=True):
         if result.transform:
             for path in saved:
                 if suffix_of(path) == ".json":
                     result.transform.save(path)
                 else:
-                    tp.save(result, path, images=(name, reference))
+                    tp.save(result, path, images=(image, reference))
             announce(target, *saved)
         records.append(_record(name, target, result))
         if not as_json:
@@ -83,28 +88,36 @@ def _roles(images: Sequence[str], frame: int | None, transform: str | None) -> t
     return (images[:-1], images[-1]) if transform is None else (images, tp.Transform.load(transform))
 
 
-def _default_targets(moving: Sequence[str], reference: Any) -> list[Any]:
-    """A new name for each image. Only a TIFF can keep the reference's place on the map."""
-    from tiepoint.formats.rasters import is_georeferenced, open_raster
+def _opened(path: str, series: int | None) -> Any:
+    """With one series of a file that has several."""
+    source = tp.open_image(path)
+    return (
+        tp.open_image(path, series=series)
+        if series is not None and (source.series or source.others)
+        else source
+    )
 
-    grid = open_raster(reference) if isinstance(reference, str) else reference
-    suffix = ".tif" if not isinstance(grid, int) and is_georeferenced(grid.tags) else ""
+
+def _default_targets(moving: Sequence[Any], reference: Any) -> list[Any]:
+    """A new name for each image."""
+    grid = None if isinstance(reference, int) else getattr(reference, "metadata", reference).grid
     names: list[str] = []
-    for source in moving:
-        names.append(free_name(source, "_aligned", names, suffix))
+    for image in moving:
+        names.append(name_for(tp.open_image(image), "_aligned", names, grid))
     return names
 
 
 def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str]) -> list[Any]:
     """The file, or `None`, for each image."""
-    from tiepoint.formats.images import IMAGE_SUFFIXES
+    from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
     if not given:
         return [None] * len(moving)
     if len(given) > 1:
         raise tp.TiepointError(f"give one image or folder to write to, not {len(given)}")
     if Path(given[0]).is_dir():
-        targets = [str(Path(given[0], Path(source).name)) for source in moving]
+        paths = [Path(given[0], Path(source).name) for source in moving]
+        targets = [str(x if x.suffix.lower() in IMAGE_SUFFIXES else x.with_suffix(".tif")) for x in paths]
         check_all(targets, IMAGE_SUFFIXES, inputs)
         return targets
     if given[0].endswith(("/", os.sep)):

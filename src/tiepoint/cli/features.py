@@ -10,7 +10,7 @@ from tiepoint.cli.outputs import as_line, check_all, save_all
 
 
 @click.command()
-@click.argument("image", help="JPEG, PNG, TIFF, WebP, BMP, PNM or HEIC.")
+@click.argument("image", help="JPEG, PNG, TIFF, WebP, BMP, PNM, GIF, JPEG 2000, HEIC or FITS.")
 @options.outputs("A picture (.png, .jpg) or the data (.npz, .json, .csv, .key, .oxford). May be repeated.")
 @options.method
 @options.max_features()
@@ -45,7 +45,7 @@ def features(
         from tiepoint.report.saving import SUFFIXES
 
         check_all(outputs, SUFFIXES, [image, mask])
-    pixels = inputs.read_image(image, band, page, nodata, device)
+    pixels = inputs.read_image(image, band, page, nodata)
     spread = SPREAD if spread is None else spread
     found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
     save_all(found, outputs, pixels)

@@ -6,13 +6,10 @@ from typing import Any
 import tiepoint as tp
 
 
-def read_image(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
-    """An image, or a huge TIFF opened so that the library reads it in windows."""
-    from tiepoint.formats.rasters import is_huge_tiff, open_raster
-
-    if device == "cpu" and page == 0 and is_huge_tiff(path):
-        return open_raster(path).with_choices(band, nodata)
-    return tp.read_image(path, band=band, page=page, nodata=nodata)
+def read_image(path: str, band: int | None, page: int, nodata: float | None) -> Any:
+    """A page of a file: in memory, unless it is huge."""
+    source = tp.open_image(path, page=page, nodata=nodata)
+    return tp.open_image(source, band=band) if source.huge else tp.read_image(source, band=band)
 
 
 def read_cameras(given: Sequence[str], a: str, b: str) -> Any:

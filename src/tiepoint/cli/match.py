@@ -19,14 +19,7 @@ from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all
 @options.cameras
 @click.option("--mask-a", metavar="IMAGE", help="Ignore A where this is black.")
 @click.option("--mask-b", metavar="IMAGE", help="Ignore B where this is black.")
-@click.option(
-    "--band",
-    "bands",
-    metavar="N",
-    type=int,
-    multiple=True,
-    help="Find features in this band alone, from 0. Once, or twice.",
-)
+@options.band_of_each
 @click.option(
     "--page",
     "pages",
@@ -35,7 +28,7 @@ from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all
     multiple=True,
     help="Which image of a multi-page TIFF, from 0. Once, or twice.",
 )
-@options.nodata
+@options.nodata_of_each
 @click.option(
     "--threshold", metavar="PIXELS", type=float, help="An inlier's largest error.  [default: from the noise]"
 )
@@ -60,9 +53,9 @@ def match(
     cameras: Sequence[str],
     mask_a: str | None,
     mask_b: str | None,
-    bands: Sequence[int],
+    band: tuple[int | None, int | None],
     pages: Sequence[int],
-    nodata: float | None,
+    nodata: tuple[float | None, float | None],
     method: str,
     matcher: str,
     filters: Sequence[str],
@@ -79,8 +72,8 @@ def match(
 
     check_all(outputs, PAIR_SUFFIXES, [a, b, mask_a, mask_b, *cameras])
     intrinsics = inputs.read_cameras(cameras, a, b)
-    choices = (a, b), inputs.for_each("--band", bands or [None]), inputs.for_each("--page", pages or [0])
-    sides = run(lambda side: _read_side(*side, nodata, device), list(zip(*choices, strict=True)))
+    choices = (a, b), band, inputs.for_each("--page", pages or [0]), nodata
+    sides = run(lambda side: _read_side(*side), list(zip(*choices, strict=True)))
     found = tp.match(
         *sides,
         method=method,
@@ -96,11 +89,11 @@ def match(
     return 0 if found else 1
 
 
-def _read_side(path: str, band: int | None, page: int, nodata: float | None, device: str) -> Any:
+def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
     from tiepoint.formats.results.loading import SUFFIXES
 
     if not path.lower().endswith(SUFFIXES):
-        return inputs.read_image(path, band, page, nodata, device)
+        return inputs.read_image(path, band, page, nodata)
     if not isinstance(saved := tp.load(path), tp.Features):
         raise tp.TiepointError(f"{path!r} holds a {type(saved).__name__}, not features")
     return saved

@@ -3,12 +3,14 @@
 Most options have the name of the library's parameter, and a command passes those on as `**rest`.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 import tiepoint as tp
+from tiepoint.cli.inputs import for_each
 from tiepoint.cli.outputs import allow_overwriting
 
 Option = Callable[[Callable[..., int]], Callable[..., int]]
@@ -55,6 +57,24 @@ def together(*options: Option) -> Option:
     return add
 
 
+def _of_images(flag: str, metavar: str, kind: type, meaning: str, default: str) -> tuple[Option, Option]:
+    """An option for all of a command's images, and the same for one that takes a value for each of two."""
+
+    def single(_context: Any, _option: Any, given: tuple[Any, ...]) -> Any:
+        if len(given) > 1:
+            raise tp.TiepointError(f"give {flag} once, not {len(given)} times")
+        return given[0] if given else None
+
+    def pair(_context: Any, _option: Any, given: tuple[Any, ...]) -> Any:
+        return for_each(flag, given or [None])
+
+    option = functools.partial(click.option, flag, metavar=metavar, type=kind, multiple=True)
+    return (
+        option(callback=single, help=f"{meaning}  [default: {default}]"),
+        option(callback=pair, help=f"{meaning} Once for both images, or twice.  [default: {default}]"),
+    )
+
+
 def _cap_threads(_context: Any, _option: Any, count: int | None) -> None:
     tp.set_threads(count)
 
@@ -76,12 +96,16 @@ cameras = click.option(
     multiple=True,
     help="fx,fy,cx,cy[,k1,k2,p1,p2[,k3]] or a file. Once for both images, or twice.",
 )
-band = click.option(
-    "--band", metavar="N", type=int, help="Find features in this band alone, from 0.  [default: all, blended]"
+band, band_of_each = _of_images(
+    "--band", "N", int, "Find features in this band alone, from 0.", "all, blended"
 )
-nodata = click.option(
-    "--nodata", metavar="VALUE", type=float, help="Ignore pixels of this value.  [default: the file's own]"
+nodata, nodata_of_each = _of_images(
+    "--nodata", "VALUE", float, "Ignore pixels of this value.", "the file's own"
 )
+series = click.option(
+    "--series", metavar="N", type=int, help="Take only this series of each file, from 0.  [default: all]"
+)
+interpolation = choice("--interpolation", "cubic or nearest; auto is cubic, except in bands of classes.")
 device = choice("--device", "Where to compute: cpu, or cuda for a GPU.", "cpu")
 threads = click.option(
     "--threads",

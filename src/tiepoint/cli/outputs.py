@@ -19,7 +19,7 @@ _OVERWRITE = "tiepoint.overwrite"
 
 def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str = "") -> str:
     """A name in the current folder, such as NAME_aligned.tif, that no file has yet."""
-    from tiepoint.formats.images import IMAGE_SUFFIXES
+    from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
     path = Path(source)
     suffix = suffix or (path.suffix if path.suffix.lower() in IMAGE_SUFFIXES else ".tif")
@@ -27,6 +27,22 @@ def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str
     stem = path.stem[:-4] if suffix.startswith(".ome") else path.stem
     names = (f"{stem}{ending}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
     return next(name for name in names if name not in taken and not os.path.lexists(name))
+
+
+def name_for(source: Any, ending: str, taken: Collection[str] = (), grid: Any = None) -> str:
+    """`free_name` for a source's copy on any reference's `grid`: in its own format if that loses nothing."""
+    from tiepoint.formats.image.kinds import WRITERS
+    from tiepoint.formats.image.writing import check_writable, fullest_suffix
+
+    copy = source.describing(grid=grid) if grid and (grid.placed or grid.pixel_size) else source
+    name, fullest = free_name(source.name, ending, taken), fullest_suffix(copy)
+    if fullest and WRITERS[Path(name).suffix.lower()] != WRITERS[fullest]:
+        return free_name(source.name, ending, taken, fullest)
+    try:
+        check_writable(copy, name)
+    except tp.TiepointError:
+        return free_name(source.name, ending, taken, ".tif")
+    return name
 
 
 def check_all(outputs: Iterable[str], suffixes: Collection[str], inputs: Collection[object] = ()) -> None:

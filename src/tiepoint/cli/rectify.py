@@ -9,7 +9,7 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import inputs, options
-from tiepoint.cli.outputs import announce, check_all, free_name
+from tiepoint.cli.outputs import announce, check_all, name_for
 
 
 @click.command()
@@ -23,8 +23,9 @@ from tiepoint.cli.outputs import announce, check_all, free_name
 @click.option("--corners", metavar="X,Y,...", help="A rectangle's four corners, the top left one first.")
 @click.option("--size", metavar="W[xH]", help="Of the flat image.  [default: true proportions]")
 @options.cameras
-@options.band
-@options.nodata
+@options.band_of_each
+@options.nodata_of_each
+@options.interpolation
 @options.threads
 @options.as_json
 def rectify(
@@ -40,7 +41,7 @@ def rectify(
 ) -> int:
     """Flatten a plane, or line up the rows of a stereo pair."""
     from tiepoint.formats.access import suffix_of
-    from tiepoint.formats.images import IMAGE_SUFFIXES
+    from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
     data = [path for path in outputs if suffix_of(path) in (".json", ".csv")]
     check_all(data, (".csv",) if b else (".json",), [a, b, template, *cameras])
@@ -48,7 +49,14 @@ def rectify(
     check_all(images, IMAGE_SUFFIXES, [a, b, template])
     if not outputs:
         for source in filter(None, (a, b)):
-            images.append(free_name(source, "_rectified", images))
+            images.append(
+                name_for(
+                    tp.open_image(source),
+                    "_rectified",
+                    images,
+                    template and tp.open_image(template).metadata.grid,
+                )
+            )
     if b is None and len(images) > 1:
         raise tp.TiepointError(f"a plane gives one image, not {len(images)}")
     lengths = _numbers("--size", size, int, (1, 2))

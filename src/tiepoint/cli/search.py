@@ -28,7 +28,8 @@ def search(
     query: str, store: str, output: str | None, top: int, mask: str | None, method: str | None, as_json: bool
 ) -> int:
     """Find the pictures of a store that show an object or a place."""
-    from tiepoint.formats.images import PICTURE_SUFFIXES, write_picture
+    from tiepoint.formats.image.kinds import PICTURE_SUFFIXES
+    from tiepoint.formats.image.writing import write_picture
     from tiepoint.tasks.collection.summary import hits_record, hits_summary
 
     collection = tp.Store(store)

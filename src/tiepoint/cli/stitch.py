@@ -1,6 +1,7 @@
 """`tiepoint stitch`."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,22 +11,35 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import options
-from tiepoint.cli.outputs import announce, check_all, free_name
+from tiepoint.cli.outputs import announce, check_all, free_name, name_for
+
+_LARGEST_PICTURE = 100_000_000  # pixels
 
 
 @click.command()
-@click.argument("images", metavar="IMAGE...", nargs=-1, required=True, help="Two or more, in any order.")
+@click.argument(
+    "images",
+    metavar="IMAGE...",
+    nargs=-1,
+    required=True,
+    help="Two or more in any order, or a file of several positions.",
+)
 @options.outputs(
     "The image, the layout (.json), a Hugin project (.pto) or a report (.html). May be repeated.  "
     "[default: NAME_stitched, here]"
 )
 @options.choice("--motion", "rotation, flat, or translation, similarity, affine or homography.")
 @options.choice("--projection", "planar, cylindrical or spherical.")
-@click.option("--exposure/--no-exposure", default=True, help="Even out brightness, colour and vignetting.")
-@click.option("--blend/--no-blend", default=True, help="Hide the seams.")
+@click.option(
+    "--exposure/--no-exposure",
+    default=None,
+    help="Even out brightness, colour and vignetting.  [default: only for photographs]",
+)
+@click.option("--blend/--no-blend", default=None, help="Hide the seams.  [default: only for photographs]")
 @click.option("--crop", is_flag=True, help="Keep the largest rectangle without a gap.")
 @options.band
 @options.nodata
+@options.interpolation
 @click.option("--layout", metavar="FILE", help="Place the images as this saved layout says.")
 @options.threads
 @options.as_json
@@ -40,7 +54,7 @@ def stitch(
 ) -> int:
     """Join overlapping images into a panorama or a mosaic."""
     from tiepoint.tasks.stitching.panorama import SUFFIXES, check_target
-    from tiepoint.tasks.stitching.sources import read_all
+    from tiepoint.tasks.stitching.tiles import read_all
 
     if Path(images[0]).is_dir():
         raise tp.TiepointError(
@@ -78,15 +92,10 @@ def _without_own_outputs(images: Sequence[str]) -> list[str]:
 
 
 def _default_name(result: Any) -> str:
-    """After the first image, in its format if that can hold the result."""
-    from tiepoint.formats.images import check_writable
-
-    first = result.files[result.layout.placed[0]]
-    try:
-        check_writable(result.picture, name := free_name(first, "_stitched"))
-    except tp.TiepointError:
-        return free_name(first, "_stitched", suffix=".tif")
-    return name
+    """After the first image, in its format if that can hold the result. Only a TIFF is written in pieces."""
+    if math.prod(result.layout.size) > _LARGEST_PICTURE and result.source.metadata.dialect != "fits":
+        return free_name(result.source.name, "_stitched", suffix=".tif")
+    return name_for(result.source, "_stitched")
 
 
 def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
@@ -106,7 +115,7 @@ def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
 
 def _summary(result: Any) -> str:
     from tiepoint.report.words import counted
-    from tiepoint.tasks.stitching.sources import label
+    from tiepoint.tasks.stitching.tiles import label
 
     head, rows = f"Not stitched: {result.reason}", []
     if result:

@@ -4,12 +4,16 @@ import math
 import numbers
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count, check_range
+from tiepoint.core.metadata import Metadata
 from tiepoint.core.values import Value
+
+_OPAQUE = {"u1": (255,), "u2": (255, 65535), "b1": (1,)}  # other types may be on any of the usual scales
+_SAMPLES = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,11 +24,13 @@ class Image(Value):
         pixels: (H, W) or (H, W, C): the bands, then any alpha. Three or four bands start with RGB.
         orientation: the EXIF orientation (1 to 8) that was applied to the stored pixels.
         name: the file that it came from, or "".
-        alpha: the last channel is opacity. Unless said, that holds for two channels and for four.
+        alpha: the last channel is opacity. Unless said, that holds for the second of two channels or the
+            fourth of four if it is mostly either clear or fully opaque, as no measured band is.
         nodata: a pixel that has this value in every band holds no data.
         band: the one band, from 0, in which features are found. `None` blends them.
         focal: the focal length in pixels, if the file states it.
         profile: the file's ICC colour profile, which a written copy keeps.
+        metadata: what else the file says: calibration, georeferencing, the bands' names and so on.
     """
 
     pixels: np.ndarray
@@ -36,6 +42,7 @@ class Image(Value):
     band: int | None = None
     focal: float | None = None
     profile: bytes | None = None
+    metadata: Metadata = Metadata()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         try:
@@ -54,7 +61,7 @@ class Image(Value):
             raise TiepointError(f"an image must have shape (H, W, C), with channels last, not {pixels.shape}")
         if self.alpha and channels == 1:
             raise TiepointError("an image of one channel has no room for alpha")
-        self._set(pixels=pixels, alpha=channels in (2, 4) if self.alpha is None else bool(self.alpha))
+        self._set(pixels=pixels, alpha=_ends_in_opacity(pixels) if self.alpha is None else bool(self.alpha))
         if self.nodata is not None and not isinstance(self.nodata, numbers.Real):
             raise TiepointError(f"nodata must be a number, not {self.nodata!r}")
         if self.focal is not None:
@@ -94,4 +101,21 @@ class Image(Value):
         return f"Image({name}shape {self.pixels.shape}, {self.pixels.dtype})"
 
 
-ImageLike: TypeAlias = str | PathLike[str] | np.ndarray | Image
+def _ends_in_opacity(pixels: np.ndarray) -> bool:
+    if pixels.shape[2:] not in ((2,), (4,)):
+        return False
+    step = math.isqrt(pixels[..., 0].size // _SAMPLES) | 1
+    last = pixels[::step, ::step, -1]
+    if not (last := last[last != 0]).size:  # the samples may have missed a small figure
+        last = pixels[..., -1][pixels[..., -1] != 0]
+    full = _OPAQUE.get(pixels.dtype.str[1:], (1, 255, 65535))
+    return bool(last.size and last.max() in full and last.min() > 0 and (last == last.max()).mean() > 0.5)
+
+
+class Opened(Protocol):
+    """An `ImageSource`, to the layers below it."""
+
+    def image(self) -> Image: ...
+
+
+ImageLike: TypeAlias = str | PathLike[str] | np.ndarray | Image | Opened

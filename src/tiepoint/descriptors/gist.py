@@ -12,7 +12,7 @@ import numpy as np
 import PIL.Image
 
 from tiepoint.core.image import ImageLike
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.intensity import intensity
 
 SIDE, MARGIN, CELLS, DIRECTIONS = 256, 32, 4, 8

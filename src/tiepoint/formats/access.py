@@ -23,8 +23,6 @@ _DECODERS = (
     "numpy.lib._npyio_impl",  # np.load and np.loadtxt
 )
 _UNFIT = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
-# These use a TIFF's tags throughout as if inside `unchecked`.
-_UNCHECKED_READERS = {f"tiepoint.formats.{x}" for x in ("rasters", "tiff_rasters", "tiff_windows", "tiffs")}
 
 
 @contextlib.contextmanager
@@ -198,8 +196,6 @@ def _is_from_a_decoder(error: Exception) -> bool:
         frame.f_globals.get("__name__") or frame.f_code.co_filename.replace(os.sep, ".")  # Cython's lack one
         for frame, _ in traceback.walk_tb(error.__traceback__)
     ]
-    if isinstance(error, _UNFIT) and not _UNCHECKED_READERS.isdisjoint(frames):
-        return True
     foreign = itertools.takewhile(lambda module: not module.startswith("tiepoint."), reversed(frames))
     modules = (type(error).__module__, *foreign)
     return not isinstance(error, ImportError) and any(

@@ -1,12 +1,14 @@
 """A solved alignment, and its JSON file."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.georeference import Tags
+from tiepoint.core.metadata import PixelGrid
 from tiepoint.core.values import Value, checked_array
 from tiepoint.formats.access import (
     PathLike,
@@ -17,7 +19,7 @@ from tiepoint.formats.access import (
     unchecked,
     writing,
 )
-from tiepoint.formats.rasters import GRID_TAGS, Tags
+from tiepoint.formats.image.tiff.grid import GRID_TAGS, grid_of, tags_for, units_for
 
 VERSION = 1
 
@@ -31,6 +33,7 @@ class Transform(Value):
         moving_size, size: width and height of the moving image and of the reference.
         tags: the reference's resolution and GeoTIFF tags.
         units: the reference's pixel size, as ImageJ or OME state it.
+        wcs: the cards of the reference's FITS header that place it in the sky.
     """
 
     matrices: np.ndarray
@@ -38,6 +41,17 @@ class Transform(Value):
     size: tuple[int, int]
     tags: Tags = field(default_factory=dict)
     units: dict[str, Any] = field(default_factory=dict)
+    wcs: str = ""
+
+    @classmethod
+    def onto(cls, grid: PixelGrid, **fields: Any) -> "Transform":
+        """With the tags, units and WCS of a reference's grid."""
+        return cls(tags=tags_for(grid), units=units_for(grid), wcs=grid.wcs, **fields)
+
+    @property
+    def grid(self) -> PixelGrid:
+        """The reference's pixel size and coordinates."""
+        return replace(grid_of(self.tags, self.units), wcs=self.wcs)
 
     def __post_init__(self) -> None:
         self._set(matrices=checked_array("matrices", self.matrices, (None, 3, 3), np.float64))
@@ -62,7 +76,7 @@ class Transform(Value):
             "size": self.size,
             "tags": self.tags,
             "units": self.units,
-        }
+        } | ({"wcs": self.wcs} if self.wcs else {})
         with writing(path) as file:
             file.write(json.dumps(record, default=np.ndarray.tolist).encode() + b"\n")
 
@@ -79,6 +93,6 @@ class Transform(Value):
             }
             if not isinstance(record["units"], dict) or any(len(tag) != 3 for tag in tags.values()):
                 raise TiepointError("its units or tags are not those that 'tiepoint align' saves")
-            return cls(
-                tags=tags, **{key: record[key] for key in ("matrices", "moving_size", "size", "units")}
-            )
+            grid_of(tags, record["units"])
+            fields = {key: record[key] for key in ("matrices", "moving_size", "size", "units")}
+            return cls(tags=tags, wcs=str(record.get("wcs", "")), **fields)

@@ -8,7 +8,7 @@ import torch
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import check_size
 

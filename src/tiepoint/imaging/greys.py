@@ -11,10 +11,9 @@ from tiepoint.compute import threads
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import check_limit
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats import rasters
-from tiepoint.formats.images import as_image
-from tiepoint.formats.rasters import Raster, is_huge_tiff, open_raster
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.image.opening import open_image
+from tiepoint.formats.image.pixels import Pixels, is_huge
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.intensity import BRIGHTEST, DARKEST, block_range, read_grey
 from tiepoint.imaging.octaves import CAMERA_BLUR
@@ -31,25 +30,25 @@ class Greys:
     """(H, W) float32 `Pixels`: the mean of some planes' grey values, with NaN for no data.
 
     Attributes:
-        meaning: says what the channels of a plane's window mean.
+        interpret: from a plane's window to an image, which says what its channels mean.
         orientation: as of an `Image`.
         mask: (H, W) bool; outside it there is no data.
         tones, span: a correction of the values, and the two that then become 0 and 1.
     """
 
     planes: Sequence[Pixels]
-    meaning: Callable[[np.ndarray], Image] = Image
+    interpret: Callable[[np.ndarray], Image] = Image
     orientation: int = 1
     mask: np.ndarray | None = None
     tones: Tones = Tones()  # noqa: RUF009
     span: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, raster: Raster, numbers: np.ndarray | None = None) -> "Greys":
-        """Of some planes of a raster; by default, of its first frame."""
-        check_limit(math.prod(raster.shape[:2]), _MOST_PIXELS, "pixels")
-        planes = raster.matched(raster.frames()[0] if numbers is None else numbers).tolist()
-        return cls([raster.plane(number) for number in planes], raster.image, raster.like.orientation)
+    def of(cls, source: ImageSource, numbers: np.ndarray | None = None) -> "Greys":
+        """Of some planes of a source; by default, of its first frame."""
+        check_limit(math.prod(source.size), _MOST_PIXELS, "pixels")
+        planes = source.matched(source.frames()[0] if numbers is None else numbers).tolist()
+        return cls([source.plane(number) for number in planes], source.interpret, source.header.orientation)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,7 +66,7 @@ class Greys:
     @property
     def huge(self) -> bool:
         """It is too large to be matched whole."""
-        return math.prod(self.shape) > rasters.HUGE
+        return is_huge(self.shape)
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         grey = self._read(self.planes[0][window])
@@ -85,7 +84,7 @@ class Greys:
     def image(self) -> Image:
         """The whole, for an image that is not huge."""
         single = len(self.planes) == 1 and self.mask is None
-        return self.meaning(self.planes[0][:, :]) if single else Image(self[:, :])
+        return self.interpret(self.planes[0][:, :]) if single else Image(self[:, :])
 
     def normalised(self) -> "Greys":
         """On the scale that `intensity` would give the whole image."""
@@ -118,7 +117,7 @@ class Greys:
 
     def _read(self, pixels: np.ndarray) -> np.ndarray:
         grey = np.empty(pixels.shape[:2], np.float32)
-        read_grey(self.meaning(pixels), slice(None), grey)
+        read_grey(self.interpret(pixels), slice(None), grey)
         return grey
 
     def _pieces(self, step: int) -> list[tuple[int, int, int, int]]:
@@ -150,9 +149,9 @@ class Greys:
         return float(min(lows)), float(max(highs))
 
 
-def read_unless_huge(source: ImageLike | Raster) -> Image | Greys:
-    """An image to treat whole, or the grey values of a raster or of an image that needs windows."""
-    if isinstance(source, Raster) or is_huge_tiff(source):
-        return Greys.of(open_raster(source))
-    image = as_image(source)
-    return Greys.of(open_raster(image)) if math.prod(image.size) > rasters.HUGE else image
+def read_unless_huge(image: ImageLike) -> Image | Greys:
+    """An image's first page: whole, or else its grey values in windows."""
+    if isinstance(image, Image) and not is_huge(image.size):
+        return image
+    source = open_image(image)
+    return Greys.of(source.page(0)) if source.huge else source.image()

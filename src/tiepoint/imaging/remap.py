@@ -13,9 +13,9 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError, check_name
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.image.pixels import Covering, Pixels, holds
 from tiepoint.imaging import cubic
-from tiepoint.imaging.working_floats import fill_where, read_window, write_pixels
+from tiepoint.imaging.working_floats import fill_where, is_wide, read_window, restore_digits, write_pixels
 
 INTERPOLATIONS = ("cubic", "nearest")
 _TILE = (128, 256)
@@ -30,7 +30,7 @@ Mapping: TypeAlias = Callable[[int, int, int, int], tuple[np.ndarray, np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Resampled:
+class Resampled(Covering):
     """An image that is computed where it is sliced. It is `Pixels` itself.
 
     Attributes:
@@ -39,6 +39,7 @@ class Resampled:
         nodata: a value that, like NaN, marks a hole in the source. Holes keep their size and their value.
         alpha: the last channel is opacity, so that transparent pixels lend no colour to their neighbours.
         interpolation: "cubic", or "nearest" for labels.
+        classes: channels that are "nearest" in any case.
     """
 
     source: Pixels
@@ -48,20 +49,15 @@ class Resampled:
     nodata: float | None = None
     alpha: bool = False
     interpolation: str = "cubic"
+    classes: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         check_name("interpolation", self.interpolation, INTERPOLATIONS)
-
-        def fits(value: float) -> bool:
-            if self.dtype.kind in "iu":
-                return np.iinfo(self.dtype).min <= value <= np.iinfo(self.dtype).max
-            return self.dtype.kind == "f" or 0 <= value <= 1
-
-        if self.nodata is not None and not fits(self.nodata):  # then no pixel has it
+        if self.nodata is not None and not holds(self.dtype, self.nodata):  # then no pixel has it
             object.__setattr__(self, "nodata", None)
         if self.fill is None:
             object.__setattr__(self, "fill", self.nodata or 0)
-        elif not isinstance(self.fill, numbers.Real) or not fits(float(self.fill)):
+        elif not isinstance(self.fill, numbers.Real) or not holds(self.dtype, float(self.fill)):
             raise TiepointError(f"the fill value {self.fill!r} does not fit the image's type, {self.dtype}")
 
     @property
@@ -112,26 +108,42 @@ class Resampled:
             fill_where(pixels, True, fill)
             return mask
         picking = found.whole or self.interpolation == "nearest"
+        exact = (
+            picking or bool(self.classes) or is_wide(self.dtype)
+        )  # some values come straight from the source
         step = 1 if picking else max(int(min(found.shortest / _BLOCKS_PER_PIXEL, rows, columns)), 1)
+        u0, v0, u1, v1 = found.bounds
+        if not exact:
+            u0, v0, u1, v1 = u0 / step, v0 / step, u1 / step, v1 / step
+        if (u1 - u0) * (v1 - v0) * max(channels, _FEW_CHANNELS) > _WINDOW_SAMPLES and height * width > 1:
+            down, across = (height // 2, 0) if height >= width else (0, width // 2)
+            first = self._tile(top, left, pixels[: down or None, : across or None])
+            second = self._tile(top + down, left + across, pixels[down:, across:])
+            return np.concatenate([first, second], 0 if down else 1)
+        if exact:
+            u0, v0, u1, v1 = found.box(widened=False)
+            nearest = pixels if picking else np.empty_like(pixels)
+            self._pick((x0 + u0, y0 + v0, x0 + u1, y0 + v1), x[1:-1, 1:-1], y[1:-1, 1:-1], nearest)
+            fill_where(nearest, ~mask, fill)
+            if picking:
+                return mask
         if step > 1:
             # Blocks are counted from the source's corner, so that neighbouring tiles share them. The limits
             # are a little wider, so that rounding puts no covered pixel outside.
             x0, y0, limits = x0 // step, y0 // step, (-0.51, -0.51, columns / step - 0.49, rows / step - 0.49)
             found = cubic.survey((x + 0.5) / step - 0.5, (y + 0.5) / step - 0.5, (x0, y0), limits)
-        u0, v0, u1, v1 = found.bounds
-        if (u1 - u0) * (v1 - v0) * max(channels, _FEW_CHANNELS) > _WINDOW_SAMPLES:
-            down, across = (height // 2, 0) if height >= width else (0, width // 2)
-            first = self._tile(top, left, pixels[: down or None, : across or None])
-            second = self._tile(top + down, left + across, pixels[down:, across:])
-            return np.concatenate([first, second], 0 if down else 1)
-        u0, v0, u1, v1 = found.box(widened=not picking)
+        u0, v0, u1, v1 = found.box(widened=True)
         box = (x0 + u0, y0 + v0, x0 + u1, y0 + v1)
-        if picking:
-            self._pick(box, x[1:-1, 1:-1], y[1:-1, 1:-1], pixels)
-            fill_where(pixels, ~mask, fill)
-        else:
-            values = cubic.interpolate(read_window(self.source, box, step, self.nodata, self.alpha), found)
+        base = _typical(nearest, mask, self.nodata, self.alpha) if is_wide(self.dtype) else None
+        values = cubic.interpolate(read_window(self.source, box, step, self.nodata, self.alpha, base), found)
+        if base is None:
             write_pixels(values, covered, pixels, fill, self.nodata, self.alpha)
+        else:
+            write_pixels(values, covered, offsets := np.empty(pixels.shape, np.float32), 0, None, self.alpha)
+            restore_digits(offsets, base, nearest, pixels, self.nodata)
+            fill_where(pixels, ~mask, fill)
+        if self.classes:
+            pixels[..., self.classes] = nearest[..., self.classes]
         return mask
 
     def _pick(self, box: tuple[int, ...], x: np.ndarray, y: np.ndarray, pixels: np.ndarray) -> None:
@@ -140,6 +152,19 @@ class Resampled:
         y = np.fmin(np.fmax(y + 0.5, top), bottom - 1).astype(np.intp) - top
         source = self.source[top:bottom, left:right].reshape(-1, pixels.shape[2])
         pixels[:] = source.take(y * (right - left) + x, axis=0)
+
+
+def _typical(pixels: np.ndarray, mask: np.ndarray, nodata: float | None, alpha: bool) -> np.ndarray:
+    """A value of each channel, from which float32 can hold the others' differences; 0 for alpha."""
+    samples = pixels[::16, ::16][mask[::16, ::16]]
+    samples = (samples if len(samples) else pixels[mask]).astype(np.float64)
+    samples[~np.isfinite(samples) | (samples == nodata)] = np.nan
+    ordered, middles = np.sort(samples, 0), np.isfinite(samples).sum(0) // 2
+    base = (
+        np.nan_to_num(ordered[middles, np.arange(len(middles))]) if len(samples) else np.zeros(len(middles))
+    )
+    base[len(base) - alpha :] = 0
+    return base
 
 
 def _nearest(position: float, length: int) -> int:

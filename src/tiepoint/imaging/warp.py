@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count
-from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.image import ImageLike
 from tiepoint.core.room import check_room
 from tiepoint.core.values import checked_array
-from tiepoint.formats.images import MAX_PIXELS, as_image
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.image.limits import MAX_BYTES, MAX_PIXELS
+from tiepoint.formats.image.opening import as_image
+from tiepoint.formats.image.pixels import Pixels
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.imaging.remap import Resampled
-
-MAX_BYTES = 8 << 30  # of a result that is held in memory
+from tiepoint.imaging.resampling import Resampling
 
 
 def warp(
@@ -25,7 +26,7 @@ def warp(
     shape: tuple[int, ...],
     *,
     fill: float | None = None,
-    interpolation: str = "cubic",
+    interpolation: str = "auto",
 ) -> np.ndarray:
     """An image resampled onto another grid, in its own type and channels.
 
@@ -35,19 +36,19 @@ def warp(
         matrix: 3×3 or 2×3, from the image's pixels to the output's.
         shape: the output's height and width. A third entry, as in `reference.shape`, is ignored.
         fill: the value outside the image; by default its no-data value, or else 0.
-        interpolation: "cubic", or "nearest" for labels.
+        interpolation: "cubic" or "nearest". "auto" is cubic, except in bands that hold classes.
+
+    Returns:
+        (height, width), or with the image's channels.
+
+    Example:
+        >>> moved = tp.warp(a, tp.match(a, b).matrix, b.shape)
     """
     size = checked_size(shape)
-    source = as_image(image)
-    pixels, nodata, alpha = source.pixels, source.nodata, states_alpha(source)
-    check_memory(size + pixels.shape[2:], pixels.dtype, size[::-1])
-    view = warped(pixels, matrix, size, fill=fill, nodata=nodata, alpha=alpha, interpolation=interpolation)
-    return view[:, :]
-
-
-def states_alpha(image: Image) -> bool:
-    """Whether a file says that its last channel is opacity. An array's may well be one more band."""
-    return image.alpha and bool(image.name)
+    source = ImageSource.of(as_image(image))
+    check_memory(size + source.shape[2:], source.dtype, size[::-1])
+    options = Resampling.of(source, interpolation).options(0)
+    return warped(source.plane(0), matrix, size, fill=fill, **options)[:, :]
 
 
 def warped(pixels: Pixels, matrix: ArrayLike, size: tuple[int, int], **options: Any) -> Resampled:

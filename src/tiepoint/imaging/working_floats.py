@@ -14,17 +14,25 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.vector import LANES
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.image.pixels import Pixels
 
 _BAND_SAMPLES = 1 << 20
+_ROUNDING = 1e-6  # of a value, what float32 may lose in a kernel's sums
+_CLEAR = 2.0**-20  # the weight of a transparent pixel: none beside others, but alone it keeps its colour
 
 
 def read_window(
-    source: Pixels, box: tuple[int, int, int, int], step: int, nodata: float | None, alpha: bool
+    source: Pixels,
+    box: tuple[int, int, int, int],
+    step: int,
+    nodata: float | None,
+    alpha: bool,
+    base: np.ndarray | None = None,
 ) -> np.ndarray:
     """(H, W, C or 2 C) scratch with the `step` × `step` means in a box: left, top, right and bottom.
 
     The source's edge is repeated around it, also in a few more rows that let a vector hang over the end.
+    The values are differences from a `base` for each channel, if there is one.
     """
     rows, columns, channels = (
         -(-source.shape[0] // step),
@@ -39,7 +47,7 @@ def read_window(
     window = scratch("working window", (height, width, channels), np.float32)
     for start, stop in threads.spans(y1 - y0, max(_BAND_SAMPLES // ((x1 - x0) * channels * step**2), 1)):
         band = source[(top + start) * step : (top + stop) * step, left * step : right * step]
-        band = _weighted(band.reshape(*band.shape[:2], channels), nodata, alpha)
+        band = _weighted(band.reshape(*band.shape[:2], channels), nodata, alpha, base)
         if step > 1:
             band = block_means(band.transpose(2, 0, 1), step).transpose(1, 2, 0)
         if band.shape[2] > window.shape[2]:  # the first hole
@@ -71,15 +79,45 @@ def write_pixels(
         values /= weights
     if alpha:
         values[:-1] = np.where(values[-1] > 0, values[:-1] / values[-1], 0)
+        values[-1] = np.where(values[-1] > 2 * _CLEAR, values[-1], 0)
     interleave(values, covered, pixels)
     hole = math.nan if nodata is None else nodata
-    if pixels.dtype.kind in "iu" and nodata is not None:
-        # Ringing beside a dark edge must not punch a new hole.
-        pixels[pixels == hole] = hole + 1 if hole < np.iinfo(pixels.dtype).max else hole - 1
+    if nodata is not None:
+        keep_off(pixels, nodata)
     if len(weights):
         pixels[np.moveaxis(weights[..., :width], 0, 2) < 0.5] = hole
     if (fill or nodata is not None or len(weights)) and not covered[:, :width].all():
         fill_where(pixels, covered[:, :width] == 0, fill)
+
+
+def is_wide(dtype: np.dtype) -> bool:
+    """Whether a type has more digits than float32."""
+    return dtype.itemsize > 4 or (dtype.itemsize == 4 and dtype.kind != "f")
+
+
+def restore_digits(
+    offsets: np.ndarray, base: Any, nearest: np.ndarray, pixels: np.ndarray, nodata: float | None
+) -> None:
+    """Fills `pixels` of a wide type from float32 `offsets` to a `base`, in which NaN is a hole.
+
+    Where a value differs from the `nearest` of the source by no more than rounding, it is exactly that.
+    """
+    values = offsets + base
+    same = np.abs(values - nearest) <= _ROUNDING * np.abs(offsets)
+    if pixels.dtype.kind != "f":
+        low, high = np.iinfo(pixels.dtype).min, np.iinfo(pixels.dtype).max
+        np.clip(np.rint(values, out=values), low, high if high < 2**53 else np.nextafter(high, 0), out=values)
+    np.copyto(pixels, values, "unsafe")
+    np.copyto(pixels, nearest, where=same)
+    if nodata is not None:
+        keep_off(pixels, nodata)
+        pixels[np.isnan(offsets)] = nodata
+
+
+def keep_off(pixels: np.ndarray, hole: float) -> None:
+    """Moves integers off the no-data value, since ringing or blending must not punch a new hole."""
+    if pixels.dtype.kind in "iu":
+        pixels[pixels == hole] = hole + 1 if hole < np.iinfo(pixels.dtype).max else hole - 1
 
 
 def interleave(planes: np.ndarray, covered: np.ndarray, pixels: np.ndarray) -> None:
@@ -115,9 +153,11 @@ def block_means(planes: np.ndarray, step: int) -> np.ndarray:
     return np.ascontiguousarray(planes)
 
 
-def _weighted(band: np.ndarray, nodata: float | None, alpha: bool) -> np.ndarray:
+def _weighted(band: np.ndarray, nodata: float | None, alpha: bool, base: np.ndarray | None) -> np.ndarray:
     """(H, W, C) pixels with alpha multiplied in and, if there are holes, C more channels of weights."""
     known = None if nodata is None else band != nodata
+    if base is not None:
+        band = band - base
     if band.dtype.kind == "f":
         finite = np.isfinite(band := band.astype(np.float32, copy=False))
         known = finite if known is None else known & finite
@@ -127,6 +167,7 @@ def _weighted(band: np.ndarray, nodata: float | None, alpha: bool) -> np.ndarray
         band = np.where(known, band, 0)
     if alpha:
         band = band.astype(np.float32)
+        np.maximum(band[..., -1], _CLEAR, out=band[..., -1])
         for channel in range(band.shape[2] - 1):
             band[..., channel] *= band[..., -1]
     return band if known is None else np.concatenate([band, known], 2, dtype=np.float32, casting="unsafe")

@@ -16,7 +16,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.rasters import open_raster
+from tiepoint.formats.image.opening import open_image
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
@@ -57,7 +57,7 @@ class _Guide:
 
 def as_greys(side: Image | Greys, mask: ImageLike | None) -> Greys:
     """A side of a pair that has a huge image."""
-    greys = side if isinstance(side, Greys) else Greys.of(open_raster(side))
+    greys = side if isinstance(side, Greys) else Greys.of(open_image(side))
     return greys if mask is None else replace(greys, mask=read_mask(mask, greys.size))
 
 

@@ -12,7 +12,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed, ranking
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.greys import Greys, read_unless_huge
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
@@ -166,6 +166,6 @@ def read_mask(mask: ImageLike, size: tuple[int, int]) -> np.ndarray:
     if image.size != size:
         raise TiepointError("the mask is {} × {}, but its image is {} × {}".format(*image.size, *size))
     on = np.atleast_3d(image.pixels > 0)
-    if on.shape[2] in (2, 4):
+    if on.shape[2] in (2, 4) and (image.alpha or not image.name):  # a mask's alpha may be soft, or all clear
         on = on[..., :-1] & on[..., -1:]
     return np.asarray(on.any(2))

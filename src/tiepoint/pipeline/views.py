@@ -13,7 +13,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace

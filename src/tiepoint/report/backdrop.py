@@ -8,19 +8,20 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.image.opening import open_image
+from tiepoint.formats.image.source import ImageSource
 
 PLAIN = 128  # the grey that stands for no picture
 Backdrop: TypeAlias = ImageLike | Features | Keypoints
 
 
-def backdrop(source: Backdrop) -> Raster:
+def backdrop(source: Backdrop) -> ImageSource:
     """An image. Features have only a size, or at least the extent of their keypoints, and so are plain."""
     if not isinstance(source, (Features, Keypoints)):
-        return open_raster(source)
+        return open_image(source)
     size, keypoints = (source.size, source.keypoints) if isinstance(source, Features) else (None, source)
     width, height = size or keypoints.xy.max(axis=0, initial=0) + 2
-    return open_raster(Image(np.broadcast_to(np.uint8(PLAIN), (int(height), int(width)))))
+    return open_image(Image(np.broadcast_to(np.uint8(PLAIN), (int(height), int(width)))))
 
 
 def check_inside(xy: np.ndarray, size: tuple[int, int], name: str) -> None:

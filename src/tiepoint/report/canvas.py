@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from PIL import ImageDraw, ImageFont
 
 from tiepoint.compute.vector import LANES
-from tiepoint.core.image import Image
-from tiepoint.formats.rasters import Raster
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.preview import eight_bits, resized, thinned
 from tiepoint.report.strokes import draw_strokes
@@ -50,7 +49,7 @@ class Canvas:
         self._allocate(max(panel.shown[1] for panel in panels), width)
         self.pixels.fill(255)
 
-    def show(self, panel: Panel, image: Image | Raster, brightness: float) -> None:
+    def show(self, panel: Panel, image: ImageSource, brightness: float) -> None:
         """Puts an image in its panel, dimmed so that marks stand out. Where it has no data, it is grey."""
         source, extent = thinned(image, panel.shown)
         pixels = eight_bits(source, PLAIN)[..., :3]

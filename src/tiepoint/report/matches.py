@@ -30,7 +30,7 @@ def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
             (b, image_b, geometry.points_b, "b"),
         ):
             if not isinstance(source, Keypoints):
-                check_inside(xy, image.size, image.like.name or f"image {name}")
+                check_inside(xy, image.size, image.name or f"image {name}")
     left, right = _side_by_side(image_a.size, image_b.size)
     canvas = Canvas([left, right], _WIDTHS[0] // 2)
     canvas.show(left, image_a, 0.8)

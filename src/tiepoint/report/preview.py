@@ -9,8 +9,8 @@ import numpy as np
 import PIL.Image
 
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.rasters import Raster, open_raster
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.image.opening import open_image
+from tiepoint.formats.image.pixels import Pixels
 from tiepoint.imaging.intensity import read_grey
 from tiepoint.imaging.tones import Tones
 
@@ -28,9 +28,9 @@ class Preview:
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, source: ImageLike | Raster, longest: float, planes: np.ndarray | None = None) -> "Preview":
+    def of(cls, source: ImageLike, longest: float, planes: np.ndarray | None = None) -> "Preview":
         """With no side over `longest`. `planes` are as in `thinned`."""
-        raster = open_raster(source)
+        raster = open_image(source)
         shown = fitted(raster.size, longest)
         image, extent = thinned(raster, shown, planes)
         picture = resized(eight_bits(image, 0), extent, shown)  # on a black ground, alpha is premultiplied
@@ -62,20 +62,20 @@ def data_address(picture: PIL.Image.Image) -> str:
 
 
 def thinned(
-    source: ImageLike | Raster, shown: tuple[int, int], planes: np.ndarray | None = None
+    source: ImageLike, shown: tuple[int, int], planes: np.ndarray | None = None
 ) -> tuple[Image, tuple[float, float]]:
     """Enough of an image's pixels to show it at a size, and the width and height that it spans in them.
 
     A huge file is read in strips. Of a stack, some `planes` become bands: by default the first frame's.
     """
-    raster = open_raster(source)
+    raster = open_image(source)
     width, height = raster.size
     # An odd step keeps the middle pixel of each block, so nothing moves.
     step = max(int(min(width / shown[0], height / shown[1]) / 1.5) - 1, 0) | 1
     bands = [
         _every(step, raster.plane(k)) for k in (raster.frames()[0] if planes is None else planes).tolist()
     ]
-    image = raster.image(bands[0])
+    image = raster.interpret(bands[0])
     if len(bands) > 1 and image.pixels.ndim == 2:
         image = replace(image, pixels=np.dstack(bands))
     return image, (min(width / step, image.size[0]), min(height / step, image.size[1]))

@@ -10,9 +10,11 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
-from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike, check_output, suffix_of
-from tiepoint.formats.images import PICTURE_SUFFIXES, write_picture
+from tiepoint.formats.image.kinds import PICTURE_SUFFIXES
+from tiepoint.formats.image.opening import file_of
+from tiepoint.formats.image.writing import write_picture
 
 if TYPE_CHECKING:
     from tiepoint.report.page.writing import Reportable
@@ -47,7 +49,7 @@ def save(
         cameras: those that `match` was given, so that a report measures residuals as it did.
     """
     sources: list[Any] = list(images) if isinstance(images, (tuple, list)) else [images]
-    files = [source.name if isinstance(source, Image) else source for source in sources]
+    files = list(map(file_of, sources))
     if isinstance(path, (str, os.PathLike)) and suffix_of(path) == PAGE:
         from tiepoint.report.page.writing import write_page
 

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from mosaics import texture
 
 import tiepoint as tp
-from tiepoint.tasks.stitching.forms import read_tile
 
 SCENE = (texture((200, 300)) * 9000 + 500).astype(np.uint16)
 WINDOWS = [np.s_[..., 30:, 110:], np.s_[..., :170, :190]]
@@ -36,7 +36,7 @@ def test_stacks_keep_every_plane_and_their_calibration(tmp_path):
     assert "<img" in result._repr_html_()
     with pytest.raises(tp.TiepointError, match="a stack needs a"):
         result.save(tmp_path / "all.png")
-    assert read_tile(result.files[0], band=1).band == 3
+    assert tp.open_image(result.files[0], band=1).folded().header.band == 3
     pages = [tp.read_image(file, page=1) for file in result.files]
     assert tp.stitch(pages).image.shape == (200, 300, 2)
 
@@ -52,13 +52,13 @@ def test_three_named_channels_do_not_become_a_colour_photograph(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tags", "code", "wanted"),
+    "tags",
     [
-        ({33550: (2, 2, 0), 33922: (0, 0, 0, 1000, 5000, 0)}, 33922, (0, 0, 0, 780, 5060, 0)),
-        ({34264: (2, 0, 0, 1000, 0, -2, 0, 5000, *[0] * 7, 1)}, 34264, (2, 0, 0, 780, 0, -2, 0, 5060)),
+        {33550: (2, 2, 0), 33922: (0, 0, 0, 1000, 5000, 0)},
+        {34264: (2, 0, 0, 1000, 0, -2, 0, 5000, *[0] * 7, 1)},
     ],
 )
-def test_the_first_tile_places_the_mosaic_on_the_earth(tmp_path, tags, code, wanted):
-    _, tiff = stitched(tmp_path, SCENE, extratags=[(key, 12, len(x), x) for key, x in tags.items()])
-    with tiff:
-        assert tiff.pages.first.tags.valueof(code)[: len(wanted)] == pytest.approx(wanted)
+def test_the_first_tile_places_the_mosaic_on_the_earth(tmp_path, tags):
+    stitched(tmp_path, SCENE, extratags=[(key, 12, len(x), x) for key, x in tags.items()])[1].close()
+    with rasterio.open(tmp_path / "all.tif") as mosaic:
+        assert mosaic.transform[:6] == pytest.approx((2, 0, 780, 0, -2, 5060))

@@ -14,7 +14,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, unchecked
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size

@@ -11,7 +11,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
 from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
 from tiepoint.evaluation.metrics.roc import fpr95
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.networks.runtime.running import inference

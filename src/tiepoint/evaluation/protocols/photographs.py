@@ -23,7 +23,7 @@ from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.evaluation.protocols.own_features import Files, called
 from tiepoint.evaluation.protocols.under_test import MethodUnderTest
 from tiepoint.evaluation.results.tables import Row
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.extract import extract

@@ -13,7 +13,7 @@ from tiepoint.evaluation.metrics.roc import RATES
 from tiepoint.evaluation.results.tables import Row
 from tiepoint.formats.access import PathLike, suffix_of, writing
 from tiepoint.formats.authorship import BLANK_SEAL, sealed
-from tiepoint.formats.encoding import sealed_png
+from tiepoint.formats.image.encoding import sealed_png
 
 # For each column of a pair's row: the title, and for errors the axis and where it ends.
 _ERRORS = {

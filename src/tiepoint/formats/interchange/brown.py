@@ -11,7 +11,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.formats.access import PathLike, quoted, reading
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 
 PATCH, ACROSS = 64, 16  # pixels of a patch; patches along a sheet
 RADIUS = 12.0  # σ: a patch stands for what most networks see of a keypoint

@@ -8,7 +8,7 @@ from tiepoint.catalogue.entries import DESCRIPTORS
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.exif import upright
+from tiepoint.formats.image.exif import upright
 
 SIFTS = ("sift", "rootsift")
 SIFT_LENGTH = 512

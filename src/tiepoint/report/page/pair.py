@@ -35,7 +35,7 @@ class Side(NamedTuple):
 def match_page(found: Geometry, images: Sequence[Any], cameras: Any) -> Page:
     """For the result of `match` or `estimate`."""
     rasters = [backdrop(image) for image in images]
-    names = short_names([raster.like.name for raster in rasters], ["Image A", "Image B"])
+    names = short_names([raster.name for raster in rasters], ["Image A", "Image B"])
     a, b = (Side(name, Preview.of(raster, LONGEST)) for name, raster in zip(names, rasters, strict=True))
     verdict = f"These images match, at {counted(len(found.points_a), 'tie point')}."
     page = Page(

@@ -13,12 +13,13 @@ from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, reading
-from tiepoint.formats.rasters import Raster, open_raster
+from tiepoint.formats.image.opening import open_image
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.greys import Greys
-from tiepoint.imaging.remap import INTERPOLATIONS
-from tiepoint.tasks.align.applying import check_outputs, deliver, onto, open_for, transformed
+from tiepoint.imaging.resampling import CHOICES
+from tiepoint.tasks.align.applying import check_outputs, checked_for, deliver, for_each, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.align.simplest import with_matrix
 
@@ -32,6 +33,7 @@ class Alignment(Value):
     Attributes:
         image: in the moving image's type and channels, with a stack's axes first. `None` if nothing was
             found, or if it is huge and went straight to a file.
+        mask: bool, of the image's shape without its bands: the pixels that hold data. `None` with `image`.
         geometries: from the moving image to the reference, one for each frame of a stack. Empty when a saved
             transform was applied.
         transform: to save, and to apply to other images.
@@ -39,6 +41,7 @@ class Alignment(Value):
     """
 
     image: np.ndarray | None = None
+    mask: np.ndarray | None = None
     geometries: tuple[Geometry, ...] = ()
     transform: Transform | None = None
     reason: str = ""
@@ -72,21 +75,28 @@ def align(
     reference: ImageLike | Transform | int = 0,
     *,
     model: str = "auto",
-    band: int | None = None,
-    nodata: float | None = None,
-    interpolation: str = "cubic",
+    band: int | Sequence[int | None] | None = None,
+    nodata: float | Sequence[float | None] | None = None,
+    interpolation: str = "auto",
     output: PathLike | None = None,
 ) -> Alignment:
-    """Resamples an image, or each frame of a TIFF stack, onto the pixel grid of a reference.
+    """Resamples an image, or each frame of a stack, onto the pixel grid of a reference.
 
     Args:
         reference: an image, a `Transform` that was solved before, or the number of a frame of the stack.
         model: "translation", "similarity", "affine" or "homography". "auto" is the simplest that fits.
         band: the one band or channel, from 0, to match in each image that has several. All of them move.
-        nodata: the value of pixels without data, in place of the one that the files state.
-        interpolation: "cubic", or "nearest" for labels.
-        output: a file to write, if the alignment succeeds. A TIFF gets the reference's GeoTIFF tags and
-            resolution, and is written in tiles if it is huge.
+        nodata: the value of pixels without data, in place of the one that the files state. This and `band`
+            may each be a pair, for the moving image and the reference.
+        interpolation: "cubic" or "nearest". "auto" is cubic, except in bands that hold classes.
+        output: a file to write, if the alignment succeeds. It gets the reference's coordinates and pixel
+            size, and marks the pixels that hold no data.
+
+    Returns:
+        The image on the reference's grid with its transform; or false, with the reason.
+
+    Example:
+        >>> result = tp.align("june.tif", "may.tif", output="out.tif")
     """
     options: dict[str, Any] = {"model": model, "band": band, "nodata": nodata, "interpolation": interpolation}
     return next(align_all([moving], reference, outputs=[output], **options))
@@ -97,14 +107,14 @@ def align_all(
     reference: ImageLike | Transform | int,
     *,
     model: str = "auto",
-    band: int | None = None,
-    nodata: float | None = None,
-    interpolation: str = "cubic",
+    band: int | Sequence[int | None] | None = None,
+    nodata: float | Sequence[float | None] | None = None,
+    interpolation: str = "auto",
     outputs: Sequence[PathLike | None] | None = None,
 ) -> Iterator[Alignment]:
     """`align` for each image in turn, as the results are asked for. The reference is prepared once."""
     check_name("model", model, ("auto", *PLANAR_MODELS))
-    check_name("interpolation", interpolation, INTERPOLATIONS)
+    check_name("interpolation", interpolation, CHOICES)
     if (isinstance(images, (str, np.ndarray)) and np.ndim(images) < 3) or not isinstance(images, Iterable):
         raise TiepointError(f"images must be a list of images, not one {type(images).__name__}")
     sources = list(images)
@@ -117,43 +127,46 @@ def align_all(
             with reading(source, "image"):
                 pass
     given: Any = reference
+    own, theirs = zip(for_each("band", band), for_each("nodata", nodata), strict=True)
     fixed = (
-        None
-        if isinstance(given, (Transform, numbers.Integral))
-        else open_raster(given).with_choices(band, nodata)
+        None if isinstance(given, (Transform, numbers.Integral)) else open_image(given).with_choices(*theirs)
     )
-    anchor = Side(Greys.of(fixed)) if fixed else given
+    anchors = [Side(Greys.of(fixed))] if fixed else [given]
 
-    def one(source: ImageLike, output: PathLike | None) -> Alignment:
-        raster = open_for(source, output).with_choices(band, nodata)
+    def one(image: ImageLike, output: PathLike | None) -> Alignment:
+        source = checked_for(open_image(image), output).with_choices(*own)
         if isinstance(reference, Transform):
             transform, found = reference, []
         else:
-            found = _register_frames(raster, anchor, model)
+            series = source.split()
+            # Two rounds of imaging at the same stage positions go position by position.
+            paired = fixed and len(series) > 1 and len(fixed.series) == len(series)
+            goals = (Side(Greys.of(x)) for x in fixed.split()) if fixed and paired else anchors * len(series)
+            found = [x for pair in zip(series, goals, strict=True) for x in _register_frames(*pair, model)]
             if not all(found):
                 return Alignment(geometries=tuple(found), reason=_reason(found))
-            transform = onto(fixed or raster, raster, [geometry.matrix for geometry in found])
-        image = deliver(transformed(raster, transform, interpolation), output)
-        return Alignment(image=image, geometries=tuple(found), transform=transform)
+            transform = onto(fixed or source, source, [geometry.matrix for geometry in found])
+        pixels, mask = deliver(transformed(source, transform, interpolation), output)
+        return Alignment(image=pixels, mask=mask, geometries=tuple(found), transform=transform)
 
     return map(one, sources, targets)
 
 
-def _register_frames(raster: Raster, reference: Side | int, model: str) -> list[Geometry]:
+def _register_frames(source: ImageSource, reference: Side | int, model: str) -> list[Geometry]:
     """Each frame against the reference or, as a specimen changes over time, against its neighbour."""
-    frames, start = raster.frames(alone=not isinstance(reference, Side)), 0
+    frames, start = source.frames(alone=not isinstance(reference, Side)), 0
     if not isinstance(reference, Side):
         if len(frames) == 1:
-            raise TiepointError("a single image needs a reference image; only a TIFF stack can be its own")
+            raise TiepointError("a single image needs a reference image; only a stack can be its own")
         if not -len(frames) <= reference < len(frames):
             raise TiepointError(f"there is no frame {reference}: the stack's are 0 to {len(frames) - 1}")
         start = reference % len(frames)
-        reference = Side(Greys.of(raster, frames[start]))
+        reference = Side(Greys.of(source, frames[start]))
     found: dict[int, Geometry] = {}
     for run in range(start, len(frames)), range(start - 1, -1, -1):
         previous = None
         for number in run:
-            side = Side(Greys.of(raster, frames[number]))
+            side = Side(Greys.of(source, frames[number]))
             geometry = register(side, reference, model)
             if not geometry and previous and (step := register(side, previous[0], model)):
                 geometry = _chained(step, previous[1])

@@ -1,90 +1,89 @@
-"""Carrying a raster onto another grid, and delivering the result to memory or to a file."""
+"""Carrying an image onto another grid, and delivering the result to memory or to a file."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats import rasters
+from tiepoint.core.metadata import PixelGrid
+from tiepoint.core.regridding import Regridding
 from tiepoint.formats.access import PathLike, check_output, quoted
-from tiepoint.formats.camera_tags import CameraTags
-from tiepoint.formats.images import IMAGE_SUFFIXES
-from tiepoint.formats.raster_writing import check_fits, write_raster
-from tiepoint.formats.rasters import GRID_TAGS, UNITS, Raster, open_raster
-from tiepoint.formats.tiffs import NODATA_TAG
+from tiepoint.formats.image.camera_tags import CameraTags
+from tiepoint.formats.image.following import adopted_grid
+from tiepoint.formats.image.kinds import IMAGE_SUFFIXES, is_tiff
+from tiepoint.formats.image.opening import file_of
+from tiepoint.formats.image.pixels import Pixels, is_huge, read_covered
+from tiepoint.formats.image.source import ImageSource
+from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.formats.transforms import Transform
-from tiepoint.formats.windows import Pixels
 from tiepoint.geometry.algebra import transfer
-from tiepoint.imaging.warp import check_memory, checked_size, states_alpha, warped
+from tiepoint.imaging.resampling import Resampling
+from tiepoint.imaging.warp import check_memory, checked_size, warped
 
-_EVEN = 1.1  # the most that one side of a frame may grow, against another
+
+def for_each(name: str, value: Any) -> tuple[Any, Any]:
+    """The values for two images of an option that is one for both, or a pair."""
+    if not isinstance(value, (tuple, list)):
+        return value, value
+    if len(value) != 2:
+        raise TiepointError(f"{name} must be one value for both images, or a pair, not {len(value)} values")
+    return value[0], value[1]
 
 
-def onto(reference: Raster, moving: Raster, matrices: Any) -> Transform:
+def onto(reference: ImageSource, moving: ImageSource, matrices: Any) -> Transform:
     """The transform that puts `moving` on the grid of `reference`."""
-    tags = {code: tag for code, tag in reference.tags.items() if code in GRID_TAGS}
-    units = {key: value for key, value in reference.style.get("metadata", {}).items() if key in UNITS}
-    return Transform(matrices=matrices, moving_size=moving.size, size=reference.size, tags=tags, units=units)
+    (grid := reference.metadata.grid).check_known(f"{reference.name!r}'s")
+    return Transform.onto(grid, matrices=matrices, moving_size=moving.size, size=reference.size)
 
 
-def transformed(raster: Raster, transform: Transform, interpolation: str) -> Raster:
-    """A raster under a transform. Its pixels are computed when they are read."""
-    if raster.size != transform.moving_size:
-        sizes = (*transform.moving_size, *raster.size)
+def transformed(source: ImageSource, transform: Transform, interpolation: str) -> ImageSource:
+    """A source under a transform. Its pixels are computed when they are read."""
+    if source.size != transform.moving_size:
+        sizes = (*transform.moving_size, *source.size)
         raise TiepointError("the transform is for images of {} × {}, not {} × {}".format(*sizes))
     count = len(transform.matrices)
-    frames = raster.frames(alone=True) if count > 1 else np.arange(raster.count)[None]
-    if len(frames) != count:
+    frames = source.frames(alone=True) if count > 1 else np.arange(source.count)[None]
+    if len(frames) != count and len(source.frames()) != count:
         raise TiepointError(f"the transform is for a stack of {count} frames, not {len(frames)}")
+    frames = frames if len(frames) == count else source.frames()
     matrices = transform.matrices[np.argsort(frames, axis=None) // frames.shape[1]]
 
     def resample(number: int, size: tuple[int, int], **options: Any) -> Pixels:
-        return warped(raster.plane(number), matrices[number], size, **options)
+        return warped(source.plane(number), matrices[number], size, **options)
 
-    return regridded(raster, resample, transform, interpolation)
+    return regridded(source, resample, partial(transfer, matrices[0]), transform, interpolation)
 
 
-def regridded(raster: Raster, resample: Callable[..., Pixels], grid: Transform, interpolation: str) -> Raster:
-    """A raster on a transform's grid, with `resample(plane number, shape, **options)` for its planes."""
-    size, nodata = checked_size(grid.size[::-1]), raster.like.nodata
-    if raster.dtype.kind == "f" and "nan" in str(raster.tags.get(NODATA_TAG)).lower():
-        nodata = math.nan
-    premultiplied = 1 in (raster.style.get("extrasamples") or ())
-    alpha = states_alpha(raster.like) and not premultiplied
-    options: dict[str, Any] = {"nodata": nodata, "alpha": alpha}
-    options["interpolation"] = "nearest" if raster.labels else interpolation
-    metadata = {key: value for key, value in raster.style.get("metadata", {}).items() if key not in UNITS}
-    return replace(
-        raster,
-        plane=lambda number: resample(number, size, **options),
-        shape=size + raster.shape[2:],
-        tags={**{code: tag for code, tag in raster.tags.items() if code not in GRID_TAGS}, **grid.tags},
-        style={**raster.style, "metadata": metadata | grid.units},
-        camera=_camera_tags(raster, grid),
+def regridded(
+    source: ImageSource,
+    resample: Callable[..., Pixels],
+    forward: Callable[[np.ndarray], np.ndarray],
+    target: Transform,
+    interpolation: str,
+) -> ImageSource:
+    """A source on a transform's grid.
+
+    Args:
+        resample: from a plane's number, a shape and the options of `Resampled` to that plane's new pixels.
+        forward: maps points as the first plane moves, so that the metadata can follow.
+    """
+    shape, motion = checked_size(target.size[::-1]), Regridding(forward, source.size)
+    plan, metadata = Resampling.of(source, interpolation), source.metadata
+    camera = None if source.lengths else CameraTags.of(metadata.exif)
+    moved = replace(plan.source, size=target.size, plane=lambda k: resample(k, shape, **plan.options(k)))
+    return moved.describing(
+        grid=adopted_grid(target.grid, metadata.grid, motion),
+        exif=camera.moved(motion, target.size).block() if camera else b"",
     )
-
-
-def _camera_tags(raster: Raster, grid: Transform) -> CameraTags | None:
-    """Those of a photograph's file. A focal length holds only if the frame is scaled about evenly."""
-    if raster.lengths or not (tags := CameraTags.read(raster.like.name)):
-        return None
-    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * raster.size
-    with np.errstate(all="ignore"):
-        moved = transfer(grid.matrices[0], corners)
-    scales = np.hypot(*np.diff(moved, axis=0).T) / np.hypot(*np.diff(corners, axis=0).T)
-    if not scales.max() < _EVEN * scales.min():
-        return tags.without_focal()
-    return tags.scaled(float(scales.mean()), raster.size, grid.size)
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[Any]) -> None:
     """Refuses, before any work, outputs that are inputs, are the same file, or could not be written."""
-    files, seen = [x.name if isinstance(x, Image) else x for x in inputs], set()
+    files, seen = list(map(file_of, inputs)), set()
     for output in outputs:
         if output is not None:
             check_output(output, IMAGE_SUFFIXES, files)
@@ -93,21 +92,35 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[Any]) -> 
             seen.add(path)
 
 
-def open_for(image: ImageLike, output: PathLike | None) -> Raster:
-    """A raster, if the output's format can hold its like."""
-    raster = open_raster(image)
+def checked_for(source: ImageSource, output: PathLike | None) -> ImageSource:
+    """A source that is to be resampled, if all of it can be, and the output's format can hold its like."""
+    source.check_complete()
     if output is not None:
-        check_fits(raster, output)
-    return raster
+        if source.metadata.indexed and not is_tiff(output):
+            raise TiepointError(
+                f"cannot write {quoted(output)}: an image of palette indices needs a .tif file"
+            )
+        check_writable(source.describing(grid=PixelGrid()), output)
+    return source
 
 
-def deliver(raster: Raster, output: PathLike | None) -> np.ndarray | None:
-    """The pixels, after writing them to any output. A huge result that has a file is never held in memory."""
-    if output is not None and raster.count * math.prod(raster.size) > rasters.HUGE:
-        write_raster(raster, output)
-        return None
-    check_memory(raster.lengths + raster.shape, raster.dtype, raster.size)
-    pixels = raster.array()
+def deliver(source: ImageSource, output: PathLike | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The pixels and the mask of those that hold data, after writing them to any output.
+
+    A huge result that has a file is never held in memory.
+    """
+    if output is not None and is_huge((source.count, *source.size)):
+        write_image(source, output)
+        return None, None
+    check_memory(source.lengths + source.shape, source.dtype, source.size)
+    if source.lengths:
+        pixels = np.empty(source.lengths + source.shape, source.dtype)
+        mask = np.empty(source.lengths + source.shape[:2], bool)
+        for number, place in enumerate(np.ndindex(source.lengths)):
+            pixels[place], mask[place] = read_covered(source.plane(number))
+    else:
+        pixels, mask = read_covered(source.plane(0))
     if output is not None:
-        write_raster(replace(raster, plane=pixels.reshape(-1, *raster.shape).__getitem__), output)
-    return pixels
+        write_image(source.holding(pixels, mask), output)
+    rows = pixels.reshape(-1, *source.shape[1:])
+    return pixels, source.valid(rows, mask.reshape(rows.shape[:2])).reshape(mask.shape)

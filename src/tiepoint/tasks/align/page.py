@@ -7,7 +7,7 @@ from typing import Any
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import Image
-from tiepoint.formats.rasters import open_raster
+from tiepoint.formats.image.opening import open_image
 from tiepoint.report.notebook import figure
 from tiepoint.report.page.document import LONGEST, Page, check_images, short_names, table
 from tiepoint.report.page.pair import Side, add_pair
@@ -23,9 +23,9 @@ def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
     if (found := result.geometry) is None:
         raise TiepointError("a saved transform has no tie points to report on")
     alone, many = isinstance(reference, numbers.Integral), len(result.geometries) > 1
-    source = open_raster(moving)
-    target = source if alone else open_raster(reference)
-    names = short_names([source.like.name, target.like.name], ["The moving image", "the reference"])
+    source = open_image(moving)
+    target = source if alone else open_image(reference)
+    names = short_names([source.name, target.name], ["The moving image", "the reference"])
     frames, number = source.frames(alone=alone), result.geometries.index(found)
     if len(frames) != len(result.geometries):
         raise TiepointError(

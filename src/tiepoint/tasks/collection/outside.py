@@ -15,8 +15,8 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.formats.access import PathLike, quoted, reading
-from tiepoint.formats.capture import read_capture
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.capture import capture_of
+from tiepoint.formats.image.opening import read_image
 from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
@@ -174,7 +174,7 @@ def _import_features(job: tuple[str, PhotoFile, Features, bool]) -> Results:
     if stored:
         features = as_upright(features, image.size, image.orientation)
     features = replace(features, size=image.size, orientation=image.orientation)
-    return [(key, features_record(features, focal=image.focal, **read_capture(path)._asdict()))]
+    return [(key, features_record(features, focal=image.focal, **capture_of(image)._asdict()))]
 
 
 def _verify(given: tuple[PairJob, list[Matches]]) -> Results:

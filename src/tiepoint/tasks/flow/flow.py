@@ -16,7 +16,7 @@ from tiepoint.core.values import Value
 from tiepoint.descriptors.ucn import Ucn
 from tiepoint.detectors.blocks.score_maps import shrunk
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.images import as_image
+from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.tasks.flow.cells import cleaned, search_everywhere, search_nearby

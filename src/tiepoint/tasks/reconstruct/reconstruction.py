@@ -9,7 +9,7 @@ from tiepoint.core.reconstruction import Model
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.exports import check_apart, check_folder, making, placing, real
 from tiepoint.formats.folders import find_files
-from tiepoint.formats.images import write_picture
+from tiepoint.formats.image.writing import write_picture
 from tiepoint.formats.results.reconstruction import write_cameras, write_ply
 from tiepoint.report.model import draw_model
 from tiepoint.tasks.collection.exports.colmap import (

@@ -9,7 +9,7 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.rasters import Raster
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
 from tiepoint.tasks.align.applying import deliver, onto, transformed
@@ -22,13 +22,14 @@ class Rectified(Value):
     """A plane as a camera straight in front of it would show it. True when it was found.
 
     Attributes:
-        image: in the photograph's type and channels; `None` as for an `Alignment`.
+        image, mask: in the photograph's type and channels, and where it holds data, as for an `Alignment`.
         transform: `align` applies it to other photographs from the same place.
         geometry: from the photograph to the template, if there was one.
         reason: why nothing was found, or "".
     """
 
     image: np.ndarray | None = None
+    mask: np.ndarray | None = None
     transform: Transform | None = None
     geometry: Geometry | None = None
     reason: str = ""
@@ -49,35 +50,51 @@ class Rectified(Value):
         )
 
 
-def from_template(raster: Raster, model: Raster, size: Any, output: PathLike | None) -> Rectified:
+def from_template(
+    source: ImageSource, model: ImageSource, size: Any, interpolation: str, output: PathLike | None
+) -> Rectified:
     """The part of an image that a template shows, on the template's grid or at another size."""
     wanted = _size(size, model.size)
-    if not (found := register(Side(Greys.of(raster)), Side(Greys.of(model)), "auto")):
+    if not (found := register(Side(Greys.of(source)), Side(Greys.of(model)), "auto")):
         return Rectified(geometry=found, reason=found.reason)
     assert found.matrix is not None
     if wanted == model.size:
-        return _rectified(raster, onto(model, raster, [found.matrix]), found, output)
+        return _rectified(source, onto(model, source, [found.matrix]), found, interpolation, output)
     matrix = _from_unit_square(wanted) @ np.linalg.inv(_from_unit_square(model.size)) @ found.matrix
     return _rectified(
-        raster, Transform(matrices=matrix[None], moving_size=raster.size, size=wanted), found, output
+        source,
+        Transform(matrices=matrix[None], moving_size=source.size, size=wanted),
+        found,
+        interpolation,
+        output,
     )
 
 
-def from_corners(raster: Raster, corners: Any, size: Any, output: PathLike | None) -> Rectified:
+def from_corners(
+    source: ImageSource, corners: Any, size: Any, interpolation: str, output: PathLike | None
+) -> Rectified:
     """The rectangle with these corners, in its true proportions or at a given size."""
     square = unit_square_to(corners)
-    wanted = _size(size, natural_size(square, raster.size, raster.like.focal))
+    wanted = _size(size, natural_size(square, source.size, source.header.focal))
     matrix = _from_unit_square(wanted) @ np.linalg.inv(square)
     return _rectified(
-        raster, Transform(matrices=matrix[None], moving_size=raster.size, size=wanted), None, output
+        source,
+        Transform(matrices=matrix[None], moving_size=source.size, size=wanted),
+        None,
+        interpolation,
+        output,
     )
 
 
 def _rectified(
-    raster: Raster, transform: Transform, found: Geometry | None, output: PathLike | None
+    source: ImageSource,
+    transform: Transform,
+    found: Geometry | None,
+    interpolation: str,
+    output: PathLike | None,
 ) -> Rectified:
-    image = deliver(transformed(raster, transform, "cubic"), output)
-    return Rectified(image=image, transform=transform, geometry=found)
+    image, mask = deliver(transformed(source, transform, interpolation), output)
+    return Rectified(image=image, mask=mask, transform=transform, geometry=found)
 
 
 def _size(size: Any, natural: tuple[float, float]) -> tuple[int, int]:

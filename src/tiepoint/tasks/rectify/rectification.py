@@ -5,11 +5,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tiepoint.core.errors import TiepointError
+from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
-from tiepoint.formats.rasters import open_raster
-from tiepoint.tasks.align.applying import check_outputs, open_for
+from tiepoint.formats.image.opening import open_image
+from tiepoint.imaging.resampling import CHOICES
+from tiepoint.tasks.align.applying import check_outputs, checked_for, for_each
 from tiepoint.tasks.rectify.plane import Rectified, from_corners, from_template
 from tiepoint.tasks.rectify.stereo import RectifiedPair, from_pair
 
@@ -22,8 +23,9 @@ def rectify(
     corners: ArrayLike | None = None,
     size: int | tuple[int, int] | None = None,
     cameras: Any = None,
-    band: int | None = None,
-    nodata: float | None = None,
+    band: int | Sequence[int | None] | None = None,
+    nodata: float | Sequence[float | None] | None = None,
+    interpolation: str = "auto",
     output: PathLike | Sequence[PathLike] | None = None,
 ) -> Rectified | RectifiedPair:
     """Flattens a photographed plane, or brings the rows of a stereo pair into line.
@@ -35,8 +37,14 @@ def rectify(
         size: the flat image's width, or its width and height. The default is the template's size, or the
             rectangle's true proportions at the photograph's resolution.
         cameras: of a stereo pair, as for `match`. Lens distortion is removed.
-        band, nodata: as for `align`.
+        band, nodata, interpolation: as for `align`.
         output: a file to write on success; two for a stereo pair.
+
+    Returns:
+        The flat image, or the pair; false, with the reason, if that could not be done.
+
+    Example:
+        >>> flat = tp.rectify("scan.jpg", template="form.png")
     """
     if sum(given is not None for given in (b, template, corners)) != 1:
         raise TiepointError("give exactly one of a second image, a template and four corners")
@@ -48,9 +56,12 @@ def rectify(
     if b is not None and not (isinstance(files, (tuple, list)) and len(files) == 2):
         raise TiepointError("a stereo pair needs two different outputs, one for each image")
     check_outputs(files, (a, b, template))
-    first = open_for(a, files[0]).with_choices(band, nodata)
+    check_name("interpolation", interpolation, CHOICES)
+    own, theirs = zip(for_each("band", band), for_each("nodata", nodata), strict=True)
+    first = checked_for(open_image(a), files[0]).with_choices(*own)
     if b is not None:
-        return from_pair((first, open_for(b, files[1]).with_choices(band, nodata)), cameras, files)
+        second = checked_for(open_image(b), files[1]).with_choices(*theirs)
+        return from_pair((first, second), cameras, interpolation, files)
     if template is not None:
-        return from_template(first, open_raster(template).with_choices(band, nodata), size, files[0])
-    return from_corners(first, corners, size, files[0])
+        return from_template(first, open_image(template).with_choices(*theirs), size, interpolation, files[0])
+    return from_corners(first, corners, size, interpolation, files[0])

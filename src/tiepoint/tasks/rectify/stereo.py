@@ -11,11 +11,10 @@ from tiepoint.core.camera import Camera, as_cameras
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
-from tiepoint.formats import rasters
 from tiepoint.formats.access import PathLike, check_output, writing
-from tiepoint.formats.rasters import Raster
+from tiepoint.formats.image.pixels import Pixels
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.transforms import Transform
-from tiepoint.formats.windows import Pixels
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.errors import undistorted
 from tiepoint.imaging.remap import Resampled
@@ -35,6 +34,7 @@ class RectifiedPair(Value):
 
     Attributes:
         image_a, image_b: each in its own type and channels; `None` as for an `Alignment`.
+        mask_a, mask_b: (H, W) bool, the pixels of each that hold data.
         matrix_a, matrix_b: 3×3, from each input's undistorted pixels to its image here.
         points_a, points_b: (K, 2), the tie points in the images here.
         cameras: given cameras, those of the images here. They differ only in cx, and a point's depth is
@@ -47,6 +47,8 @@ class RectifiedPair(Value):
     geometry: Geometry
     image_a: np.ndarray | None = None
     image_b: np.ndarray | None = None
+    mask_a: np.ndarray | None = None
+    mask_b: np.ndarray | None = None
     matrix_a: np.ndarray | None = None
     matrix_b: np.ndarray | None = None
     points_a: np.ndarray
@@ -83,14 +85,15 @@ class RectifiedPair(Value):
         )
 
 
-def from_pair(sides: Sequence[Raster], cameras: Any, outputs: Sequence[PathLike | None]) -> RectifiedPair:
+def from_pair(
+    sides: Sequence[ImageSource], cameras: Any, interpolation: str, outputs: Sequence[PathLike | None]
+) -> RectifiedPair:
     """Matches two images and rectifies them."""
     cameras = as_cameras(cameras)
     for side in sides:
         if side.lengths:
-            raise TiepointError(f"a stereo pair is two single images, but {side.like.name!r} is a stack")
-    images: Any = [x if math.prod(x.size) > rasters.HUGE else x.image(x.array()) for x in sides]
-    found = match(*images, model="essential" if cameras else "fundamental", cameras=cameras)
+            raise TiepointError(f"a stereo pair is two single images, but {side.name!r} is a stack")
+    found = match(*sides, model="essential" if cameras else "fundamental", cameras=cameras)
 
     def refusal(reason: str) -> RectifiedPair:
         return RectifiedPair(
@@ -119,8 +122,8 @@ def from_pair(sides: Sequence[Raster], cameras: Any, outputs: Sequence[PathLike 
 
     shifts = [np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) for x, y in origins]
     first, second = (shift @ h for shift, h in zip(shifts, matrices, strict=True))
-    image_a, image_b = (
-        deliver(_resampled(sides[k], matrix, lenses[k], outlines[k], size), outputs[k])
+    (image_a, mask_a), (image_b, mask_b) = (
+        deliver(_resampled(sides[k], matrix, lenses[k], outlines[k], size, interpolation), outputs[k])
         for k, matrix in enumerate((first, second))
     )
     focal = np.diag([*[epipolar.common_focal(cameras)] * 2, 1]) if cameras else None
@@ -128,6 +131,8 @@ def from_pair(sides: Sequence[Raster], cameras: Any, outputs: Sequence[PathLike 
         geometry=found,
         image_a=image_a,
         image_b=image_b,
+        mask_a=mask_a,
+        mask_b=mask_b,
         matrix_a=first,
         matrix_b=second,
         points_a=transfer(first, ties[0]),
@@ -155,10 +160,15 @@ def _canvas(outlines: list[np.ndarray], ties: list[np.ndarray]) -> tuple[np.ndar
 
 
 def _resampled(
-    raster: Raster, matrix: np.ndarray, lens: Camera | None, outline: np.ndarray, size: tuple[int, int]
-) -> Raster:
+    source: ImageSource,
+    matrix: np.ndarray,
+    lens: Camera | None,
+    outline: np.ndarray,
+    size: tuple[int, int],
+    interpolation: str,
+) -> ImageSource:
     def resample(number: int, shape: tuple[int, int], **options: Any) -> Pixels:
-        view = warped(raster.plane(number), matrix, shape, **options)
+        view = warped(source.plane(number), matrix, shape, **options)
         if lens is None or lens.distortion is None:
             return view
         centre = lens.matrix[:2, 2]
@@ -174,6 +184,8 @@ def _resampled(
 
         return Resampled(view.source, mapping, shape, **options)
 
-    return regridded(
-        raster, resample, Transform(matrices=matrix[None], moving_size=raster.size, size=size), "cubic"
-    )
+    def forward(points: np.ndarray) -> np.ndarray:
+        return transfer(matrix, lens.undistort(points) if lens else points)
+
+    target = Transform(matrices=matrix[None], moving_size=source.size, size=size)
+    return regridded(source, resample, forward, target, interpolation)

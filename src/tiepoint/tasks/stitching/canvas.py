@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.images import MAX_PIXELS
+from tiepoint.formats.image.limits import MAX_PIXELS
 from tiepoint.tasks.stitching.adjustment import Transfer
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.motion import centring

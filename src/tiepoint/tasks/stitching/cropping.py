@@ -3,12 +3,17 @@
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
+from tiepoint.formats.image.pixels import Pixels, strips_of
 
 
-def largest_rectangle(mask: np.ndarray) -> tuple[int, int, int, int]:
+def largest_rectangle(mask: Pixels) -> tuple[int, int, int, int]:
     """Top, left, height and width, within an (H, W) mask."""
-    heights, stack = np.zeros((2, mask.shape[1] + 1), np.int64)
-    return _sweep(np.array(mask, bool, order="C"), heights, stack)
+    (heights, stack), best = np.zeros((2, mask.shape[1] + 1), np.int64), (0, 0, 0, 0)
+    for rows in strips_of(mask):
+        top, left, height, width = _sweep(np.array(mask[rows, :], bool, order="C"), heights, stack)
+        if height * width > best[2] * best[3]:
+            best = rows.start + top, left, height, width
+    return best
 
 
 @kernel

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tiepoint.compute.buffers import round_up
+from tiepoint.formats.image.pixels import Pixels, strips_of
 from tiepoint.tasks.stitching.canvas import bounds
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.sheets import Sheet
-from tiepoint.tasks.stitching.sources import Source
+from tiepoint.tasks.stitching.tiles import Tile
 
-_CELLS = 36_000  # that one image covers
+_CELLS, _ALL_CELLS = 36_000, 2_000_000  # that one image covers, and all of them together
 _FINEST = 2  # pixels from cell to cell
 _RIM = 2  # empty cells around a layer
 
@@ -35,7 +36,7 @@ class Grid:
     @classmethod
     def over(cls, layout: Layout) -> "Grid":
         area = float(np.median([math.prod(layout.sizes[index]) for index in layout.placed]))
-        step = max(round(math.sqrt(area / _CELLS)), _FINEST)
+        step = max(round(math.sqrt(area / min(_CELLS, _ALL_CELLS / len(layout.placed)))), _FINEST)
         levels = max(round(math.log2(math.sqrt(area) / step / 6)), 1)  # the widest band: a sixth of an image
         width, height = layout.size
         columns = round_up(math.ceil(width / step), 2**levels) if layout.wraps else width // step + 2
@@ -63,14 +64,14 @@ class Layer:
     """
 
     index: int
-    source: Source
+    source: Tile
     colours: Sheet
     valid: np.ndarray
     place: np.ndarray
     radii: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, grid: Grid, index: int, source: Source) -> "Layer":
+    def of(cls, layout: Layout, grid: Grid, index: int, source: Tile) -> "Layer":
         steps, limits = np.array([grid.across, grid.down]), np.array([grid.columns, grid.rows])
         box = np.nan_to_num(bounds(layout, index).reshape(2, 2), nan=0) / steps
         first, last = np.floor(box[0]).clip(0, limits - 1), np.ceil(box[1]).clip(0, limits - 1)
@@ -88,10 +89,25 @@ class Layer:
         xy = np.fmin(np.fmax(xy.astype(np.float32) + 0.5, -1), size + 1)
         valid = ((xy >= 0) & (xy < size)).all(0)
         x, y = xy.astype(np.int32) * valid
-        colours = source.pixels[y, x, : source.colours].transpose(2, 0, 1).astype(np.float32, order="C")
+        colours = (
+            _picked(source.pixels, y, x)[..., : source.header.bands]
+            .transpose(2, 0, 1)
+            .astype(np.float32, order="C")
+        )
         if source.valid is not None:
-            valid &= source.valid[y, x]
+            valid &= _picked(source.valid, y, x)
         colours[:, ~valid] = 0
         place = (2 * xy / size - 1).clip(-1, 1)
         radii = ((place * size) ** 2).sum(0) / (size**2).sum()
         return cls(index, source, Sheet(colours, int(top), int(left)), valid, place, radii)
+
+
+def _picked(pixels: Pixels, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """`pixels[y, x]`, a strip at a time."""
+    if isinstance(pixels, np.ndarray):
+        return pixels[y, x]
+    values = np.empty(y.shape + pixels.shape[2:], pixels.dtype)
+    for rows in strips_of(pixels):
+        inside = (y >= rows.start) & (y < rows.stop)
+        values[inside] = pixels[rows, :][y[inside] - rows.start, x[inside]]
+    return values

@@ -13,9 +13,11 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.values import Value
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
+from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import ScaleSpace
@@ -89,7 +91,7 @@ def relative_doubts(overlaps: Sequence[Overlap]) -> np.ndarray:
     return doubts / np.quantile(doubts, min(0.25, images / 2 / len(doubts)))
 
 
-def find_overlaps(images: Sequence[Image]) -> tuple[list[Overlap], list[bool]]:
+def find_overlaps(images: Sequence[ImageSource]) -> tuple[list[Overlap], list[bool]]:
     """The overlaps, and whether each image has enough features to have any."""
     found: list[Overlap] = []
     groups = np.arange(len(images))
@@ -115,9 +117,9 @@ def find_overlaps(images: Sequence[Image]) -> tuple[list[Overlap], list[bool]]:
     return found, textured
 
 
-def _view(pixels: int, budget: int, image: Image) -> _View:
+def _view(pixels: int, budget: int, image: ImageSource) -> _View:
     step = max(min(round(math.sqrt(math.prod(image.size) / pixels)), *image.size), 1)
-    space = ScaleSpace(_reduced(image, step) if step > 1 else image)
+    space = ScaleSpace(_reduced(image, step) if step > 1 else image.image())
     method = resolve_method("dog+tienet")
     keypoints = select_keypoints(space, method, budget, None, _SPREAD)
     enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
@@ -130,9 +132,11 @@ def _view(pixels: int, budget: int, image: Image) -> _View:
     )
 
 
-def _reduced(image: Image, step: int) -> Image:
+def _reduced(image: ImageSource, step: int) -> Image:
     """Sums of whole blocks of intensity, with NaN for no data."""
-    grey, valid = intensity(image)
+    if image.huge:
+        return Image(Greys.of(image).normalised().reduced(step))
+    grey, valid = intensity(image.image())
     if valid is not None:
         grey[~valid] = np.nan
     height, width = (length // step * step for length in grey.shape)

@@ -33,7 +33,7 @@ def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
     check_images(images, len(result.names), "[...]")
     names = short_names(result.files, [f"image {k}" for k in range(len(images))])
     title = f"{names[0]} and {names[1] if len(names) == 2 else counted(len(names) - 1, 'other')}"
-    if (layout := result.layout) is None or result.image is None:
+    if (layout := result.layout) is None or not result:
         page = Page("Panorama", title, f"Not stitched: {result.reason}", False)
     else:
         used = len(layout.placed)
@@ -51,19 +51,17 @@ def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
 def panorama_figure(result: Panorama) -> str:
     """The image, and what it leaves out."""
     left_out = [f"  left out {name!r}: {reason}" for name, reason in result.left_out.items()]
-    return figure(result.picture, "\n".join([repr(result), *left_out]))
+    return figure(result.source, "\n".join([repr(result), *left_out]))
 
 
 def _add_canvas(
     page: Page, result: Panorama, layout: Layout, names: list[str], images: Sequence[ImageLike]
 ) -> None:
     size, overlaps = layout.size, sorted(result.overlaps, key=_rms, reverse=True)
-    assert result.picture is not None and result.mask is not None
-    picture = Preview.of(result.picture, _LONGEST_PANORAMA).picture
-    covered = PIL.Image.fromarray(result.mask).resize(picture.size, PIL.Image.Resampling.NEAREST)
-    shown = PIL.Image.new("RGBA", picture.size)
-    shown.paste(picture, mask=covered)
-    layer = page.layer(shown, size)
+    assert result.source is not None
+    picture = Preview.of(result.source.in_colours().with_fill_as_alpha(), _LONGEST_PANORAMA).picture
+    covered = np.mean(np.asarray(picture.getchannel("A"))) / 255 if picture.mode == "RGBA" else 1
+    layer = page.layer(picture, size)
 
     marks: dict[str, Any] = {"outlines": [_outline(layout, k, names[k]) for k in layout.placed]}
     switches = [parts.switch("outlines", "Outlines", False)]
@@ -89,7 +87,7 @@ def _add_canvas(
     lens = f", focal length {np.median(focals):,.0f} px" if focals else ""
     figures = [
         ("Model", model_name(layout.model), layout.projection + lens),
-        ("Canvas", "{:,} × {:,}".format(*size), f"{result.mask.mean():.0%} covered"),
+        ("Canvas", "{:,} × {:,}".format(*size), f"{covered:.0%} covered"),
     ]
     if overlaps:
         figures.append(("Tie points", f"{len(lengths):,}", f"in {counted(len(overlaps), 'pair')}"))

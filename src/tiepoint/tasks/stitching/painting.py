@@ -1,17 +1,19 @@
-"""Adding one image to a tile of the canvas, with its weight, gains and offsets."""
+"""Putting one image on a block of the canvas: as it is, or with its weight, gains and offsets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
+from tiepoint.formats.image.pixels import Window
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.working_floats import interleave
 from tiepoint.tasks.stitching.exposure import exposed
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.sheets import Sheet
-from tiepoint.tasks.stitching.sources import Source
+from tiepoint.tasks.stitching.tiles import Tile
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,72 +21,90 @@ class Paint:
     """What drawing one image needs. `fields` is its weight, the channels' gains, and their offsets."""
 
     index: int
-    source: Source
+    source: Tile
     fields: Sheet
     white: float
 
 
-def fill(
-    layout: Layout,
-    paint: Paint,
-    fields: np.ndarray,
-    corner: tuple[int, int],
-    missing: np.ndarray,
-    steps: tuple[np.ndarray, np.ndarray],
-    sums: np.ndarray,
-) -> None:
-    """Draws an image on those `missing` pixels of a tile that it covers."""
-    rows, columns = (np.flatnonzero(missing.any(axis)) for axis in (1, 0))
-    x, y = layout.from_canvas(paint.index, columns + corner[1], rows + corner[0])
-    width, height = layout.sizes[paint.index]
-    wanted = (x >= -0.5) & (x < width - 0.5) & (y >= -0.5) & (y < height - 0.5) & missing[rows][:, columns]
-    if wanted.any():
-        rows, columns = rows[wanted.any(1)], columns[wanted.any(0)]
-        part = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        fields[0] = 1
-        draw(layout, paint, fields, corner, part, steps, 1.0, sums, missing[part])
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A block of the canvas.
 
+    Attributes:
+        corner: its top and left.
+        steps: the places of its rows and of its columns among the cells that it spans.
+    """
 
-def draw(
-    layout: Layout,
-    paint: Paint,
-    fields: np.ndarray,
-    corner: tuple[int, int],
-    part: tuple[slice, ...],
-    steps: tuple[np.ndarray, np.ndarray],
-    sharpness: float,
-    sums: np.ndarray,
-    wanted: np.ndarray | None = None,
-) -> None:
-    """Adds one image to a part of a tile."""
-    rows, columns = part
-    if rows.start >= rows.stop or columns.start >= columns.stop:
-        return
+    layout: Layout
+    corner: tuple[int, int]
+    steps: tuple[np.ndarray, np.ndarray]
 
-    def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-        x, y = layout.from_canvas(paint.index, np.arange(left, left + width), np.arange(top, top + height))
-        return x, y
+    def owned(self, fields: np.ndarray) -> Window | None:
+        """The part that is under a cell's width from the cells that an image shows."""
+        if not fields[0].any():
+            return None
+        spans = []
+        for axis, positions in zip((1, 0), self.steps, strict=True):
+            first, last = np.flatnonzero(fields[0].any(axis))[[0, -1]]
+            spans.append(slice(*np.searchsorted(positions, [first - 0.999, last + 0.999]).tolist()))
+        return (spans[0], spans[1]) if all(span.start < span.stop for span in spans) else None
 
-    source, size = paint.source, layout.size[::-1]
-    window = [slice(start + span.start, start + span.stop) for start, span in zip(corner, part, strict=True)]
-    pixels, covered = Resampled(source.pixels, mapping, size, nodata=source.nodata, alpha=source.alpha).read(
-        *window
-    )
-    values = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-    if source.valid is not None:
-        covered &= Resampled(source.valid, mapping, size, interpolation="nearest").read(*window)[0]
-        covered &= np.isfinite(values).all(0)
-    if wanted is not None:
+    def reached(self, paint: Paint, missing: np.ndarray) -> Window | None:
+        """The part with those `missing` pixels that an image covers."""
+        rows, columns = (np.flatnonzero(missing.any(axis)) for axis in (1, 0))
+        x, y = self.layout.from_canvas(paint.index, columns + self.corner[1], rows + self.corner[0])
+        width, height = self.layout.sizes[paint.index]
+        wanted = (
+            (x >= -0.5) & (x < width - 0.5) & (y >= -0.5) & (y < height - 0.5) & missing[rows][:, columns]
+        )
+        if not wanted.any():
+            return None
+        rows, columns = rows[wanted.any(1)].tolist(), columns[wanted.any(0)].tolist()
+        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+    def resampled(self, paint: Paint, part: Window) -> tuple[np.ndarray, np.ndarray]:
+        """An image's pixels in a part, and the mask of those that hold data."""
+
+        def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+            x, y = self.layout.from_canvas(
+                paint.index, np.arange(left, left + width), np.arange(top, top + height)
+            )
+            return x, y
+
+        tile, size = paint.source, self.layout.size[::-1]
+        window = [slice(at + span.start, at + span.stop) for at, span in zip(self.corner, part, strict=True)]
+        pixels, covered = Resampled(tile.pixels, mapping, size, **tile.options).read(*window)
+        if tile.valid is not None:
+            covered &= Resampled(tile.valid, mapping, size, interpolation="nearest").read(*window)[0]
+            covered &= replace(tile.header, pixels=pixels, band=None).valid()
+        return pixels, covered
+
+    def paste(
+        self, paint: Paint, part: Window, wanted: np.ndarray, pixels: np.ndarray, mask: np.ndarray
+    ) -> None:
+        """Copies an image to the `wanted` pixels of a part."""
+        values, covered = self.resampled(paint, part)
         covered &= wanted
-    lines = scratch("stitch lines", (len(fields), fields.shape[1], covered.shape[1]), np.float32)
-    _widen(fields, steps[1][columns], lines)
-    tone = (np.float32(paint.white), np.float32(sharpness))
-    weights = np.empty(covered.shape[1], np.float32)
-    _add(values, covered, lines, steps[0][rows], tone, (int(rows.start), int(columns.start)), weights, sums)
+        whole = f"V{values[0, 0].nbytes}"  # a pixel as one element, which NumPy copies by runs
+        np.copyto(pixels[part].view(whole)[..., 0], values.view(whole)[..., 0], where=covered)
+        mask[part] |= covered
+
+    def add(
+        self, paint: Paint, part: Window, wanted: Any, fields: np.ndarray, sharpness: float, sums: np.ndarray
+    ) -> None:
+        """Adds an image to the weighted sums of the `wanted` pixels of a part."""
+        pixels, covered = self.resampled(paint, part)
+        covered &= wanted
+        values, (rows, columns) = pixels.transpose(2, 0, 1).astype(np.float32, order="C"), part
+        lines = scratch("stitch lines", (len(fields), fields.shape[1], covered.shape[1]), np.float32)
+        _widen(fields, self.steps[1][columns], lines)
+        tone = (np.float32(paint.white), np.float32(sharpness))
+        weights = np.empty(covered.shape[1], np.float32)
+        _add(values, covered, lines, self.steps[0][rows], tone, (rows.start, columns.start), weights, sums)
 
 
 def finish(sums: np.ndarray, canvas: np.ndarray, mask: np.ndarray) -> None:
-    """Writes a tile's weighted means to its part of the canvas, and marks the pixels that have one."""
+    """Writes a block's weighted means to its part of the canvas, and marks the pixels that have one."""
     mask[:] = covered = sums[-1] > 0
     with np.errstate(all="ignore"):
         sums[:-1] /= sums[-1]
@@ -93,7 +113,7 @@ def finish(sums: np.ndarray, canvas: np.ndarray, mask: np.ndarray) -> None:
 
 @kernel
 def _widen(fields: np.ndarray, positions: np.ndarray, lines: np.ndarray) -> None:
-    """Interpolates every row of cells to the tile's columns."""
+    """Interpolates every row of cells to the block's columns."""
     for plane in range(len(fields)):
         for row in range(fields.shape[1]):
             cells, line = fields[plane, row], lines[plane, row]

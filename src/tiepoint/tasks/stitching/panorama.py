@@ -1,5 +1,6 @@
 """What stitching gives."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, suffix_of
-from tiepoint.formats.camera_tags import CameraTags
-from tiepoint.formats.images import IMAGE_SUFFIXES, check_writable, write_image
+from tiepoint.formats.image.kinds import IMAGE_SUFFIXES, is_tiff
+from tiepoint.formats.image.pixels import Covered, Covering
+from tiepoint.formats.image.source import ImageSource
+from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.formats.interchange.hugin import check_image
-from tiepoint.formats.raster_writing import TIFF_SUFFIXES, write_raster
-from tiepoint.tasks.stitching.forms import Form
+from tiepoint.imaging.warp import check_memory
 from tiepoint.tasks.stitching.layout import Layout
 from tiepoint.tasks.stitching.overlaps import Overlap
 from tiepoint.tasks.stitching.project import export
@@ -27,9 +30,7 @@ class Panorama(Value):
     """Images joined into one. False if no two of them overlap.
 
     Attributes:
-        picture: `image`, with the inputs' colour profile and the meaning of their channels.
-        form: what a TIFF of it takes over from its tiles.
-        mask: (H, W) bool, the pixels that some image covers.
+        canvas, header: the pixels as they are drawn, and what they mean; `source` joins the two.
         layout: where each image lies; it can be saved, and applied to other images.
         names: for each image, its file, or else its place in the list.
         files, orientations: each image's file or "", and its EXIF orientation.
@@ -39,9 +40,8 @@ class Panorama(Value):
         reason: why there is no image, or "".
     """
 
-    picture: Image | None = None
-    form: Form | None = None
-    mask: np.ndarray | None = None
+    canvas: Covering | None = None
+    header: Image | None = None
     layout: Layout | None = None
     names: tuple[str | int, ...]
     files: tuple[str, ...]
@@ -53,10 +53,54 @@ class Panorama(Value):
 
     @property
     def image(self) -> np.ndarray | None:
-        """The pixels, in the type and channels of the inputs, with a stack's axes first."""
-        if self.picture and self.form and self.form.stack:
-            return self.form.unfolded(self.picture.pixels)
-        return self.picture.pixels if self.picture else None
+        """The pixels, in the type and channels of the inputs, with a stack's axes first.
+
+        A huge mosaic of files is drawn in memory only when this, `mask` or `picture` is asked for.
+        """
+        if not (picture := self.picture):
+            return None
+        axes, lengths = picture.metadata.folded
+        if not axes.replace("C", ""):
+            return picture.pixels
+        planes = picture.pixels.reshape(*picture.pixels.shape[:2], *lengths, -1)
+        planes = np.moveaxis(planes, (0, 1), (len(lengths), len(lengths) + 1))
+        return planes[..., 0] if planes.shape[-1] == 1 else planes
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """(H, W) bool, the pixels that some image covers."""
+        return None if self.canvas is None else self._drawn[1]
+
+    @property
+    def picture(self) -> Image | None:
+        """`image` with its metadata, and with a stack's planes as bands."""
+        if self.header is None:
+            return None
+        return replace(
+            self.header, pixels=self._drawn[0].reshape(*self._drawn[1].shape, *self.header.pixels.shape[2:])
+        )
+
+    @property
+    def source(self) -> ImageSource | None:
+        """`picture`, to be read in windows."""
+        if self.canvas is None or self.header is None or self.layout is None:
+            return None
+        canvas = Covered(*self._drawn) if "_drawn" in vars(self) else self.canvas
+        channels = replace(self.header, pixels=np.atleast_3d(self.header.pixels))
+        source = ImageSource(lambda _: canvas, self.layout.size, channels)
+        return source.without_band_axis() if self.header.pixels.ndim == 2 else source
+
+    @functools.cached_property
+    def _drawn(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.canvas is not None
+        check_memory(self.canvas.shape, self.canvas.dtype, self.canvas.shape[1::-1])
+        pixels, mask = self.canvas.read()
+        mask.setflags(write=False)
+        return pixels, mask
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_drawn"}
+        return state | {"canvas": self.canvas and Covered(*self._drawn)}
 
     @property
     def transforms(self) -> tuple[np.ndarray | None, ...]:
@@ -75,23 +119,17 @@ class Panorama(Value):
     def save(self, path: PathLike) -> None:
         """Writes the image, the layout (.json) or a Hugin project (.pto), but never over an input."""
         check_output(path, SUFFIXES, self.files)
-        if not (self.picture and self.layout):
+        if not ((source := self.source) and self.layout):
             raise TiepointError(f"there is nothing to save: {self.reason}")
         if suffix_of(path) == ".json":
             self.layout.save(path)
         elif suffix_of(path) == ".pto":
             export(self.layout, self.files, self.orientations, self.overlaps, path)
         else:
-            # A camera that only turned stayed in one place; of a flat mosaic, no single position is true.
-            tags = CameraTags.read(self.files[self.layout.placed[0]]) if self.layout.rotating else None
-            tags = tags.without_focal() if tags else None
-            if self.form and (self.form.stack or suffix_of(path) in TIFF_SUFFIXES):
-                write_raster(replace(self.form.raster(self.picture), camera=tags), path)
-            else:
-                write_image(self.picture, path, camera=tags)
+            write_image(source, path)
 
     def __bool__(self) -> bool:
-        return self.image is not None
+        return self.canvas is not None
 
     def __repr__(self) -> str:
         if self.layout is None:
@@ -110,10 +148,13 @@ class Panorama(Value):
         return panorama_page(self, images)
 
 
-def check_target(path: PathLike, images: Sequence[Image]) -> None:
+def check_target(path: PathLike, images: Sequence[ImageSource]) -> None:
     """Refuses, before any work, a file that could not hold what these images will give."""
     if suffix_of(path) == ".pto":
         for image in images:
-            check_image(image.name, image.orientation, path)
-    elif suffix_of(path) in IMAGE_SUFFIXES and len({(x.pixels.dtype, x.bands, x.alpha) for x in images}) == 1:
-        check_writable(images[0], path)
+            check_image(image.name, image.header.orientation, path)
+    elif suffix_of(path) in IMAGE_SUFFIXES:
+        if len({(x.dtype, x.header.bands, x.header.alpha) for x in images}) == 1:
+            check_writable(images[0], path)
+        if images[0].metadata.grid.georeference and is_tiff(path):
+            require("rasterio")

@@ -1,53 +1,89 @@
-"""Drawing the canvas at full size, tile by tile. Only the images that show in a tile are resampled there."""
+"""Drawing the canvas at full size, block by block. Only images that show in a block are resampled there."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.core.room import check_room
-from tiepoint.imaging.warp import check_memory
+from tiepoint.formats.image.pixels import Covering, bounded
+from tiepoint.imaging.working_floats import fill_where, is_wide, keep_off
 from tiepoint.tasks.stitching.blending import blend, confined
-from tiepoint.tasks.stitching.canvas import full_circle
 from tiepoint.tasks.stitching.exposure import Exposure, compensate
 from tiepoint.tasks.stitching.layers import Grid, Layer
 from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.painting import Paint, draw, fill, finish
+from tiepoint.tasks.stitching.painting import Block, Paint, finish
 from tiepoint.tasks.stitching.seams import cut_seams
 from tiepoint.tasks.stitching.sheets import Sheet
-from tiepoint.tasks.stitching.sources import Source
+from tiepoint.tasks.stitching.tiles import Tile
 
-# Small tiles spend so long in Python that threads wait for each other. Those of a deep stack need the room.
-_TILE, _DEEP_TILE, _DEEP = (256, 512), (128, 256), 8
+# Small blocks spend so long in Python that threads wait for each other. Those of a deep stack need the room.
+_BLOCK, _DEEP_BLOCK, _DEEP = (256, 512), (128, 256), 8
 _FIELDS = 6  # about as many copies of each layer are held at once
 _SOFTNESS = 5.0  # pixels over which the finest band crosses a seam
+_ROUNDING = 1e-6  # of a value, what the float32 sums may change it by
 
 
-def render(
-    layout: Layout, sources: Sequence[Source], *, exposure: bool, blending: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (H, W, C) canvas and its mask, from a source for each placed image."""
-    if circle := full_circle(layout):
-        canvas, mask = render(circle, sources, exposure=exposure, blending=blending)
-        return canvas[:, : layout.size[0]].copy(), mask[:, : layout.size[0]].copy()
-    like, (width, height), grid = sources[0].pixels, layout.size, Grid.over(layout)
-    _check_size(layout, grid, sources)
-    paints = _prepare(layout, grid, sources, exposure, blending)
-    canvas, mask = np.zeros((height, width, like.shape[2]), like.dtype), np.zeros((height, width), bool)
-    # The cells that each image spans, so that a tile need not ask them all.
-    boxes = np.array([paint.fields.box for paint in paints])
-    tall, wide = _DEEP_TILE if like.shape[2] > _DEEP else _TILE
-    sharpness = max(grid.down / _SOFTNESS, 1)
+@dataclass(frozen=True, eq=False)
+class Mosaic(Covering):
+    """The (H, W, C) canvas, which is drawn where it is read.
 
-    def tile(corner: tuple[int, int]) -> None:
-        top, left = corner
-        window = np.s_[top : top + tall, left : left + wide]
-        rows, columns = mask[window].shape
+    Attributes:
+        boxes: the cells that each image spans, so that a block need not ask them all.
+        nodata: the value of empty pixels, if it is not 0.
+    """
+
+    layout: Layout
+    grid: Grid
+    paints: Sequence[Paint]
+    boxes: np.ndarray
+    exposure: bool
+    blending: bool
+    nodata: float | None
+
+    @classmethod
+    def of(cls, layout: Layout, tiles: Sequence[Tile], *, exposure: bool, blending: bool) -> "Mosaic":
+        """From a tile for each placed image. Exposures, seams and blending are decided here."""
+        grid, like = Grid.over(layout), tiles[0].header
+        cells = sum(math.prod(tile.pixels.shape[:2]) for tile in tiles) / (grid.across * grid.down)
+        needed = 4 * (grid.rows * grid.columns + _FIELDS * cells) * (like.pixels.size + 2)
+        check_room(needed, f"choosing the seams of {len(tiles):,} such images")
+        paints = _prepare(layout, grid, tiles, exposure, blending)
+        nodata = next((tile.header.nodata for tile in tiles if tile.header.nodata is not None), None)
+        if nodata is None and like.pixels.dtype.kind == "f" and not like.alpha:
+            nodata = math.nan if any(tile.valid is not None for tile in tiles) else None
+        return cls(layout, grid, paints, np.array([x.fields.box for x in paints]), exposure, blending, nodata)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return *self.layout.size[::-1], self.paints[0].source.pixels.shape[2]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.paints[0].source.pixels.dtype
+
+    def read(self, rows: slice = slice(None), columns: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = bounded((rows, columns), self.shape)
+        size = rows.stop - rows.start, columns.stop - columns.start
+        pixels, mask = np.zeros((*size, self.shape[2]), self.dtype), np.zeros(size, bool)
+        tall, wide = _DEEP_BLOCK if self.shape[2] > _DEEP else _BLOCK
+
+        def work(corner: tuple[int, int]) -> None:
+            window = np.s_[corner[0] : corner[0] + tall, corner[1] : corner[1] + wide]
+            self._draw(rows.start + corner[0], columns.start + corner[1], pixels[window], mask[window])
+            if self.nodata is not None:
+                fill_where(pixels[window], ~mask[window], self.nodata)
+
+        threads.run(work, [(y, x) for y in range(0, size[0], tall) for x in range(0, size[1], wide)])
+        return pixels, mask
+
+    def _draw(self, top: int, left: int, pixels: np.ndarray, mask: np.ndarray) -> None:
+        grid, boxes, (rows, columns) = self.grid, self.boxes, mask.shape
         y, x = np.arange(top, top + rows) / grid.down, np.arange(left, left + columns) / grid.across
         cells = (int(y[0]), int(x[0]), int(y[-1]) - int(y[0]) + 2, int(x[-1]) - int(x[0]) + 2)
-        if not blending:  # the nearest cell alone decides
-            y, x = np.floor(y + 0.5), np.floor(x + 0.5)
         gaps = (cells[1] + cells[3] - boxes[:, 1], cells[0] + cells[2] - boxes[:, 0])
         across = gaps[0] % grid.columns if grid.wraps else gaps[0]
         near = (
@@ -56,51 +92,57 @@ def render(
             & (gaps[1] > 0)
             & (gaps[1] < boxes[:, 2] + cells[2])
         )
-        if not near.any():
-            return
-        sums = scratch("stitch sums", (like.shape[2] + 1, rows, columns), np.float32)
-        sums[:] = 0
-        fields = {paints[i]: _wrapped(paints[i].fields, cells, grid) for i in np.flatnonzero(near)}
+        fields = {self.paints[i]: _wrapped(self.paints[i].fields, cells, grid) for i in np.flatnonzero(near)}
         steps = (y - cells[0]).astype(np.float32), (x - cells[1]).astype(np.float32)
-        for paint, values in fields.items():
-            if values[0].any():
-                shown = (_span(values[0].any(axis), at) for axis, at in zip((1, 0), steps, strict=True))
-                draw(layout, paint, values, corner, tuple(shown), steps, sharpness, sums)
-        # Cells are coarser than pixels: along the outline and around holes, any image may have to step in.
-        for paint, values in fields.items():
-            if not (missing := sums[-1] == 0).any():
-                break
-            fill(layout, paint, values, corner, missing, steps, sums)
-        finish(sums, canvas[window], mask[window])
-
-    threads.run(tile, [(y, x) for y in range(0, height, tall) for x in range(0, width, wide)])
-    if (nodata := sources[0].nodata) is not None:
-        _mark_gaps(canvas, mask, nodata)
-    elif like.dtype.kind == "f" and not sources[0].alpha and any(one.valid is not None for one in sources):
-        canvas[~mask] = np.nan
-    return canvas, mask
-
-
-def _check_size(layout: Layout, grid: Grid, sources: Sequence[Source]) -> None:
-    like, (width, height) = sources[0].pixels, layout.size
-    check_memory((height, width, like.shape[2]), like.dtype, layout.size)
-    pixels = sum(source.pixels[..., 0].size for source in sources)
-    cells = grid.rows * grid.columns + _FIELDS * pixels / (grid.across * grid.down)
-    needed = (width * height + pixels) * (like[0, 0].nbytes + 1) + 4 * cells * (like.shape[2] + 2)
-    check_room(needed, f"a canvas of {width:,} × {height:,} pixels, with its {len(sources):,} images,")
-
-
-def _mark_gaps(canvas: np.ndarray, mask: np.ndarray, nodata: float) -> None:
-    if canvas.dtype.kind in "iu":
-        if not np.iinfo(canvas.dtype).min <= nodata <= np.iinfo(canvas.dtype).max:
+        nearest = Block(self.layout, (top, left), (np.floor(steps[0] + 0.5), np.floor(steps[1] + 0.5)))
+        if not (fields and (self.exposure or self.blending)):
+            _paste(nearest, fields, pixels, mask)
             return
-        # Blending must not punch a new hole.
-        canvas[(canvas == nodata).all(2)] = nodata + (1 if nodata < np.iinfo(canvas.dtype).max else -1)
-    canvas[~mask] = nodata
+        classes = list(self.paints[0].source.header.metadata.classes)
+        if classes or is_wide(self.dtype):
+            _paste(nearest, fields, exact := np.zeros_like(pixels), np.zeros_like(mask))
+        block = Block(self.layout, (top, left), steps) if self.blending else nearest
+        _mix(block, fields, max(grid.down / _SOFTNESS, 1), pixels, mask)
+        if self.nodata is not None:
+            keep_off(pixels, self.nodata)
+        if is_wide(self.dtype):
+            np.copyto(pixels, exact, where=np.isclose(pixels, exact, _ROUNDING, 0))
+        if classes:
+            pixels[..., classes] = exact[..., classes]
+
+
+def _paste(block: Block, fields: dict[Paint, np.ndarray], pixels: np.ndarray, mask: np.ndarray) -> None:
+    """Each pixel from the one image that shows its cell, with that image's very values."""
+    rows, columns = (steps.astype(np.intp) for steps in block.steps)
+    for paint, values in fields.items():
+        if part := block.owned(values):
+            block.paste(paint, part, (values[0] > 0)[rows[part[0]]][:, columns[part[1]]], pixels, mask)
+    # Cells are coarser than pixels: along the outline and around holes, any image may have to step in.
+    for paint in fields:
+        if not mask.all() and (part := block.reached(paint, ~mask)):
+            block.paste(paint, part, ~mask[part], pixels, mask)
+
+
+def _mix(
+    block: Block, fields: dict[Paint, np.ndarray], sharpness: float, pixels: np.ndarray, mask: np.ndarray
+) -> None:
+    """As `_paste`, but weighted means of the images, with their gains and offsets."""
+    sums = scratch("stitch sums", (pixels.shape[2] + 1, *mask.shape), np.float32)
+    sums[:] = 0
+    for paint, values in fields.items():
+        if part := block.owned(values):
+            block.add(paint, part, True, values, sharpness, sums)
+    for paint, values in fields.items():
+        if not (missing := sums[-1] == 0).any():
+            break
+        if part := block.reached(paint, missing):
+            values[0] = 1
+            block.add(paint, part, missing[part], values, 1.0, sums)
+    finish(sums, pixels, mask)
 
 
 def _prepare(
-    layout: Layout, grid: Grid, sources: Sequence[Source], exposure: bool, blending: bool
+    layout: Layout, grid: Grid, sources: Sequence[Tile], exposure: bool, blending: bool
 ) -> list[Paint]:
     layers = threads.run(
         lambda job: Layer.of(layout, grid, *job), list(zip(layout.placed, sources, strict=True))
@@ -129,9 +171,3 @@ def _wrapped(fields: Sheet, cells: tuple[int, int, int, int], grid: Grid) -> np.
         other = fields.window(top, left + turn, height, width)
         np.copyto(values, other, where=other[1] > 0)
     return values
-
-
-def _span(cells: np.ndarray, positions: np.ndarray) -> slice:
-    """The pixels at `positions` that are under a cell's width from the outermost `cells` that are set."""
-    first, last = np.flatnonzero(cells)[[0, -1]]
-    return slice(*np.searchsorted(positions, [first - 0.999, last + 0.999]).tolist())

@@ -1,26 +1,26 @@
 """From unordered images to one."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError, check_name
-from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
-from tiepoint.tasks.stitching.canvas import check_canvas, cropped, lay_out
-from tiepoint.tasks.stitching.cropping import largest_rectangle
-from tiepoint.tasks.stitching.forms import Form
+from tiepoint.formats.image.source import ImageSource
+from tiepoint.imaging.resampling import CHOICES
+from tiepoint.tasks.stitching.canvas import check_canvas, lay_out
+from tiepoint.tasks.stitching.drawing import draw
 from tiepoint.tasks.stitching.graph import connected
 from tiepoint.tasks.stitching.layout import PROJECTIONS, Layout
 from tiepoint.tasks.stitching.look_alikes import look_alikes
 from tiepoint.tasks.stitching.motion import MOTIONS, solve
 from tiepoint.tasks.stitching.overlaps import find_overlaps
 from tiepoint.tasks.stitching.panorama import Panorama
-from tiepoint.tasks.stitching.rendering import render
-from tiepoint.tasks.stitching.sources import alike, label, names_of, read_all
+from tiepoint.tasks.stitching.tiles import alike, is_measured, is_read_here, label, names_of, read_all
 
 
 def stitch(
@@ -28,10 +28,11 @@ def stitch(
     *,
     motion: str = "auto",
     projection: str = "auto",
-    exposure: bool = True,
-    blend: bool = True,
+    exposure: bool | None = None,
+    blend: bool | None = None,
     crop: bool = False,
     layout: Layout | PathLike | None = None,
+    interpolation: str = "auto",
 ) -> Panorama:
     """Joins overlapping images, given in any order, into one of their own type and channels.
 
@@ -42,14 +43,23 @@ def stitch(
             "translation", "similarity", "affine" and "homography". "auto" takes the simplest that fits.
         projection: "planar", "cylindrical" or "spherical". "auto" is the first that stretches little.
         exposure: even out brightness, colour and vignetting. Without it, only overlaps are ever changed.
-        blend: hide the seams. Without it, each pixel comes from one image.
+        blend: hide the seams. Without it, each pixel comes from one image. By default, this and `exposure`
+            are for photographs alone: deep, georeferenced or calibrated data keeps its values.
         crop: keep the largest rectangle that has no empty pixel.
         layout: an earlier result's `.layout`, or its file, to place these images without matching them.
+        interpolation: "cubic" or "nearest". "auto" is cubic, except in bands that hold classes.
+
+    Returns:
+        The image and its layout; false, with the reason, if no two images overlap.
+
+    Example:
+        >>> tp.stitch(["left.jpg", "middle.jpg", "right.jpg"]).save("view.jpg")
     """
+    check_name("interpolation", interpolation, CHOICES)
     check_name("motion", motion, MOTIONS)
     check_name("projection", projection, ("auto", *PROJECTIONS))
     for name, value in {"exposure": exposure, "blend": blend, "crop": crop}.items():
-        if not isinstance(value, (bool, np.bool_)):
+        if not isinstance(value, (bool, np.bool_)) and (value is not None or name == "crop"):
             raise TiepointError(f"{name} must be True or False, not {value!r}")
     if layout is not None and (motion, projection) != ("auto", "auto"):
         raise TiepointError("a layout has its own motion and projection; give either it or them")
@@ -60,28 +70,26 @@ def stitch(
             )
         motion = "rotation"
 
-    read = read_all(images)
+    read = read_all(images := list(images) if isinstance(images, Iterator) else images)
     names = names_of(read)
     result = Panorama(
-        names=names, files=tuple(x.name for x in read), orientations=tuple(x.orientation for x in read)
+        names=names, files=tuple(x.name for x in read), orientations=tuple(x.header.orientation for x in read)
     )
     result = _register(result, read, motion, projection) if layout is None else _reuse(result, read, layout)
     if (layout := result.layout) is None:
         return result
-    sources = alike([read[i] for i in layout.placed], [names[i] for i in layout.placed])
-    image, mask = render(layout, sources, exposure=exposure, blending=blend)
-    if crop and mask.any():
-        top, left, height, width = largest_rectangle(mask)
-        image, mask = (array[top : top + height, left : left + width].copy() for array in (image, mask))
-        layout = cropped(layout, left, top, (width, height))
-    like = max((read[i] for i in layout.placed), key=lambda one: one.bands)
-    image = image[..., 0] if image.shape[2] == 1 and like.pixels.ndim == 2 else image
-    picture = Image(image, alpha=sources[0].alpha, nodata=sources[0].nodata, profile=like.profile)
-    form = Form.of(read[layout.placed[0]], picture, layout)
-    return replace(result, picture=picture, mask=mask, layout=layout, form=form)
+    placed = [read[i] for i in layout.placed]
+    tiles = alike(placed, [names[i] for i in layout.placed], interpolation)
+    picture = not any(map(is_measured, placed))
+    mixing = {
+        "exposure": picture if exposure is None else exposure,
+        "blending": picture if blend is None else blend,
+    }
+    layout, canvas, header = draw(layout, tiles, crop=crop, lazily=all(map(is_read_here, images)), **mixing)
+    return replace(result, canvas=canvas, header=header, layout=layout)
 
 
-def _register(result: Panorama, images: Sequence[Image], motion: str, projection: str) -> Panorama:
+def _register(result: Panorama, images: Sequence[ImageSource], motion: str, projection: str) -> Panorama:
     """The result with its layout, or with the reason why it has none."""
     overlaps, textured = find_overlaps(images)
     sizes = [image.size for image in images]
@@ -95,7 +103,7 @@ def _register(result: Panorama, images: Sequence[Image], motion: str, projection
         rows = np.flatnonzero([one.a in members and one.b in members for one in overlaps])
         inner, extents = [overlaps[row] for row in rows], np.array(sizes)[members]
         local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in inner]
-        kept, focals = trusted[rows], [images[i].focal for i in members]
+        kept, focals = trusted[rows], [images[i].header.focal for i in members]
         fit, kept[trusted[rows]] = solve(list(compress(local, kept)), extents, focals, motion)
         # Pairs that were given up earlier still show which images have look-alikes.
         if not (wrong := look_alikes(fit.estimate, local, kept, extents)).any():
@@ -120,7 +128,7 @@ def _register(result: Panorama, images: Sequence[Image], motion: str, projection
     )
 
 
-def _reuse(result: Panorama, images: Sequence[Image], layout: Layout | PathLike) -> Panorama:
+def _reuse(result: Panorama, images: Sequence[ImageSource], layout: Layout | PathLike) -> Panorama:
     """The result with a given layout, which must suit the images."""
     if isinstance(layout, (str, os.PathLike)):
         layout = Layout.load(layout)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.training.pictures import TrainingFile, as_bytes
 from tiepoint.training.render import render, resize

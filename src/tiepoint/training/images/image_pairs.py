@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tiepoint.compute import threads
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.runtime.tiling import colours
 from tiepoint.training.data import Data, generators, split

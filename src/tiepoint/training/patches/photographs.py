@@ -11,7 +11,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.image import Image
 from tiepoint.evaluation.metrics.correspondences import corresponding
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.scale_space import ScaleSpace

@@ -7,8 +7,8 @@ from typing import Any
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
-from tiepoint.formats.capture import read_capture
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.capture import capture_of
+from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
 from tiepoint.pipeline.extract import extract
@@ -72,7 +72,7 @@ def _extract(job: tuple[RunOptions, list[tuple[str, PhotoFile]]]) -> Results:
             except TiepointError as error:
                 results.append((key, reason_of(error)))
             else:
-                read.append((key, {"focal": image.focal, **read_capture(path)._asdict()}))
+                read.append((key, {"focal": image.focal, **capture_of(image)._asdict()}))
                 yield image
 
     budget: dict[str, Any] = {"max_features": options.max_features, "spread": options.spread}

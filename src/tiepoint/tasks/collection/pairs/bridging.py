@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tiepoint.core.features import Features
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.features.extraction import IndexedImage

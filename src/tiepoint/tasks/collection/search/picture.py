@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.formats.images import as_image, read_image
+from tiepoint.formats.image.opening import as_image, read_image
 from tiepoint.report import marks
 from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.canvas import Canvas, Panel

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.images import read_image
+from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
 from tiepoint.imaging.scale_space import ScaleSpace

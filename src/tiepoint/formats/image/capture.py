@@ -7,8 +7,9 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading, unchecked
-from tiepoint.formats.decoding import exif_of, kind_of
+from tiepoint.core.image import Image
+from tiepoint.formats.access import unchecked
+from tiepoint.formats.image.exif import directories
 
 _DEVICE_TAGS = "Make", "Model", "LensModel", "BodySerialNumber"
 
@@ -21,19 +22,20 @@ class Capture(NamedTuple):
     focal_mm: float | None = None
 
 
-def read_capture(path: PathLike) -> Capture:
-    """What the file says. Tags that are missing or broken say nothing."""
-    from PIL.ExifTags import GPSTAGS, IFD, Base
+def capture_of(image: Image) -> Capture:
+    """What an image's EXIF says. Tags that are missing or broken say nothing."""
+    if not image.metadata.exif:
+        return Capture()
+    from PIL.ExifTags import GPSTAGS, Base
 
-    device, position, focal_mm = "", None, None
-    with contextlib.suppress(TiepointError), reading(path, "image") as file:
-        exif = exif_of(file, kind_of(file))
-        tags = dict(exif) | exif.get_ifd(IFD.Exif)
-        words = " ".join(str(tags.get(Base[name], "")) for name in _DEVICE_TAGS)
-        device, gps = " ".join(words.replace("\0", " ").split()), exif.get_ifd(IFD.GPSInfo)
-        focal_mm = _positive(tags.get(Base.FocalLength))
+    main, exif, gps = directories(image.metadata.exif)
+    tags, position = main | exif, None
+    words = " ".join(str(tags.get(Base[name], "")) for name in _DEVICE_TAGS)
+    with contextlib.suppress(TiepointError):
         position = _position({GPSTAGS.get(code, ""): value for code, value in gps.items()})
-    return Capture(device, position, focal_mm)
+    return Capture(
+        " ".join(words.replace("\0", " ").split()), position, _positive(tags.get(Base.FocalLength))
+    )
 
 
 def _positive(tag: Any) -> float | None:

@@ -3,20 +3,19 @@
 import contextlib
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, BinaryIO
 
-from tiepoint.formats.access import PathLike
-from tiepoint.formats.decoding import exif_of, kind_of
+from tiepoint.core.regridding import Regridding
+from tiepoint.formats.image.exif import EXIF, GPS, WORDS, directories
 
-_WORDS = (271, 272, 306, 315, 33432)  # make, model, date, artist and copyright
-_ORIENTATION, _EXIF, _GPS = 274, 34665, 34853
+_ORIENTATION = 274
 _FOCAL, _EQUIVALENT, _WIDTH, _HEIGHT = 37386, 41989, 40962, 40963
 _PITCH_X, _PITCH_Y, _PITCH_UNIT = 41486, 41487, 41488
 # They point into the old file, or describe its encoding or places in its pixels.
 _STALE = {37121, 37122, 37396, 37500, 40965, 41492, 41730}
 _OF_THE_GRID = {_FOCAL, _EQUIVALENT, _PITCH_X, _PITCH_Y, _PITCH_UNIT, _WIDTH, _HEIGHT}
 _SAME_VIEW = 0.05
+_EVEN = 1.1  # the most that one side of a frame may grow, against another
 
 
 @dataclass(frozen=True)
@@ -28,22 +27,28 @@ class CameraTags:
     gps: dict[int, Any]
 
     @classmethod
-    def read(cls, path: PathLike) -> "CameraTags | None":
-        """Those of a file, if it has any that can be read and written again."""
-        with contextlib.suppress(Exception), Path(path).open("rb") as file:
-            tags = exif_of(file, kind_of(file))
-            words = {code: tags[code] for code in _WORDS if isinstance(tags.get(code), str)}
-            exif = {code: value for code, value in tags.get_ifd(_EXIF).items() if code not in _STALE}
-            found = cls(words, exif, dict(tags.get_ifd(_GPS)))
-            found.block()  # damaged tags must not fail the image's own writing
-            return found if words or exif or found.gps else None
+    def of(cls, block: bytes) -> "CameraTags | None":
+        """Those of an image's EXIF block, if it has any that can be written again."""
+        main, exif, gps = directories(block)
+        words = {code: main[code] for code in WORDS if isinstance(main.get(code), str)}
+        found = cls(words, {code: value for code, value in exif.items() if code not in _STALE}, gps)
+        if words or found.exif or gps:
+            with contextlib.suppress(Exception):  # damaged tags must not fail the image's own writing
+                found.block()
+                return found
         return None
+
+    def moved(self, motion: Regridding, size: tuple[int, int]) -> "CameraTags":
+        """For the view in a frame of `size`. A focal length holds only if it is scaled about evenly."""
+        if not (scales := motion.side_scales).max() < _EVEN * scales.min():
+            return self.without_focal()
+        return self._scaled(float(scales.mean()), motion.size, size)
 
     def without_focal(self) -> "CameraTags":
         """For an image that no longer is one camera's view."""
         return replace(self, exif={code: x for code, x in self.exif.items() if code not in _OF_THE_GRID})
 
-    def scaled(self, scale: float, old: tuple[int, int], new: tuple[int, int]) -> "CameraTags":
+    def _scaled(self, scale: float, old: tuple[int, int], new: tuple[int, int]) -> "CameraTags":
         """For the view enlarged by `scale`, from a frame of one size into a frame of another."""
         from PIL.TiffImagePlugin import IFDRational
 
@@ -79,9 +84,9 @@ class CameraTags:
             directory = ImageFileDirectory_v2(header, group=code)
             directory.update(values)
             # tifffile takes these two tags only by their names.
-            tags.append(("ExifTag" if code == _EXIF else "GPSTag", 4, 1, file.tell(), True))
+            tags.append(("ExifTag" if code == EXIF else "GPSTag", 4, 1, file.tell(), True))
             file.write(directory.tobytes(file.tell()))
         return tags
 
     def _directories(self) -> dict[int, dict[int, Any]]:
-        return {code: values for code, values in ((_EXIF, self.exif), (_GPS, self.gps)) if values}
+        return {code: values for code, values in ((EXIF, self.exif), (GPS, self.gps)) if values}

@@ -1,8 +1,10 @@
-"""From the bytes of a JPEG, PNG, WebP, BMP, PNM or HEIC file to an image."""
+"""The formats that are decoded whole: JPEG, PNG, WebP, BMP, PNM, GIF, JPEG 2000 and HEIC."""
 
 import io
 import re
 import struct
+import threading
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, BinaryIO
 
@@ -11,22 +13,14 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.image import Image
-from tiepoint.core.room import check_room
-from tiepoint.formats.access import unchecked
-from tiepoint.formats.exif import focal_of, orientation_of, read_exif, upright
+from tiepoint.core.metadata import Metadata, PixelGrid, Quantity
+from tiepoint.formats.access import reading, unchecked
+from tiepoint.formats.image.exif import focal_of, orientation_of, read_exif, upright
+from tiepoint.formats.image.limits import check_size
+from tiepoint.formats.image.sidecars import INSIDE
+from tiepoint.formats.image.source import ImageSource
 
-MAX_PIXELS = 1_000_000_000
-
-_SIGNATURES = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "WebP": rb"(?s)RIFF....WEBP",
-    "BMP": rb"BM",
-    "PNM": rb"P[1-6f]\s",
-    "HEIC": rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
-}
-_PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm"}
+_PILLOW_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WebP": "WebP", "BMP": "Bmp", "PNM": "Ppm", "GIF": "Gif"}
 _END_OF_JPEG = b"\xff\xd9"
 _JPEG_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that a length follows
 _JPEG_FRAMES = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
@@ -35,48 +29,28 @@ _ARITHMETIC = 0xC9  # frames before this one have Huffman codes, which spend a b
 _PIXELS_A_BYTE = 2048  # four times what that allows; the decoder would make up any missing blocks
 _PNG_DEPTH_BYTE = 24
 _BEST_COMPRESSION = {"PNG": 1032, "BMP": 1032, "PNM": 1}  # Deflate's bound, which also covers BMP's runs
+_GEO_BOXES = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.root-instance"
+_CODESTREAM = b"\xff\x4f\xff\x51"
 
 
-def check_pixels(width: int, height: int) -> None:
-    """Refuses a size that a header claims, before anything is allocated for it."""
-    if width * height > MAX_PIXELS:
-        raise TiepointError(f"its {width} × {height} pixels are over the limit of {MAX_PIXELS:,}")
+def read(file: BinaryIO, name: str, kind: str) -> list[ImageSource]:
+    """The upright image, in the depth that the file holds. An animation is a stack."""
+    data = file.read()
+    if kind in _OWN_DECODERS:
+        return [ImageSource.of(replace(_OWN_DECODERS[kind](data), name=name))]
+    picture = _picture(io.BytesIO(data), kind)
+    source = ImageSource.of(replace(_decode(data, picture, kind), name=name))
+    return [_animation(source, picture) if getattr(picture, "is_animated", False) else source]
 
 
-def no_such_page(number: int, count: int) -> TiepointError:
-    """The error for a page that a file of `count` pages lacks."""
-    return TiepointError(f"there is no page {number}: they count from 0 to {count - 1}")
+def from_pillow(picture: Any) -> Image:
+    """A Pillow image, as `read` gives its file. Its own array may hold palette indices or inks."""
+    return _upright_image(_pixels_of(picture), picture)
 
 
 def kept_profile(profile: Any) -> bytes | None:
     """An ICC profile, unless it describes colours that reading converts, such as CMYK."""
     return profile if isinstance(profile, bytes) and profile[16:20] in (b"RGB ", b"GRAY") else None
-
-
-def kind_of(file: io.BufferedReader) -> str:
-    """A file's format, by its first bytes."""
-    start = file.peek(12)
-    for kind, mark in _SIGNATURES.items():
-        if re.match(mark, start):
-            return kind
-    raise TiepointError(f"it is none of {', '.join(_SIGNATURES)}")
-
-
-def exif_of(file: BinaryIO, kind: str) -> Any:
-    """A file's tags as Pillow's `Exif`, without decoding its pixels."""
-    from PIL.Image import Exif
-
-    tags = Exif()
-    if kind == "TIFF":
-        from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
-        header = file.read(16)
-        tags.bigtiff, tags.endian = b"+" in header[2:4], "<" if header.startswith(b"II") else ">"
-        tags.load_from_fp(file, ImageFileDirectory_v2(header if tags.bigtiff else header[:8]).next)
-    else:
-        holder = require("pillow_heif").open_heif(file) if kind == "HEIC" else _picture(file, kind)
-        tags.load(holder.info.get("exif") or b"")
-    return tags
 
 
 def _picture(file: BinaryIO, kind: str) -> Any:
@@ -85,12 +59,9 @@ def _picture(file: BinaryIO, kind: str) -> Any:
     return getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
 
 
-def decode(data: bytes, kind: str) -> Image:
-    """The upright image, in the depth that the file holds."""
-    if kind in ("JPEG", "HEIC"):
-        return (_decode_jpeg if kind == "JPEG" else _decode_heic)(data)
-    picture, deep = _picture(io.BytesIO(data), kind), kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
-    _check_size(picture.size, len(picture.getbands()) * (1 + deep))
+def _decode(data: bytes, picture: Any, kind: str) -> Image:
+    deep = kind == "PNG" and data[_PNG_DEPTH_BYTE] == 16
+    check_size(picture.size, len(picture.getbands()) * (1 + deep))
     if kind in _BEST_COMPRESSION:
         (width, height), bits = picture.size, data[_PNG_DEPTH_BYTE] if kind == "PNG" else 1
         if height * -(-width * bits // 8) > _BEST_COMPRESSION[kind] * len(data):
@@ -101,21 +72,33 @@ def decode(data: bytes, kind: str) -> Image:
     elif kind == "PNM" and (picture.mode == "I" or _is_deep_ppm(picture)):
         pixels = _deep_pnm(data, picture)
     else:
-        pixels = pillow_pixels(picture)
+        pixels = _pixels_of(picture)
     return _upright_image(pixels, picture)
 
 
-def pillow_pixels(picture: Any) -> np.ndarray:
+def _animation(first: ImageSource, picture: Any) -> ImageSource:
+    """Its frames are decoded in their order, so going back starts again from the first."""
+    lock, mode, header = threading.Lock(), "RGBA" if first.header.alpha else "RGB", first.header
+    mode = (
+        mode if header.bands == 3 or picture.format == "GIF" else picture.mode
+    )  # GIF may gain colours later
+
+    def plane(number: int) -> np.ndarray:
+        with reading(first.name, "image"), lock:
+            picture.seek(number)
+            return np.ascontiguousarray(upright(np.asarray(picture.convert(mode)), header.orientation))
+
+    interval = Quantity(float(picture.info["duration"]), "ms") if picture.info.get("duration") else None
+    like = replace(header, pixels=plane(0)[:1, :1], metadata=replace(header.metadata, interval=interval))
+    return ImageSource(plane, first.size, like, "T", (picture.n_frames,))
+
+
+def _pixels_of(picture: Any) -> np.ndarray:
     """The pixels of a Pillow image as grey or RGB, then any transparency."""
     if picture.has_transparency_data:
         return np.asarray(picture.convert("LA" if picture.mode in ("1", "L", "LA") else "RGBA"))
     mode = "RGB" if picture.mode in ("P", "CMYK", "YCbCr", "HSV", "LAB") else {"1": "L"}.get(picture.mode)
     return np.asarray(picture.convert(mode) if mode else picture)
-
-
-def _check_size(size: tuple[int, int], bytes_a_pixel: int) -> None:
-    check_pixels(*size)
-    check_room(size[0] * size[1] * bytes_a_pixel, "the image")
 
 
 def _decode_jpeg(data: bytes) -> Image:
@@ -125,7 +108,7 @@ def _decode_jpeg(data: bytes) -> Image:
     if not frame or _JPEG_SCAN not in starts:
         raise TiepointError("the file is truncated or damaged")
     coding, bits, height, width, bands = struct.unpack_from(">xB2xBHHB", data, frame)
-    _check_size((width, height), bands * (1 + (bits > 8)))
+    check_size((width, height), bands * (1 + (bits > 8)))
     if coding < _ARITHMETIC and width * height > _PIXELS_A_BYTE * len(data):
         raise TiepointError(f"the file is too short for its {width} × {height} pixels")
     # imagecodecs is a quarter faster, but would fill the rest of a truncated file with grey.
@@ -138,8 +121,8 @@ def _decode_jpeg(data: bytes) -> Image:
     # Pillow knows only 8 bits, and would take the zeros of an unfinished download for blocks.
     shallow = (data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data).rstrip(b"\0")
     picture = _picture(io.BytesIO(shallow), "JPEG")
-    _check_size(picture.size, bands)  # a damaged header may tell Pillow another size
-    return _upright_image(pillow_pixels(picture) if pixels is None else pixels, picture)
+    check_size(picture.size, bands)  # a damaged header may tell Pillow another size
+    return _upright_image(_pixels_of(picture) if pixels is None else pixels, picture)
 
 
 def _jpeg_segments(data: bytes) -> dict[int, int]:
@@ -158,15 +141,32 @@ def _upright_image(pixels: np.ndarray, picture: Any) -> Image:
 
 
 def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Image:
-    focal, profile = focal_of(exif, pixels.shape[:2]), kept_profile(info.get("icc_profile"))
-    return Image(pixels, orientation_of(exif), focal=focal, profile=profile)
+    return Image(
+        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
+        orientation_of(exif),
+        alpha=pixels.shape[2:] in ((2,), (4,)),
+        focal=focal_of(exif, pixels.shape[:2]),
+        profile=kept_profile(info.get("icc_profile")),
+        metadata=Metadata(exif=block if isinstance(block := info.get("exif"), bytes) else b""),
+    )
+
+
+def _decode_jpeg_2000(data: bytes) -> Image:
+    """Pillow would keep only 8 bits of colour, and at most four bands."""
+    if (start := data.find(_CODESTREAM)) < 0 or not data.rstrip(b"\0").count(_END_OF_JPEG, start):
+        raise TiepointError("the file is truncated")
+    right, bottom, left, top, bands = struct.unpack_from(">4I16xH", data, start + 8)
+    check_size((right - left, bottom - top), 4 * bands)  # the decoder works in 32 bits
+    pixels = np.ascontiguousarray(import_module("imagecodecs").jpeg2k_decode(data, planar=False))
+    grid = PixelGrid(unread=INSIDE * any(box in data for box in _GEO_BOXES))
+    return Image(pixels, alpha=None if bands <= 4 else False, metadata=Metadata(grid))  # type: ignore[arg-type]
 
 
 def _decode_heic(data: bytes) -> Image:
     import PIL.Image
 
     file = require("pillow_heif").open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    _check_size(file.size, 3)
+    check_size(file.size, 3)
     tags = PIL.Image.Image()
     tags.info = {"exif": file.info.get("exif") or b""}
     # The container has its own rotation, which the decoder applies; EXIF only repeats it.
@@ -186,3 +186,6 @@ def _deep_pnm(data: bytes, picture: Any) -> np.ndarray:
     if tile.codec_name == "ppm_plain":
         return np.array(data[tile.offset :].split(), np.uint16).reshape(shape)
     return np.ndarray(shape, ">u2", data, tile.offset)
+
+
+_OWN_DECODERS = {"JPEG": _decode_jpeg, "JPEG 2000": _decode_jpeg_2000, "HEIC": _decode_heic}

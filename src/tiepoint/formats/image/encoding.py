@@ -1,16 +1,21 @@
-"""From an image to the bytes of a PNG, JPEG, WebP, BMP or PNM file."""
+"""The formats that are encoded whole: PNG, JPEG, WebP, BMP and PNM."""
 
 import io
 import struct
 import zlib
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
-from tiepoint.formats.access import PathLike, quoted, suffix_of
+from tiepoint.formats.access import PathLike, suffix_of, writing
 from tiepoint.formats.authorship import BLANK_SEAL, sealed
+from tiepoint.formats.image.camera_tags import CameraTags
+from tiepoint.formats.image.limits import check_size
+from tiepoint.formats.image.pixels import opaque_value, read_covered
+from tiepoint.formats.image.source import ImageSource
 
 _JPEG_QUALITY = 95
 _AFTER_PNG_HEADER = 33  # bytes
@@ -42,17 +47,49 @@ _FORMATS = {
     ".ppm": _PNM._replace(name="PPM", channels=_OPAQUE[1:]),
     ".pnm": _PNM,
 }
-ENCODED_SUFFIXES = tuple(_FORMATS)
 
 
-def check_holds(image: Image, path: PathLike) -> None:
-    """Refuses a format that would lose an image's type or channels, and names one that would not."""
-    if lost := _lost(image, form := _FORMATS[suffix_of(path)]):
-        better = ".tif" if _lost(image, _FORMATS[".png"]) else ".png or .tif"
-        raise TiepointError(f"cannot write {quoted(path)}: {form.name} cannot hold {lost}; use {better}")
+def check(source: ImageSource, path: PathLike) -> None:
+    """Refuses a format that would lose an image's planes, type or channels, and names one that would not."""
+    if source.lengths or source.metadata.folded[0].replace("C", ""):
+        raise TiepointError("a stack needs a .tif file")
+    like = _shown(source).header
+    if lost := _lost(like, source.size, form := _FORMATS[suffix_of(path)]):
+        better = ".tif" if _lost(like, source.size, _FORMATS[".png"]) else ".png or .tif"
+        raise TiepointError(f"{form.name} cannot hold {lost}; use {better}")
 
 
-def encode(image: Image, suffix: str, exif: bytes = b"") -> bytes:
+def write(source: ImageSource, path: PathLike) -> None:
+    """Pixels without data become transparent, if the format has alpha."""
+    check_size(source.size, source.header.pixels.nbytes, source.name)
+    source, camera = _shown(source), CameraTags.of(source.metadata.exif)
+    pixels, covered = read_covered(source.plane(0))
+    if (source.header.bands, True) in _FORMATS[suffix_of(path)].channels and not source.valid(
+        pixels, covered
+    ).all():
+        source = source.holding(pixels, covered).with_fill_as_alpha()
+        pixels = source.read()
+    image = replace(source.header, pixels=pixels)
+    data = _encode(image, suffix_of(path), camera.block() if camera else b"")
+    with writing(path) as file:
+        file.write(data)
+
+
+def _shown(source: ImageSource) -> ImageSource:
+    """In these formats' terms: colours in place of indices, straight alpha, and a mask as fill."""
+    source = source.in_colours()
+    if source.header.alpha and source.metadata.alpha == "premultiplied" and source.dtype.kind == "u":
+        return source.derived(lambda pixels, covered: (_straight(pixels), covered))
+    return source.with_alpha_as_fill() if source.metadata.alpha == "mask" else source
+
+
+def _straight(pixels: np.ndarray) -> np.ndarray:
+    full, alpha = opaque_value(pixels.dtype), pixels[..., -1:]
+    colours = np.rint(pixels[..., :-1] * (np.float32(full) / np.maximum(alpha, 1))).clip(0, full)
+    return np.dstack([colours.astype(pixels.dtype), alpha])
+
+
+def _encode(image: Image, suffix: str, exif: bytes) -> bytes:
     """A sealed file of a format that holds the image. Only JPEG loses anything; BMP and PNM hold no EXIF."""
     import imagecodecs
     import PIL.Image
@@ -96,14 +133,14 @@ def fitting_profile(image: Image) -> bytes | None:
     return image.profile if image.profile and image.profile[16:20] == space else None
 
 
-def _lost(image: Image, form: _Format) -> str:
+def _lost(image: Image, size: tuple[int, int], form: _Format) -> str:
     if image.pixels.dtype.name not in form.types:
         return f"{image.pixels.dtype.name} pixels"
     if (image.bands, image.alpha) not in form.channels:
         if (image.bands, False) in form.channels:
             return "transparency"
         return "grey" if image.bands == 1 else f"{image.bands} bands"
-    return f"a side of more than {form.longest:,} pixels" if max(image.size) > form.longest else ""
+    return f"a side of more than {form.longest:,} pixels" if max(size) > form.longest else ""
 
 
 def _with_chunk(png: bytes, chunk: bytes) -> bytes:

@@ -3,44 +3,22 @@
 import contextlib
 import functools
 import itertools
-import math
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading
-from tiepoint.formats.tiffs import with_alpha
-from tiepoint.formats.windows import Pixels
+from tiepoint.formats.access import PathLike, reading, unchecked
+from tiepoint.formats.image.pixels import Pixels, Window, bounded
+from tiepoint.formats.image.spool import Spool
 
 _BLOCK = (256, 2048)  # read at once from uncompressed rows
 _CACHE_BYTES = 128 << 20
 _READ_BYTES = 16 << 20
-
-
-@dataclass(frozen=True, eq=False)
-class Masked:
-    """`Pixels` with those of a mask as their alpha channel."""
-
-    pixels: Pixels
-    mask: Pixels
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return *self.pixels.shape[:2], math.prod(self.pixels.shape[2:]) + 1
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.pixels.dtype
-
-    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
-        return with_alpha(self.pixels[window], self.mask[window])
 
 
 class TiffWindows:
@@ -60,22 +38,16 @@ class TiffWindows:
         if page.is_tiled:
             self._block = (page.tilelength, page.tilewidth)
             read = functools.partial(_read_tile, self._open(), self._lock, page, page.decode)
-        else:
-            self._block = _BLOCK
-            rows = (
-                (self._open(), page.dataoffsets[0], page.parent.byteorder)
-                if page.is_final
-                else self._unpack()
-            )
+        elif page.is_final:
+            self._block, rows = _BLOCK, (self._open(), page.dataoffsets[0], page.parent.byteorder)
             read = functools.partial(_read_rows, self._lock, page.shaped, self.dtype, *rows)
+        else:
+            self._block, read = _BLOCK, functools.partial(_read_unpacked, self._unpack(), height)
         block_bytes = self._block[0] * self._block[1] * samples * self.dtype.itemsize
         self._read = functools.lru_cache(max(_CACHE_BYTES // block_bytes, 1))(read)
 
-    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
-        (top, bottom, _), (left, right, _) = (
-            window[0].indices(self.shape[0]),
-            window[1].indices(self.shape[1]),
-        )
+    def __getitem__(self, window: Window) -> np.ndarray:
+        (top, bottom), (left, right) = ((span.start, span.stop) for span in bounded(window, self.shape))
         (planes, *_, samples), (height, width) = self._page.shaped, self._block
         pixels = np.empty((bottom - top, right - left, planes, samples), self.dtype)
         rows, columns = range(top // height, -(-bottom // height)), range(left // width, -(-right // width))
@@ -86,18 +58,21 @@ class TiffWindows:
                 block = self._read(plane, row, column)[max(-y, 0) :, max(-x, 0) :]
                 target[:] = block[: target.shape[0], : target.shape[1]]
         except Exception:
-            with reading(self._path, "image"):  # names the file and the cause
+            with reading(self._path, "image"), unchecked():  # names the file and the cause
                 raise
         return pixels.reshape(pixels.shape[:2] + self.shape[2:])
 
     def _open(self) -> BinaryIO:
         return self._files.enter_context(Path(self._path).open("rb", buffering=0))
 
-    def _unpack(self) -> tuple[BinaryIO, int, str]:
-        file: Any = self._files.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    def _unpack(self) -> Pixels:
+        """The planes of separate samples lie one below the other."""
+        planes, _, height, width, samples = self._page.shaped
+        kept, top = Spool().reserve((planes * height, width, samples), self.dtype), 0
         for strip in _strips(self._page):
-            strip.astype(self.dtype, copy=False).tofile(file)
-        return file, 0, "="
+            kept.write(top, strip)
+            top += len(strip)
+        return kept
 
 
 def _strips(page: Any) -> Iterator[np.ndarray]:
@@ -115,6 +90,11 @@ def _read_tile(
         data = file.read(page.databytecounts[index])
     tile, _, shape = decode(data or None, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
     return (np.full(shape, page.nodata, page.dtype) if tile is None else tile)[0]  # a sparse file omits tiles
+
+
+def _read_unpacked(kept: Pixels, height: int, plane: int, row: int, column: int) -> np.ndarray:
+    top, left = plane * height + row * _BLOCK[0], column * _BLOCK[1]
+    return kept[top : min(top + _BLOCK[0], (plane + 1) * height), left : left + _BLOCK[1]]
 
 
 def _read_rows(

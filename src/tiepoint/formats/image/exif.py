@@ -1,14 +1,46 @@
 """What a camera's EXIF says: which way is up, and the focal length."""
 
+import contextlib
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 _FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # mm
 _MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # in each FocalPlaneResolutionUnit
 _PLAUSIBLE = 0.1, 100.0  # focal lengths, in image diagonals
+WORDS = (271, 272, 306, 315, 33432)  # make, model, date, artist and copyright
+EXIF, GPS = 34665, 34853
+CAMERA_TAGS = (*WORDS, EXIF, GPS)
+
+
+def exif_of_tiff(file: BinaryIO) -> bytes:
+    """The camera's tags among a TIFF's, as a JPEG would hold them; none if they are broken."""
+    from PIL.Image import Exif
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    with contextlib.suppress(Exception):  # Pillow raises every kind
+        file.seek(0)
+        header, tags, kept = file.read(16), Exif(), Exif()
+        tags.bigtiff, tags.endian = b"+" in header[2:4], "<" if header.startswith(b"II") else ">"
+        tags.load_from_fp(file, ImageFileDirectory_v2(header if tags.bigtiff else header[:8]).next)
+        kept.update({code: tags[code] for code in WORDS if isinstance(tags.get(code), str)})
+        kept.update({code: dict(tags.get_ifd(code)) for code in (EXIF, GPS) if code in tags})
+        kept.get(EXIF, {}).pop(40965, None)  # it points into the file
+        return kept.tobytes()
+    return b""
+
+
+def directories(block: bytes) -> tuple[dict[int, Any], dict[int, Any], dict[int, Any]]:
+    """The main, EXIF and GPS tags of an EXIF block, by their codes; none if it is broken."""
+    if block:
+        from PIL.Image import Exif
+
+        with contextlib.suppress(Exception):  # Pillow raises every kind
+            (tags := Exif()).load(block)
+            return dict(tags), dict(tags.get_ifd(EXIF)), dict(tags.get_ifd(GPS))
+    return {}, {}, {}
 
 
 def read_exif(picture: Any) -> dict[str, Any]:

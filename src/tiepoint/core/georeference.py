@@ -1,0 +1,137 @@
+"""Where an image lies on the Earth."""
+
+import contextlib
+import functools
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.extras import require
+from tiepoint.core.regridding import Regridding
+
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)  # GeoTIFF's six, and the RPC model
+
+Tags: TypeAlias = Mapping[int, tuple[int, int, Any]]  # by code: the TIFF type, the count and the value
+
+
+@dataclass(frozen=True)
+class GeoReference:
+    """A coordinate system with a geotransform or control points, or a sensor's rational polynomials.
+
+    It is held as GeoTIFF encodes it, so that a copy is exact and needs no other package. What the tags mean
+    is left to rasterio, whose types the properties have. There, as in GDAL, a pixel's corner is whole.
+    """
+
+    tags: Tags
+
+    @classmethod
+    def of(cls, *, point: bool = False, **placement: Any) -> "GeoReference":
+        """From rasterio's `crs`, `transform`, `gcps` and `rpcs`. With `point`, pixels are point samples."""
+        import tifffile
+
+        with using_rasterio() as rasterio, rasterio.MemoryFile() as file:
+            with file.open(driver="GTiff", width=1, height=1, count=1, dtype="uint8", **placement) as dataset:
+                dataset.update_tags(AREA_OR_POINT="Point" if point else "Area")
+            with tifffile.TiffFile(io.BytesIO(file.read())) as tiff:
+                made = cls(tags_of(tiff.pages.first, GEO_TAGS))
+        if placement.get("crs") and not made.crs:
+            raise TiepointError("its coordinate system is not one that a GeoTIFF can hold")
+        return made
+
+    @property
+    def crs(self) -> Any:
+        """The coordinate system, or `None`."""
+        return self._placement["crs"]
+
+    @property
+    def transform(self) -> Any:
+        """The affine map from pixels to map coordinates, or `None`."""
+        return self._placement["transform"]
+
+    @property
+    def gcps(self) -> list[Any]:
+        """The ground control points, of an image that has no `transform`."""
+        return list(self._placement["gcps"] or ())
+
+    @property
+    def rpcs(self) -> Any:
+        """The rational polynomial coefficients, or `None`."""
+        return self._placement["rpcs"]
+
+    def moved(self, motion: Regridding) -> "GeoReference | None":
+        """For the image after it was resampled. A sensor's polynomials stay true only under a shift."""
+        with using_rasterio() as rasterio:
+            point, transform, gcps, rpcs = rasterio.control.GroundControlPoint, self.transform, None, None
+            before, after = motion.before + 0.5, motion.after + 0.5
+            if transform and (back := motion.inverse_affine) is not None:
+                half = rasterio.Affine.translation(0.5, 0.5)
+                transform = transform * half * rasterio.Affine(*back.ravel()) * ~half
+            elif transform:
+                gcps = [
+                    point(y, x, *(transform * tuple(xy))) for xy, (x, y) in zip(before, after, strict=True)
+                ]
+                transform = None
+            elif self.gcps:
+                places = motion.apply(np.array([(one.col, one.row) for one in self.gcps]) - 0.5) + 0.5
+                gcps = [point(y, x, p.x, p.y, p.z) for p, (x, y) in zip(self.gcps, places, strict=True)]
+            if self.rpcs and (shift := motion.shift) is not None:
+                offsets = {
+                    "samp_off": self.rpcs.samp_off + shift[0],
+                    "line_off": self.rpcs.line_off + shift[1],
+                }
+                rpcs = rasterio.rpc.RPC(**self.rpcs.to_dict() | offsets)
+        if not (transform or gcps or rpcs):
+            return None
+        crs = self.crs or (rasterio.CRS() if gcps else None)
+        return self.of(crs=crs, transform=transform, gcps=gcps, rpcs=rpcs, point=self._placement["point"])
+
+    @functools.cached_property
+    def _placement(self) -> dict[str, Any]:
+        import tifffile
+
+        with using_rasterio() as rasterio:
+            extras = [(code, *tag) for code, tag in self.tags.items()]
+            tifffile.imwrite(stream := io.BytesIO(), np.zeros((1, 1), np.uint8), extratags=extras)
+            with rasterio.MemoryFile(stream.getvalue()) as file, file.open() as dataset:
+                return placement_of(dataset)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"tags": self.tags}
+
+
+def placement_of(dataset: Any) -> dict[str, Any]:
+    """The arguments of `GeoReference.of` for an open rasterio dataset."""
+    gcps, their_crs = dataset.gcps
+    return {
+        "crs": dataset.crs or their_crs,
+        "transform": None if dataset.transform.is_identity else dataset.transform,
+        "gcps": gcps or None,
+        "rpcs": dataset.rpcs,
+        "point": dataset.tags().get("AREA_OR_POINT") == "Point",
+    }
+
+
+def tags_of(page: Any, codes: tuple[int, ...]) -> Tags:
+    """Those of these tags that a tifffile page has."""
+    found = (page.tags[code] for code in codes if code in page.tags)
+    return {tag.code: (int(tag.dtype), tag.count, _plain(tag.value)) for tag in found}
+
+
+def _plain(value: Any) -> Any:
+    return tuple(value.ravel().tolist()) if isinstance(value, np.ndarray) else value
+
+
+@contextlib.contextmanager
+def using_rasterio() -> Iterator[Any]:
+    """The rasterio package, with what it raises on unsound georeferencing as a `TiepointError`."""
+    rasterio = require("rasterio")
+    try:
+        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+            yield rasterio
+    except (rasterio.errors.RasterioError, ArithmeticError, TypeError, ValueError) as error:
+        raise TiepointError(f"its georeferencing is unsound ({error})") from error

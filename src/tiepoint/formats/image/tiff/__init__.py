@@ -1,0 +1,1 @@
+"""TIFF, with the dialects of GDAL, ImageJ, OME and Micro-Manager."""
