@@ -17,7 +17,7 @@ from tiepoint.training.data import Data, generators
 from tiepoint.training.matches.feature_pairs import Scenes
 from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
 from tiepoint.training.recipe import Validation, design
-from tiepoint.verification.filters.learned import FEWEST, match_rows, standardised
+from tiepoint.verification.filters.learned import FEWEST, common_frame, match_rows
 
 _MATCHES = 256  # of an example
 _COPIES = 2  # examples that one pair gives
@@ -103,7 +103,7 @@ def _examples(scenes: Scenes, random: np.random.Generator) -> tuple[np.ndarray, 
     i, j = matches.indices.T
     a, b = pair.a.keypoints[i], pair.b.keypoints[j]
     inliers = np.linalg.norm(pair.places[i] - b.xy, axis=1) < np.maximum(_PIXELS, b.scales / 2)
-    ends = np.stack(standardised(a, b, matches.scores))
+    ends = np.stack(common_frame(a, b, matches.scores))
     rows, labels = [], []
     for _ in range(_COPIES):
         picks = np.resize(random.permutation(len(a)), _MATCHES)

@@ -42,7 +42,7 @@ class LearnedFilter(Trained, Filter):
             return np.ones(len(matches), bool)
         check_room(_BYTES_EACH * len(matches), f"the filter {self.name}")
         i, j = matches.indices.T
-        rows = match_rows(*standardised(a[i], b[j], matches.scores), matches.scores)
+        rows = match_rows(*common_frame(a[i], b[j], matches.scores), matches.scores)
         with inference() as torch:
             likelihoods = self.model.network(torch.from_numpy(rows)[None])[-1][0].sigmoid().numpy()
         own = self.model.weights.record.get("threshold", 0.5)
@@ -69,7 +69,7 @@ class OANet(LearnedFilter):
     weights: PathLike = "oanet"
 
 
-def standardised(a: Keypoints, b: Keypoints, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def common_frame(a: Keypoints, b: Keypoints, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The two ends of each match, as complex numbers in one standardised frame."""
     first, second = points_of(a), points_of(b)
     best = np.argsort(-scores, kind="stable")[:_MOST_SEEDS]
