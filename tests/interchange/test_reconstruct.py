@@ -178,15 +178,17 @@ def test_a_focal_length_in_millimetres_starts_from_colmaps_sensor(room, tmp_path
 CRAMPED = """
 import resource, sys
 import tiepoint as tp
+from tiepoint.tasks.reconstruct import reconstruction
 photos, store, output = sys.argv[1:]
 limit = lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-for stage, size in [("export", 4096), ("opening", 4096), ("models", 20_000)]:
+for stage, size in [("export", 4096), ("database", 4096), ("opening", 4096), ("models", 20_000)]:
     def progress(step, done, total):
-        if step == "mapping" and done == {"opening": 0, "models": total}[stage]:
+        if step == "mapping" and done == {"opening": 0, "models": total}.get(stage):
             limit(size)
     try:
+        opened = tp.Store(store)
+        reconstruction.match_all = lambda *_, **__: (stage == "database" and limit(size), opened)[1]
         if stage == "export":
-            opened = tp.Store(store)
             limit(size)
             tp.write_colmap(opened, output + "/colmap.db")
         else:
@@ -202,7 +204,7 @@ def test_without_room_the_cause_is_named_and_nothing_is_left(room, matched, tmp_
     command = [sys.executable, "-c", CRAMPED, room[0], matched.path, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.stdout.splitlines() == [
-        f"cannot write '{tmp_path}/colmap.db': disk i/o error",
+        *[f"cannot write '{tmp_path}/colmap.db': disk i/o error"] * 2,
         *[f"cannot write '{tmp_path}': file too large"] * 2,
     ], done.stderr
     assert not list(tmp_path.iterdir())

@@ -82,7 +82,11 @@ def placing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Pat
     try:
         with making(folder), partial_folder(folder) as scratch:
             (new := Path(scratch, "new")).mkdir()
-            yield new
+            try:
+                yield new
+            except TiepointError as error:  # the user knows its files by where they were to go
+                error.args = (str(error).replace(quoted(new)[1:-1], quoted(folder)[1:-1]),)
+                raise
             check_folder(folder, names, overwrite)  # again, since the block may have taken hours
             for name in (name for name in names if (new / name).exists()):
                 if (new / name).is_dir() and os.path.lexists(folder / name):
