@@ -20,9 +20,6 @@ _INSTALLS = {
 
 def require(module: str) -> Any:
     """The module, or an error that says how to install it."""
-    if module == "pycolmap":
-        # If its wheel is the first to load the system's zlib, any later compression corrupts the heap.
-        import_module("PIL.Image")
     try:
         return import_module(module)
     except ImportError as error:
