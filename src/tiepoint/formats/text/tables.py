@@ -1,7 +1,6 @@
 """Large tables of numbers to and from text, a block at a time.
 
-Most of a feature is its descriptor's bytes. Python's and NumPy's general conversions take a quarter of a
-microsecond a number, so small whole numbers go by array arithmetic, and only the rest through those.
+Most of a feature is its descriptor's bytes, so those are written from a table of their 256 texts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -71,26 +70,8 @@ def _cells(values: np.ndarray, group: Columns) -> np.ndarray:
 
 
 def _numbers(text: str) -> np.ndarray:
-    codes = np.frombuffer(f"   {text if text.isascii() else ' '.join(text.split())} ".encode(), np.uint8)
-    spaces = (codes - 9 < 5) | (codes - 28 < 5)  # what `str.split` parts at; differences of bytes wrap round
-    # Each of these lists a character's properties, then those of the one, two and three before it.
-    gap, digit, value = (
-        [kind[3 - back : len(kind) - 1 - back] for back in range(4)]
-        for kind in (spaces, codes - ord("0") < 10, (codes - ord("0")).astype(np.uint16))
-    )
-    last = ~gap[0] & spaces[4:]
-    short = last & digit[0] & (gap[1] | digit[1] & (gap[2] | digit[2] & gap[3]))
-    ends = np.flatnonzero(last)
-    numbers = (
-        (value[0] + digit[1] * (10 * value[1] + digit[2] * (100 * value[2]))).take(ends).astype(np.float64)
-    )
-
-    taken = short.copy()  # the characters of the short words
-    taken[:-1] |= short[1:]
-    taken[:-2] |= short[2:] & digit[1][2:]
-    others = (codes[3:-1] * ~taken + np.uint8(ord(" ")) * taken).tobytes()
     try:
-        numbers[~short.take(ends)] = np.array(others.decode().split(), np.float64)
+        numbers = np.array(text.split(), np.float64)
     except ValueError as error:
         raise TiepointError(f"{_ONLY_NUMBERS} ({str(error)[:80]})") from None
     if not np.isfinite(numbers).all():
