@@ -5,10 +5,11 @@ python docs/make_api.py
 
 import inspect
 import re
-from dataclasses import is_dataclass
 from pathlib import Path
 
 import tiepoint as tp
+from tiepoint.catalogue.entries import ENTRIES
+from tiepoint.roles import Part
 
 INTRODUCTION = """# API reference
 
@@ -28,6 +29,13 @@ SECTIONS = {
     "Descriptors": ("descriptors",),
     "Matchers and filters": ("matching", "verification"),
 }
+CALLS = {
+    "detector": "tp.detect(image, {})",
+    "refiner": 'tp.detect(image, ["dog", {}])',
+    "descriptor": "tp.extract(image, {})",
+    "matcher": "tp.match(a, b, matcher={})",
+    "filter": "tp.match(a, b, filters={})",
+}
 
 
 def signature(name: str, thing: object) -> str:
@@ -39,9 +47,9 @@ def signature(name: str, thing: object) -> str:
 
 def prose(thing: object) -> str:
     """A docstring in Markdown: the entries under its headings become a list."""
-    text = re.sub(
-        r"^(Args|Attributes|Returns|Raises):\n", "", inspect.cleandoc(thing.__doc__ or ""), flags=re.M
-    )
+    text = re.sub(r"^(Args|Attributes|Raises):\n", "", inspect.cleandoc(thing.__doc__ or ""), flags=re.M)
+    text = re.sub(r"^Returns:\n {4}", "Returns: ", text, flags=re.M)
+    text = re.sub(r"^Example:\n {4}(.*)$(?!\n {4})", r"Example: `\1`", text, flags=re.M)
     text = re.sub(r"^ {4}(\w+(?:, \w+)*): ", r"- `\1`: ", text, flags=re.M)
     return re.sub(r"^ {4}(?=\S)", "", re.sub(r"^ {8}(?=\S)", "  ", text, flags=re.M), flags=re.M)
 
@@ -54,6 +62,21 @@ def with_inherited_options(kind: type) -> str:
             if entry[1] in options and not re.search(rf"^- `(\w+, )*{entry[1]}\b", text, flags=re.M):
                 text += ("\n" if "\n- `" in text else "\n\n") + entry[0]
     return text
+
+
+def usage(kind: type) -> str:
+    """An example of a method's class, from the entry of its shortest name."""
+    entries = [(role, x) for role, known in ENTRIES.items() for x in known.values() if x.kind is kind]
+    role, entry = min(entries, key=lambda found: len(found[1].name))
+    options = {
+        key: value
+        for key, value in entry.preset.items()
+        if inspect.signature(kind).parameters[key].default != value
+    }
+    made = f"tp.{kind.__name__}({', '.join(f'{key}={value!r}' for key, value in options.items())})".replace(
+        "'", '"'
+    )
+    return f'Example: `{CALLS[role].format(made)}`, or by the name `"{entry.name}"`.'
 
 
 def members(kind: type) -> list[str]:
@@ -69,15 +92,13 @@ def members(kind: type) -> list[str]:
 
 def entry(name: str) -> str:
     thing = getattr(tp, name)
-    is_method = is_dataclass(thing) and any(
-        hasattr(thing, verb) for verb in ("detect", "refine", "describe", "match", "keep")
-    )
+    is_method = inspect.isclass(thing) and issubclass(thing, Part)
     parts = [f"### {name}"]
     if not (inspect.isclass(thing) and issubclass(thing, Exception)):
         parts.append(f"`{signature(name, thing)}`")
     parts.append(with_inherited_options(thing) if is_method else prose(thing))
-    if inspect.isclass(thing) and not is_method:
-        parts.append("\n".join(members(thing)))
+    if inspect.isclass(thing):
+        parts.append(usage(thing) if is_method else "\n".join(members(thing)))
     return "\n\n".join(filter(None, parts))
 
 

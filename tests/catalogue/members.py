@@ -16,6 +16,8 @@ from tiepoint.pipeline.method import resolve_method
 
 ALL = tp.methods()
 COUNT = 150
+# The only descriptors that may refuse a detector, with those that they take. They need more than frames.
+BOUND = {"contour-sift": ["mser", "mscr"]}
 IMAGE = cv2.resize(skimage.data.astronaut()[:448], (256, 224), interpolation=cv2.INTER_AREA)
 SIZE = IMAGE.shape[1::-1]
 _random = np.random.default_rng(0)
@@ -62,18 +64,9 @@ def detected(detector, change="none"):
     return select_keypoints(view(change)[0], resolve_method(detector), COUNT, None)
 
 
-@functools.cache
 def partners(descriptor):
-    """The detectors that a descriptor accepts: its own first, and otherwise DoG."""
-    own = SHORTHANDS.get(descriptor, "dog")
-    accepted = []
-    for detector in dict.fromkeys([own, "dog", *ALL.detectors]):
-        try:
-            resolve_method(f"{detector}+{descriptor}")
-            accepted.append(detector)
-        except tp.TiepointError as error:
-            assert descriptor in str(error), "a refused pairing must name its cause"
-    return accepted
+    """The detectors that a descriptor must accept: its own first, and otherwise DoG."""
+    return BOUND.get(descriptor) or list(dict.fromkeys([SHORTHANDS.get(descriptor, "dog"), *ALL.detectors]))
 
 
 def method_of(descriptor):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from catalogue.members import (
     ALL,
+    BOUND,
     IMAGE,
     ODD_IMAGES,
     SIZE,
@@ -38,13 +39,9 @@ def described(name):
     return describe_keypoints(view()[0], found[~crowded][:36], method_of(name).descriptor)
 
 
-def is_bound(name):
-    """Whether it describes only what its own detector found, and so may refuse other keypoints."""
-    return "dog" not in partners(name)
-
-
 def refusals(name):
-    return contextlib.suppress(*[tp.TiepointError] if is_bound(name) else [])
+    """Keypoints that no detector found must be refused by a bound descriptor, and by no other."""
+    return pytest.raises(tp.TiepointError, match=name) if name in BOUND else contextlib.nullcontext()
 
 
 def assert_sound(features, count, like):
@@ -58,7 +55,7 @@ def test_claimed_invariances(name, change):
     """With the true frames, most descriptors are nearest to their partners."""
     a, (space, matrix) = described(name), view(change)
     moved = transfer_keypoints(a.keypoints, matrix)
-    if is_bound(name):
+    if name in BOUND:
         found = select_keypoints(space, method_of(name), 1000, None)
         i, j = corresponding(moved, found, oriented=False).T
         frames = moved.frames[i] * (found.scales[j] / moved.scales[i])[:, None, None]
@@ -75,6 +72,13 @@ def test_every_detector_pairs_with_it(name):
         features = describe_keypoints(view()[0], detected(detector)[::20][:4], descriptor)
         assert_sound(features, len(features.keypoints), described(name))
         assert len(np.unique(features.descriptors, axis=0)) > 1, detector
+
+
+@pytest.mark.parametrize("name", BOUND)
+def test_a_bound_descriptor_refuses_every_other_detector_by_name(name):
+    for detector in ALL.detectors.keys() - BOUND[name]:
+        with pytest.raises(tp.TiepointError, match=f"{name} .*'{detector}'"):
+            resolve_method(f"{detector}+{name}")
 
 
 @every_descriptor

@@ -1,6 +1,7 @@
 """What every detector owes its caller."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tiepoint.evaluation.metrics.overlap import overlap
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.geometry.transfer import transfer_keypoints
 
+LEAST_LEAD = {"rotation": 0.35, "scale": 0.2, "affine": 0.2, "light": 0.75}
 every_detector = pytest.mark.parametrize("name", ALL.detectors)
 
 
@@ -35,18 +37,36 @@ def test_positions_have_no_bias(name, change):
     assert (np.abs(offsets.mean(0)) < 0.1 + doubt).all(), offsets.mean(0)
 
 
-@pytest.mark.parametrize(("name", "change"), claims(ALL.detectors))
-def test_claimed_invariances(name, change):
-    a, b, plane = detected(name), detected(name, change), Plane(view(change)[1], SIZE, SIZE)
+def repeatability(a, b, change):
+    """The share of keypoints that come back after a change, with the frames that it should give them."""
+    plane = Plane(view(change)[1], SIZE, SIZE)
     if change == "affine":
-        assert overlap(a, b, plane).repeatability > 0.2
-        return
+        return overlap(a, b, plane).repeatability
     rows_a, rows_b = plane.shared(a.xy, b.xy)
     pairs = corresponding(
         b[rows_b], transfer_keypoints(a[rows_a], plane.b_from_a), oriented=change == "rotation"
     )
-    least = 0.2 if change in ("rotation", "scale") else 0.5
-    assert len(pairs) / min(len(rows_a), len(rows_b)) > least
+    return len(pairs) / min(len(rows_a), len(rows_b))
+
+
+def lead_over_chance(name, change):
+    """By how much a detector's repeatability exceeds that of its own frames at random places."""
+    a, b = detected(name), detected(name, change)
+    places = np.random.default_rng(0).uniform(0, np.subtract(SIZE, 1), (5, *a.xy.shape))
+    chance = np.mean([repeatability(replace(a, xy=xy), b, change) for xy in places])
+    return repeatability(a, b, change) - chance
+
+
+@pytest.mark.parametrize(("name", "change"), claims(ALL.detectors))
+def test_claimed_invariances(name, change):
+    assert lead_over_chance(name, change) > LEAST_LEAD[change]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("dog(upright)", "rotation"), ("harris", "scale"), ("hessian-laplace", "affine")]
+)
+def test_a_detector_without_an_invariance_has_no_lead(name, change):
+    assert lead_over_chance(name, change) < LEAST_LEAD[change] / 4
 
 
 @every_detector

@@ -221,7 +221,7 @@ ENTRIES = {
 SHORTHANDS = {
     name: entry.detector or name for name, entry in DESCRIPTORS.items() if entry.detector or name in DETECTORS
 }
-LEARNED = _by_name(*(entry for role in ENTRIES.values() for entry in role.values() if entry.learned.digest))
+LEARNED = _by_name(*(entry for role in ENTRIES.values() for entry in role.values() if entry.learned.recipes))
 NETWORKS = {name: entry for name, entry in LEARNED.items() if entry.learned.networks}
 
 

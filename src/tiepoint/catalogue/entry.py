@@ -24,7 +24,7 @@ class Learned:
 
     Attributes:
         digest: of the weights that ship under its name. Saved features know their weights only by name, so
-            it never changes: other weights need a new entry.
+            it never changes: other weights need a new entry. It is "" until they are trained.
         recipes: the module of `training` whose `RECIPES` has its name.
         networks: each "module:Class" of `networks` that it runs, by its architecture's name in weights files.
         converters: the module of `networks.published` whose `CONVERTERS` read its authors' checkpoints.

@@ -25,7 +25,7 @@ _CELLS = 12  # along the longer side
 _DENSITIES = {1: "1 or 2", 3: "3 to 9", 10: "10 to 29", 30: "30 or more"}  # tie points in a cell
 
 
-class Side(NamedTuple):
+class PageImage(NamedTuple):
     """One image of the pair."""
 
     name: str
@@ -36,7 +36,7 @@ def match_page(found: Geometry, images: Sequence[Any], cameras: Any) -> Page:
     """For the result of `match` or `estimate`."""
     rasters = [backdrop(image) for image in images]
     names = short_names([raster.name for raster in rasters], ["Image A", "Image B"])
-    a, b = (Side(name, Preview.of(raster, LONGEST)) for name, raster in zip(names, rasters, strict=True))
+    a, b = (PageImage(name, Preview.of(raster, LONGEST)) for name, raster in zip(names, rasters, strict=True))
     verdict = f"These images match, at {counted(len(found.points_a), 'tie point')}."
     page = Page(
         "Match", f"{a.name} and {b.name}", verdict if found else f"No geometry: {found.reason}", bool(found)
@@ -46,7 +46,7 @@ def match_page(found: Geometry, images: Sequence[Any], cameras: Any) -> Page:
 
 
 def add_pair(
-    page: Page, found: Geometry, a: Side, b: Side, cameras: Any = None, compare: bool = True
+    page: Page, found: Geometry, a: PageImage, b: PageImage, cameras: Any = None, compare: bool = True
 ) -> None:
     """Adds all that there is to say about one geometry."""
     sides, points = (a, b), (found.points_a, found.points_b)
@@ -89,7 +89,7 @@ def _residuals(found: Geometry, cameras: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _add_tie_points(
-    page: Page, found: Geometry, sides: Sequence[Side], layers: Sequence[Any], lengths: np.ndarray
+    page: Page, found: Geometry, sides: Sequence[PageImage], layers: Sequence[Any], lengths: np.ndarray
 ) -> None:
     wrong, colours = rejected(found), parts.shades(1 - marks.ranks(found.points_a[:, 0]))
     panes = []
@@ -110,7 +110,9 @@ def _add_tie_points(
     page.section("Tie points", note if found else failed, parts.toolbar(*switches), row(*panes))
 
 
-def _add_comparison(page: Page, found: Geometry, a: Side, b: Side, under: Any, cameras: Any) -> None:
+def _add_comparison(
+    page: Page, found: Geometry, a: PageImage, b: PageImage, under: Any, cameras: Any
+) -> None:
     width, height = b.preview.picture.size
     if found.model in PLANAR_MODELS:
         inverse, lenses = np.linalg.pinv(pixel_matrix(found, cameras)), as_cameras(cameras)
@@ -145,7 +147,7 @@ def _add_comparison(page: Page, found: Geometry, a: Side, b: Side, under: Any, c
 
 
 def _add_coverage(
-    page: Page, sides: Sequence[Side], layers: Sequence[Any], points: Sequence[np.ndarray]
+    page: Page, sides: Sequence[PageImage], layers: Sequence[Any], points: Sequence[np.ndarray]
 ) -> list[float]:
     """Returns the share of each image's cells that hold a tie point."""
     palette = [parts.colour(share) for share in np.linspace(0, 1, len(_DENSITIES))]

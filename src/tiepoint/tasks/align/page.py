@@ -10,7 +10,7 @@ from tiepoint.core.image import Image
 from tiepoint.formats.image.opening import open_image
 from tiepoint.report.notebook import figure
 from tiepoint.report.page.document import LONGEST, Page, check_images, short_names, table
-from tiepoint.report.page.pair import Side, add_pair
+from tiepoint.report.page.pair import PageImage, add_pair
 from tiepoint.report.preview import Preview
 from tiepoint.report.words import counted, model_name, summary
 from tiepoint.tasks.align.alignment import Alignment
@@ -32,9 +32,9 @@ def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
             f"the alignment has {counted(len(result.geometries), 'frame')}, but the image {len(frames)}"
         )
 
-    a = Side(f"frame {number}" if many else names[0], Preview.of(source, LONGEST, frames[number]))
+    a = PageImage(f"frame {number}" if many else names[0], Preview.of(source, LONGEST, frames[number]))
     name = f"frame {reference % len(frames)}" if alone else names[1]
-    b = Side(name, Preview.of(target, LONGEST, frames[reference] if alone else None))
+    b = PageImage(name, Preview.of(target, LONGEST, frames[reference] if alone else None))
     verdict = f"Aligned, on {counted(len(found.points_a), 'tie point')}."
     if many:
         verdict = (
