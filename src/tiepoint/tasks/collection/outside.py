@@ -83,13 +83,13 @@ class Outside:
         """The run's options under a key that no extraction shares."""
         return replace(_OutsideOptions(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
 
-    def take_features(
-        self, run: Run, files: list[PhotoFile], unreadable: dict[str, str]
-    ) -> list[IndexedImage]:
+    def take_features(self, run: Run, files: list[PhotoFile]) -> list[IndexedImage]:
         """Stores the given features in place of `extract_all`. An image without any is unreadable."""
-        unreadable |= {s.name: "no features are given for it" for s in files if s.name not in self.features}
         stored, keys = isinstance(self.features, StoredFeatures), {}
-        for file in (file for file in files if file.name in self.features):
+        for file in files:
+            if file.name not in self.features:
+                run.unreadable[file.name] = "no features are given for it"
+                continue
             given = self._features_of(file.name)
             contents = keypoint_rows(given.keypoints), given.descriptors, given.ratio, given.size, stored
             keys[file] = digest("features", run.options.key, file.content, *contents)
@@ -97,11 +97,12 @@ class Outside:
         def jobs(new: list[tuple[str, PhotoFile]]) -> Iterator[tuple]:
             return ((key, file, self._features_of(file.name), stored) for key, file in new)
 
-        return store_features(run, "importing", keys, _import_features, jobs, unreadable)
+        return store_features(run, "importing", keys, _import_features, jobs)
 
     def verify_matches(self, run: Run, images: Sequence[IndexedImage]) -> list[Link]:
         """The links that geometry proves. Of a pair that is given both ways round, the later one counts."""
         numbers, given = {image.file.name: n for n, image in enumerate(images)}, {}
+        pairing = run.options.pairing_key("fast")
         for pair in self.matches or ():
             if not (isinstance(pair, tuple) and len(pair) == 2):
                 raise TiepointError(f"matches must be listed by pairs of names, not by {pair!r}")
@@ -114,9 +115,7 @@ class Outside:
 
         def key_of(a: int, b: int) -> str:
             found, sides = matches_of(a, b), (images[a].key, images[b].key)
-            return digest(
-                "outside pair", run.options.pairing_key("fast"), *sides, found.indices, found.scores
-            )
+            return digest("outside pair", pairing, *sides, found.indices, found.scores)
 
         keys = {pair: key_of(*pair) for pair in sorted(given)}
 

@@ -53,13 +53,8 @@ def publish(
             arrays = {"matches": rows_of(link, record, images, tracks.shifts)}
             yield link.a, link.b, *Record(record.summary["geometry"], arrays).encoded((link.a, link.b))
 
-    counts = {
-        "images": len(images),
-        "groups": groups_of(len(images), links),
-        "pairs": len(links),
-        "tracks": len(tracks.anchors),
-    }
-    head = fingerprint, sealed(fingerprint, summary | counts)
+    counts = {"images": len(images), "pairs": len(links), "tracks": len(tracks.anchors)}
+    head = fingerprint, sealed(fingerprint, summary | counts | {"groups": groups_of(len(images), links)})
     with database:
         for table in ("collection", "images", "pairs"):
             database.execute(f"DELETE FROM {table}")

@@ -92,11 +92,10 @@ def match_all(
             options = RunOptions.checked(method, max_features, seed, device, own_settings(database))
             Work(database).keep([(BEGUN, Record(options.settings, {}))])
         run = Run(options, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
-        unreadable: dict[str, str] = {}
         take_features = outside.take_features if outside else extract_all
-        images = take_features(run, identify(run, root, names, unreadable), unreadable)
+        images = take_features(run, identify(run, root, names))
         if not images:
-            raise TiepointError(f"no image can be read; for {quoted(names[0])}, {unreadable[names[0]]}")
+            raise TiepointError(f"no image can be read; for {quoted(names[0])}, {run.unreadable[names[0]]}")
         readable = [image.file.name for image in images]
         if outside and outside.matches is not None:
             vocabulary, links = "", outside.verify_matches(run, images)
@@ -106,7 +105,7 @@ def match_all(
 
         summary = {
             "root": str(root),
-            "unreadable": {name: unreadable[name] for name in names if name in unreadable},
+            "unreadable": {name: run.unreadable[name] for name in names if name in run.unreadable},
             "failed": [(readable[a], readable[b], why) for (a, b), why in sorted(run.failed.items())],
             "settings": options.settings | {"vocabulary": vocabulary},
         }

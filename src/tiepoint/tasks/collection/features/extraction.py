@@ -30,31 +30,25 @@ class IndexedImage:
     count: int
 
 
-def extract_all(run: Run, files: list[PhotoFile], unreadable: dict[str, str]) -> list[IndexedImage]:
-    """The readable images, with their features in the store. The others go to `unreadable`."""
+def extract_all(run: Run, files: list[PhotoFile]) -> list[IndexedImage]:
+    """The readable images, with their features in the store. The others go to `run.unreadable`."""
 
     def jobs(new: list[tuple[str, PhotoFile]]) -> Iterator[tuple]:
         for span in threads.spans(len(new), 1 if run.options.device == "cpu" else _GPU_BATCH):
             yield run.options, new[slice(*span)]
 
     keys = {file: digest("features", run.options.key, file.content) for file in files}
-    return store_features(run, "extracting", keys, _extract, jobs, unreadable)
+    return store_features(run, "extracting", keys, _extract, jobs)
 
 
 def store_features(
-    run: Run,
-    stage: str,
-    keys: dict[PhotoFile, str],
-    function: Function,
-    jobs: Jobs,
-    unreadable: dict[str, str],
+    run: Run, stage: str, keys: dict[PhotoFile, str], function: Function, jobs: Jobs
 ) -> list[IndexedImage]:
     """The images whose features are stored, after the `jobs` of those that were not."""
     reasons = run.complete(stage, keys, function, jobs)
-    unreadable |= {file.name: reasons[key] for file, key in keys.items() if key in reasons}
-    return [
-        IndexedImage(x, key, run.work.summary(key)["count"]) for x, key in keys.items() if key not in reasons
-    ]
+    run.unreadable.update({file.name: reasons[key] for file, key in keys.items() if key in reasons})
+    stored = ((file, key) for file, key in keys.items() if key not in reasons)
+    return [IndexedImage(file, key, run.work.summary(key)["count"]) for file, key in stored]
 
 
 def _extract(job: tuple[RunOptions, list[tuple[str, PhotoFile]]]) -> Results:

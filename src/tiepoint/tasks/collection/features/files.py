@@ -33,7 +33,7 @@ class PhotoFile:
         raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
 
 
-def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str]) -> list[PhotoFile]:
+def identify(run: Run, root: Path, names: list[str]) -> list[PhotoFile]:
     """The files that can be read. One whose size and times are as before is not read again."""
 
     def attempt(name: str) -> str | TiepointError:
@@ -47,10 +47,10 @@ def identify(run: Run, root: Path, names: list[str], unreadable: dict[str, str])
     for start, stop in threads.spans(len(new), _FILES_AT_ONCE):
         run.progress("reading files", start, len(new))
         found = list(zip(new[start:stop], threads.run(attempt, new[start:stop]), strict=True))
-        unreadable |= {name: reason_of(error) for name, error in found if isinstance(error, TiepointError)}
+        run.unreadable.update((name, reason_of(x)) for name, x in found if isinstance(x, TiepointError))
         run.work.keep((stamps[name], Record({"content": x}, {})) for name, x in found if isinstance(x, str))
         run.progress("reading files", stop, len(new))
-    readable = (name for name in names if name not in unreadable)
+    readable = (name for name in names if name not in run.unreadable)
     return [PhotoFile(name, root / name, run.work.summary(stamps[name])["content"]) for name in readable]
 
 

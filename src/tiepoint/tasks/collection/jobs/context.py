@@ -25,6 +25,7 @@ class Run:
 
     Attributes:
         folder: where scratch files go, beside the store.
+        unreadable: why each of these images cannot be used, by its name.
         failed: the exception that each of these pairs of images raised, in words.
     """
 
@@ -33,6 +34,7 @@ class Run:
     executor: Executor
     progress: Progress
     folder: Path
+    unreadable: dict[str, str] = field(default_factory=dict)
     failed: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def features(self, key: str) -> Features:

@@ -13,18 +13,13 @@ from functools import partial
 
 from tiepoint.core.features import Features
 from tiepoint.formats.image.opening import read_image
+from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.features.files import PhotoFile
 from tiepoint.tasks.collection.jobs.context import Results, Run
-from tiepoint.tasks.collection.pairs.matching import (
-    LEAST_INLIERS,
-    LEAST_SIGNIFICANCE,
-    Pending,
-    outcome,
-    verify_pairs,
-)
+from tiepoint.tasks.collection.pairs.matching import Pending, outcome, verify_pairs
 from tiepoint.tasks.collection.retrieval.index import Ranking
 from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import digest
@@ -44,18 +39,16 @@ def bridge(
     verified = {(link.a, link.b): link for link in links if link.inliers}
     support = {pair: link.significance for pair, link in verified.items()}
     groups = supported_components(len(images), support, least := least_support(len(images)))
-    usable = [image.count >= LEAST_INLIERS and run.can_revisit(image.key) for image in images]
+    usable = [image.count >= COLLECTION.inliers and run.can_revisit(image.key) for image in images]
     candidates = [x for x in links if usable[x.a] and usable[x.b] and groups[x.a] != groups[x.b]]
     if effort != "fast" and candidates:
         candidates, failed = _likeliest_first(candidates, ranking()), list[Link]()
         ration = int(_RATION[effort][0] + _RATION[effort][1] * len(images))
         while batch := _next_round(candidates, groups, failed, _CHANCES[effort], ration):
             outcomes = _try_harder(run, images, batch)
-            for link in outcomes:
-                if link.inliers:
-                    pair = link.a, link.b
-                    verified[pair] = link
-                    support[pair] = max(_POOLED * link.significance, support.get(pair, LEAST_SIGNIFICANCE))
+            for link in (link for link in outcomes if link.inliers):
+                verified[pair := (link.a, link.b)] = link
+                support[pair] = max(_POOLED * link.significance, support.get(pair, COLLECTION.significance))
             groups = supported_components(len(images), support, least)
             failed += [link for link in outcomes if groups[link.a] != groups[link.b]]
     return sorted(link for link in verified.values() if groups[link.a] == groups[link.b])
@@ -63,7 +56,7 @@ def bridge(
 
 def least_support(count: int) -> float:
     """The significance that the links between two groups need in all, among `count` images."""
-    return min(max(LEAST_SIGNIFICANCE, _SUPPORT_PER_IMAGE * count), _AMPLE_SUPPORT)
+    return min(max(COLLECTION.significance, _SUPPORT_PER_IMAGE * count), _AMPLE_SUPPORT)
 
 
 def _try_harder(run: Run, images: Sequence[IndexedImage], batch: list[Link]) -> list[Link]:

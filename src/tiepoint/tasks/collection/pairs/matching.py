@@ -25,7 +25,6 @@ from tiepoint.tasks.collection.store.database import Record, digest, keypoint_ro
 from tiepoint.tasks.collection.view_graph import Link
 from tiepoint.verification.correspondences import position_keys
 
-LEAST_SIGNIFICANCE, LEAST_INLIERS = COLLECTION.significance, COLLECTION.inliers
 PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
 _MOST_FAILURES = 20  # more than this are no accident, and would leave a collection that only seems whole
 _TILE = 4  # pairs are grouped so that a job's images serve several of them
@@ -46,11 +45,6 @@ class PairJob(NamedTuple):
         """Reads the features of some pairs: each image's once, however many pairs it has."""
         read = cache(lambda number: run.features(images[number].key))
         return cls(run.options, [key for key, _ in pairs], [(read(a), read(b)) for _, (a, b) in pairs])
-
-
-def is_convincing(found: Geometry) -> bool:
-    """Whether a geometry stands out among those of thousands of pairs."""
-    return COLLECTION.admits(found)
 
 
 def match_all_pairs(run: Run, images: Sequence[IndexedImage], pairs: np.ndarray) -> list[Link]:
@@ -97,7 +91,7 @@ def pair_record(found: Geometry, a: Features, b: Features) -> Record:
     Its arrays are `matches`, (K, 2) rows; `turns`, (K,), the rotation that makes b's keypoint face as a's
     does; and `extra_a` and `extra_b`, the keypoints whose rows lie beyond those of the features.
     """
-    if not is_convincing(found):
+    if not COLLECTION.admits(found):
         return Record({"inliers": 0, "significance": found.significance}, {})
     assert found.matches is not None and found.matrix is not None and found.keypoints_a and found.keypoints_b
     matched = found.matches[found.inliers]

@@ -12,10 +12,10 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, quoted
+from tiepoint.geometry.acceptance import COLLECTION
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.pairs import match_pair
-from tiepoint.tasks.collection.pairs.matching import is_convincing
 from tiepoint.tasks.collection.retrieval import asmk
 from tiepoint.tasks.collection.retrieval.index import signature_key, stored
 from tiepoint.tasks.collection.search.outline import corners, outline
@@ -79,7 +79,7 @@ def search(
 
     def verify(image: int) -> Hit | None:
         photo, found = store.photos[image], match_pair(best, store.features(image), pairing)
-        if not is_convincing(found):
+        if not COLLECTION.admits(found):
             return None
         border = outline(found, _extent(features, mask is not None), photo.size)
         return Hit(
