@@ -115,7 +115,7 @@ from .tasks.reconstruct.reconstruction import reconstruct as reconstruct
 from .tasks.rectify.plane import Rectified as Rectified
 from .tasks.rectify.rectification import rectify as rectify
 from .tasks.rectify.stereo import RectifiedPair as RectifiedPair
-from .tasks.stitching.layout import Layout as Layout
+from .tasks.stitching.adjust.layout import Layout as Layout
 from .tasks.stitching.panorama import Panorama as Panorama
 from .tasks.stitching.stitch import stitch as stitch
 from .training.train import Training as Training

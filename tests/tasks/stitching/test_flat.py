@@ -10,7 +10,7 @@ from mosaics import placement_errors, texture, tiles
 from scenes import transfer, turn
 
 import tiepoint as tp
-from tiepoint.tasks.stitching import overlaps
+from tiepoint.tasks.stitching.register import overlaps
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from mosaics import rays, rotation, view
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
-from tiepoint.tasks.stitching.canvas import cropped
+from tiepoint.tasks.stitching.adjust.canvas import cropped
 
 SIZE, CENTRE = (320, 240), [(159.5, 119.5)]
 

@@ -10,12 +10,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_flow
 
 import tiepoint as tp
-from tiepoint.tasks.stitching import adjustment
-from tiepoint.tasks.stitching.adjustment import GENERATORS, Estimate, Ties, Transfer
-from tiepoint.tasks.stitching.cropping import largest_rectangle
-from tiepoint.tasks.stitching.graph_cut import SINK, SOURCE, minimum_cut
-from tiepoint.tasks.stitching.motion import solve
-from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.adjust import adjustment
+from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Ties, Transfer
+from tiepoint.tasks.stitching.adjust.motion import solve
+from tiepoint.tasks.stitching.render.cropping import largest_rectangle
+from tiepoint.tasks.stitching.render.graph_cut import SINK, SOURCE, minimum_cut
+from tiepoint.tasks.stitching.render.pyramid import Sheet
 
 
 @pytest.mark.kernels

@@ -18,9 +18,9 @@ from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.formats.interchange.hugin import check_image
 from tiepoint.imaging.warp import check_memory
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.overlaps import Overlap
+from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.project import export
+from tiepoint.tasks.stitching.register.overlaps import Overlap
 
 SUFFIXES = (*IMAGE_SUFFIXES, ".json", ".pto")
 

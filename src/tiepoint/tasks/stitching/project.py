@@ -8,8 +8,8 @@ import numpy as np
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.interchange.hugin import ProjectCanvas, ProjectImage, write_project
 from tiepoint.geometry.algebra import transfer
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.overlaps import Overlap
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.register.overlaps import Overlap
 
 
 def export(

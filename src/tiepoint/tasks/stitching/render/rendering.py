@@ -11,13 +11,13 @@ from tiepoint.compute.buffers import scratch
 from tiepoint.core.room import check_room
 from tiepoint.formats.image.pixels import Covering, bounded
 from tiepoint.imaging.working_floats import fill_where, is_wide, keep_off
-from tiepoint.tasks.stitching.blending import blend, confined
-from tiepoint.tasks.stitching.exposure import Exposure, compensate
-from tiepoint.tasks.stitching.layers import Grid, Layer
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.painting import Block, Paint, finish
-from tiepoint.tasks.stitching.seams import cut_seams
-from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.render.blending import blend, confined
+from tiepoint.tasks.stitching.render.exposure import Exposure, compensate
+from tiepoint.tasks.stitching.render.layers import Grid, Layer
+from tiepoint.tasks.stitching.render.painting import Block, Paint, finish
+from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.seams import cut_seams
 from tiepoint.tasks.stitching.tiles import Tile
 
 # Small blocks spend so long in Python that threads wait for each other. Those of a deep stack need the room.

@@ -15,10 +15,10 @@ from tiepoint.formats.image.following import moved_grid
 from tiepoint.formats.image.pixels import Covered, Covering, is_huge, read_whole, window_of
 from tiepoint.formats.image.spool import Spool
 from tiepoint.imaging.warp import check_memory
-from tiepoint.tasks.stitching.canvas import cropped, full_circle
-from tiepoint.tasks.stitching.cropping import largest_rectangle
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.rendering import Mosaic
+from tiepoint.tasks.stitching.adjust.canvas import cropped, full_circle
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.render.cropping import largest_rectangle
+from tiepoint.tasks.stitching.render.rendering import Mosaic
 from tiepoint.tasks.stitching.tiles import Tile
 
 

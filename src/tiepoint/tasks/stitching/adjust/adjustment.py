@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tiepoint.tasks.stitching.lens import STRONGEST, undistortion
-from tiepoint.tasks.stitching.overlaps import Overlap, relative_doubts
+from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
+from tiepoint.tasks.stitching.register.overlaps import Overlap, relative_doubts
 
 _E = np.eye(9).reshape(3, 3, 3, 3)  # _E[i, j] has its one in row i and column j
 _SHIFT, _LINEAR = [_E[0, 2], _E[1, 2]], [_E[0, 0], _E[0, 1], _E[1, 0], _E[1, 1]]

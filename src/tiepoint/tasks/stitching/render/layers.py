@@ -12,9 +12,9 @@ from numpy.typing import DTypeLike
 
 from tiepoint.compute.buffers import round_up
 from tiepoint.formats.image.pixels import Pixels, strips_of
-from tiepoint.tasks.stitching.canvas import bounds
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.adjust.canvas import bounds
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.render.pyramid import Sheet
 from tiepoint.tasks.stitching.tiles import Tile
 
 _CELLS, _ALL_CELLS = 36_000, 2_000_000  # that one image covers, and all of them together

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiepoint.tasks.stitching.adjustment import Estimate, Ties, Transfer
-from tiepoint.tasks.stitching.agreement import transfer_ahead
-from tiepoint.tasks.stitching.overlaps import DOUBTFUL, Overlap, relative_doubts
+from tiepoint.tasks.stitching.adjust.adjustment import Estimate, Ties, Transfer
+from tiepoint.tasks.stitching.register.agreement import transfer_ahead
+from tiepoint.tasks.stitching.register.overlaps import DOUBTFUL, Overlap, relative_doubts
 
 _RIVALLED = 1.4  # times another doubt; a smaller difference tells nothing
 _ELSEWHERE = 0.25  # half diagonals; a pair that the fit puts further apart is a look-alike for certain

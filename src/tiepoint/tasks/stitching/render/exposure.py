@@ -12,8 +12,8 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
-from tiepoint.tasks.stitching.layers import Grid, Layer
-from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.render.layers import Grid, Layer
+from tiepoint.tasks.stitching.render.pyramid import Sheet
 
 _SAMPLES = 256  # of a pair
 _SLIGHT = 0.004  # corrections that are all smaller are noise, and are not made

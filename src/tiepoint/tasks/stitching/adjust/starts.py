@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.geometry.algebra import nearest_rotation
-from tiepoint.tasks.stitching.adjustment import Estimate, Ties
+from tiepoint.tasks.stitching.adjust.adjustment import Estimate, Ties
 
 Tree = Sequence[tuple[int, bool]]
 _FOCALS = np.geomspace(0.4, 25, 13)  # in half diagonals: from 136° to 5° across the diagonal

@@ -8,10 +8,10 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.image.limits import MAX_PIXELS
-from tiepoint.tasks.stitching.adjustment import Transfer
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.motion import centring
-from tiepoint.tasks.stitching.straightening import face_on, level
+from tiepoint.tasks.stitching.adjust.adjustment import Transfer
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.adjust.motion import centring
+from tiepoint.tasks.stitching.adjust.straightening import face_on, level
 
 GROWTH = 25  # the canvas may have this many times the pixels of its images, more if they form a long chain
 _PLANAR, _CYLINDRICAL = math.radians(40), math.radians(35)  # from the middle; beyond, they stretch too much

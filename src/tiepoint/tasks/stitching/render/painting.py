@@ -10,9 +10,9 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.formats.image.pixels import Window
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.working_floats import interleave
-from tiepoint.tasks.stitching.exposure import exposed
-from tiepoint.tasks.stitching.layout import Layout
-from tiepoint.tasks.stitching.sheets import Sheet
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.render.exposure import exposed
+from tiepoint.tasks.stitching.render.pyramid import Sheet
 from tiepoint.tasks.stitching.tiles import Tile
 
 

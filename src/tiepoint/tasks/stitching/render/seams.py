@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiepoint.tasks.stitching.graph_cut import FREE, SINK, SOURCE, minimum_cut
-from tiepoint.tasks.stitching.layers import Grid, Layer
-from tiepoint.tasks.stitching.sheets import Sheet, eroded
+from tiepoint.tasks.stitching.render.graph_cut import FREE, SINK, SOURCE, minimum_cut
+from tiepoint.tasks.stitching.render.layers import Grid, Layer
+from tiepoint.tasks.stitching.render.pyramid import Sheet, eroded
 
 _SURE = 0.85  # an image this much the deeper at a cell keeps it, whatever it shows
 _LENGTH = 0.03  # what a step of a seam costs where images agree, in units of their contrast

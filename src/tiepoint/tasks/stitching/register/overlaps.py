@@ -24,9 +24,9 @@ from tiepoint.imaging.scale_space import ScaleSpace
 from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.tasks.stitching.agreement import agreement
-from tiepoint.tasks.stitching.graph import label_groups
-from tiepoint.tasks.stitching.shortlist import shortlist
+from tiepoint.tasks.stitching.register.agreement import agreement
+from tiepoint.tasks.stitching.register.graph import label_groups
+from tiepoint.tasks.stitching.register.shortlist import shortlist
 from tiepoint.verification.refinement import refine_matches
 
 # Working pixels and features of an image. The second look is taken only if the first leaves images apart.

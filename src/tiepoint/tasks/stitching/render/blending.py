@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.tasks.stitching.layers import Grid, Layer
-from tiepoint.tasks.stitching.sheets import Sheet, eroded
+from tiepoint.tasks.stitching.render.layers import Grid, Layer
+from tiepoint.tasks.stitching.render.pyramid import Sheet, eroded
 
 _FADE = 6  # cells over which a confined offset dies away
 

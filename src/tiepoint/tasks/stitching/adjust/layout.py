@@ -11,8 +11,8 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.core.values import Value, checked_array
 from tiepoint.formats.access import PathLike, check_version, reading, text_of, unchecked, writing
-from tiepoint.tasks.stitching.adjustment import GENERATORS
-from tiepoint.tasks.stitching.lens import STRONGEST, undistortion
+from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS
+from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
 
 VERSION = 1
 PROJECTIONS = ("planar", "cylindrical", "spherical")

@@ -1,0 +1,1 @@
+"""Pairwise registration: which images overlap, and their tie points."""

@@ -1,0 +1,1 @@
+"""Rendering: exposure, seams and blending, block by block."""
