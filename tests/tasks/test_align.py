@@ -228,15 +228,15 @@ def test_palette_indices_are_not_averaged(scene):
 def test_an_interrupted_write_leaves_the_old_output(scene, folder, monkeypatch):
     (folder / "out.tif").write_bytes(b"old")
     monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 1000)
-    monkeypatch.setattr("tiepoint.formats.image.tiff.writing._TILE", 128)
-    read = Resampled.__getitem__
+    monkeypatch.setattr("tiepoint.formats.image.pixels._STRIP_BYTES", 1000)
+    read = Resampled.read
 
-    def interrupted(self, window):
-        if window[0].start:
+    def interrupted(self, rows, columns):
+        if rows.start:
             raise KeyboardInterrupt
-        return read(self, window)
+        return read(self, rows, columns)
 
-    monkeypatch.setattr(Resampled, "__getitem__", interrupted)
+    monkeypatch.setattr(Resampled, "read", interrupted)
     same = tp.Transform(matrices=[np.eye(3)], moving_size=(340, 300), size=(340, 300))
     with pytest.raises(KeyboardInterrupt):
         tp.align(scene, same, output="out.tif")

@@ -15,6 +15,7 @@ from tiepoint.core.extras import require
 from tiepoint.core.regridding import Regridding
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)  # GeoTIFF's six, and the RPC model
+_HALF = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # from our pixel coordinates to GDAL's
 
 Tags: TypeAlias = Mapping[int, tuple[int, int, Any]]  # by code: the TIFF type, the count and the value
 
@@ -69,12 +70,13 @@ class GeoReference:
             point, transform, gcps, rpcs = rasterio.control.GroundControlPoint, self.transform, None, None
             before, after = motion.before + 0.5, motion.after + 0.5
             if transform and (back := motion.inverse_affine) is not None:
-                half = rasterio.Affine.translation(0.5, 0.5)
-                transform = transform * half * rasterio.Affine(*back.ravel()) * ~half
+                matrix = (
+                    np.reshape(transform, (3, 3)) @ _HALF @ np.r_[back, [[0, 0, 1]]] @ np.linalg.inv(_HALF)
+                )
+                transform = rasterio.Affine(*matrix[:2].ravel())
             elif transform:
-                gcps = [
-                    point(y, x, *(transform * tuple(xy))) for xy, (x, y) in zip(before, after, strict=True)
-                ]
+                places = np.c_[before, np.ones(len(before))] @ np.reshape(transform, (3, 3))[:2].T
+                gcps = [point(y, x, *place) for place, (x, y) in zip(places, after, strict=True)]
                 transform = None
             elif self.gcps:
                 places = motion.apply(np.array([(one.col, one.row) for one in self.gcps]) - 0.5) + 0.5

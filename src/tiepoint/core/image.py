@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from typing import Protocol, TypeAlias
 
@@ -61,7 +61,10 @@ class Image(Value):
             raise TiepointError(f"an image must have shape (H, W, C), with channels last, not {pixels.shape}")
         if self.alpha and channels == 1:
             raise TiepointError("an image of one channel has no room for alpha")
-        self._set(pixels=pixels, alpha=_ends_in_opacity(pixels) if self.alpha is None else bool(self.alpha))
+        alpha = _ends_in_opacity(pixels) if self.alpha is None else bool(self.alpha)
+        if self.alpha is None and not alpha and channels in (2, 4):
+            self._set(metadata=replace(self.metadata, alpha="unstated"))
+        self._set(pixels=pixels, alpha=alpha)
         if self.nodata is not None and not isinstance(self.nodata, numbers.Real):
             raise TiepointError(f"nodata must be a number, not {self.nodata!r}")
         if self.focal is not None:

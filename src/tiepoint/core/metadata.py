@@ -108,7 +108,8 @@ class Metadata:
         palette: (3, N) uint16 colours. If `indexed`, pixels are indices into it; else it only displays them.
         classes: the bands that were found to hold classes, whose values cannot be averaged.
         rgb: the first three bands are red, green and blue. `None` is so for three or four.
-        alpha: the kind of an image's alpha channel. A "mask" lies apart from the bands in its file.
+        alpha: the kind of an image's alpha channel. A "mask" lies apart from the bands in its file. If it is
+            "unstated", nothing says whether the last of two or four channels is one, and it looks like none.
         alpha_place: where among the samples its file has the alpha channel, if not last.
         folded: the axes and lengths of the stack whose planes became the image's bands.
         exif: the camera's tags, as a JPEG holds them.
@@ -124,7 +125,7 @@ class Metadata:
     indexed: bool = False
     classes: tuple[int, ...] = ()
     rgb: bool | None = None
-    alpha: Literal["opacity", "premultiplied", "mask"] = "opacity"
+    alpha: Literal["opacity", "premultiplied", "mask", "unstated"] = "opacity"
     alpha_place: int | None = None
     folded: tuple[str, tuple[int, ...]] = ("", ())
     exif: bytes = b""

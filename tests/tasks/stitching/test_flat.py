@@ -313,15 +313,12 @@ def test_no_tile_of_a_real_facade_lands_on_its_twin(shared):
     assert len(shifts) >= 6 and np.ptp(shifts, axis=0).max() < 0.5
 
 
-def test_a_mosaic_too_large_for_memory_is_refused_early(exact, tmp_path, monkeypatch, set_threads):
+def test_a_mosaic_too_large_for_memory_is_refused_early(exact, monkeypatch, set_threads):
     images, _, result = exact
     set_threads(1)
     monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 1e6)
-    with pytest.raises(
-        tp.TiepointError, match=r"340 × 340 pixels, with its 4 images, needs .* machine's memory"
-    ):
+    with pytest.raises(tp.TiepointError, match=r"the seams of 4 such images needs .* machine's memory"):
         tp.stitch(images, layout=result.layout)
-    cv2.imwrite(tmp_path / "tile.png", images[0])
-    (tmp_path / "last.png").write_bytes(b"never read")
-    with pytest.raises(tp.TiepointError, match="reading 21 such images needs"):
-        tp.stitch([tmp_path / "tile.png"] * 20 + [tmp_path / "last.png"])
+    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 1e5)
+    with pytest.raises(tp.TiepointError, match=r"a canvas of 340 × 340 pixels needs .* machine's memory"):
+        tp.stitch(images, layout=result.layout)

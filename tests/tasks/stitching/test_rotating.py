@@ -11,6 +11,7 @@ import tiepoint as tp
 from tiepoint.tasks.stitching.adjust.canvas import cropped
 
 SIZE, CENTRE = (320, 240), [(159.5, 119.5)]
+PHOTOGRAPHS = {"exposure": True, "blend": True}  # by default, floats keep their values
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def circle():
     rng = np.random.default_rng(0)
     turns = [rotation(yaw, rng.uniform(6, 14), rng.uniform(-1, 1)) for yaw in rng.permutation(9) * 40]
     images = [view(turn, k=-0.05) * np.float32(rng.uniform(0.7, 1.3)) for turn in turns]
-    return images, turns, tp.stitch(images)
+    return images, turns, tp.stitch(images, **PHOTOGRAPHS)
 
 
 def test_a_full_circle_closes(circle):
@@ -129,9 +130,9 @@ def test_a_circle_closes_even_when_pairs_misjudge_a_long_lens():
 def test_a_cropped_circle_can_be_reused_with_an_image_at_both_ends(circle):
     images, _, solved = circle
     turned = tuple(rotation(20) @ matrix for matrix in solved.transforms)  # the cut now halves an image
-    whole = tp.stitch(images, layout=replace(solved.layout, transforms=turned))
+    whole = tp.stitch(images, layout=replace(solved.layout, transforms=turned), **PHOTOGRAPHS)
     for left, width in (5, whole.layout.size[0] - 10), (400, 300):
-        part = tp.stitch(images, layout=cropped(whole.layout, left, 60, (width, 100)))
+        part = tp.stitch(images, layout=cropped(whole.layout, left, 60, (width, 100)), **PHOTOGRAPHS)
         window = np.s_[60:160, left : left + width]
         np.testing.assert_array_equal(part.mask, whole.mask[window])
         assert np.abs(part.image - whole.image[window]).mean() < 0.02 * whole.image[window].mean()

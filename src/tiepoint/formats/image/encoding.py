@@ -78,6 +78,8 @@ def write(source: ImageSource, path: PathLike) -> None:
 def _shown(source: ImageSource) -> ImageSource:
     """In these formats' terms: colours in place of indices, straight alpha, and a mask as fill."""
     source = source.in_colours()
+    if source.metadata.alpha == "unstated" and source.header.bands in (2, 4):  # here it can be nothing else
+        return replace(source, header=replace(source.header, alpha=True, band=None))
     if source.header.alpha and source.metadata.alpha == "premultiplied" and source.dtype.kind == "u":
         return source.derived(lambda pixels, covered: (_straight(pixels), covered))
     return source.with_alpha_as_fill() if source.metadata.alpha == "mask" else source

@@ -4,12 +4,12 @@ import abc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 HUGE = 32_000_000  # pixels; a larger image is read, matched and written in pieces
-_STRIP_BYTES = 16 << 20
+_STRIP_BYTES = 4 << 20
 
 Window: TypeAlias = tuple[slice, slice]  # rows and columns
 
@@ -138,7 +138,7 @@ def with_alpha(pixels: np.ndarray, opaque: np.ndarray) -> np.ndarray:
     return np.dstack([pixels, (opaque > 0) * opaque_value(pixels.dtype)])
 
 
-def opaque_value(dtype: np.dtype) -> np.generic:
+def opaque_value(dtype: np.dtype) -> Any:
     """The alpha of an opaque pixel."""
     return dtype.type(np.iinfo(dtype).max if dtype.kind in "iu" else 1)
 

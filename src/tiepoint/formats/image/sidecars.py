@@ -39,7 +39,9 @@ def with_sidecars(source: ImageSource) -> ImageSource:
     of_values = mask or (re.search(_OF_VALUES, said) and auxiliary)
     world = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld", ".tab", ".rpb", "_rpc.txt")
     sidecar = of_values or (re.search(_OF_MEANING, said) and auxiliary) or grid.unread
-    if source.lengths or not (sidecar := sidecar or (not grid.georeference and _beside(stem, *world))):
+    if not (sidecar or grid.georeference):
+        sidecar = _beside(stem, *world) or ""
+    if source.lengths or not sidecar:
         return source
     try:
         dataset = Dataset(name)
@@ -73,7 +75,7 @@ class Dataset:
     def samples(self) -> Pixels:
         """(H, W, C), the values."""
         shape, dtype = (*self.opened.shape, self.opened.count), np.dtype(self.opened.dtypes[0])
-        return Computed(lambda *window: np.dstack(self._read(self.opened.read, window)), shape, dtype)
+        return Computed(lambda *window: np.dstack(list(self._read(self.opened.read, window))), shape, dtype)
 
     def mask(self) -> Pixels:
         """(H, W), which pixels hold data in some band."""
@@ -83,7 +85,7 @@ class Dataset:
             np.dtype(bool),
         )
 
-    def _read(self, read: Any, window: tuple[slice, ...]) -> np.ndarray:
+    def _read(self, read: Any, window: tuple[slice, ...]) -> Any:
         with reading(self._name, "image"), self._lock:
             return read(window=tuple((span.start, span.stop) for span in window))
 

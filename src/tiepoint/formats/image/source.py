@@ -306,5 +306,6 @@ class ImageSource:
 
     def _as_bands(self, numbers: np.ndarray, axes: str, lengths: tuple[int, ...]) -> "ImageSource":
         metadata = replace(self.metadata, folded=(axes, lengths))
-        header = replace(self.header, pixels=stacked([self.header.pixels] * len(numbers)), metadata=metadata)
+        like = stacked([self.header.pixels] * len(numbers))[:, :]
+        header = replace(self.header, pixels=like, metadata=metadata)
         return ImageSource(lambda _: stacked([self.plane(k) for k in numbers.tolist()]), self.size, header)

@@ -17,6 +17,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.room import usable_bytes
 from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.pixels import Pixels, mapped, strips_of
 from tiepoint.formats.image.source import ImageSource
@@ -69,7 +70,7 @@ def read_all(
         if owned and not isinstance(pixels, Spooled):
             with lock:
                 held[0] += math.prod(pixels.shape) * pixels.dtype.itemsize
-                room = None if held[0] <= _HELD_BYTES else spool()
+                room = None if held[0] <= min(_HELD_BYTES, usable_bytes() / 8) else spool()
             pixels = room.keep(pixels) if room else pixels[:, :]
         return replace(source, plane=lambda _: pixels)
 
@@ -108,9 +109,9 @@ def is_measured(source: ImageSource) -> bool:
 
 def alike(sources: Sequence[ImageSource], names: Sequence[str | int], interpolation: str) -> list[Tile]:
     """Tiles with one set of channels: grey becomes RGB beside RGB, and opaque images gain alpha."""
-    first = sources[0].metadata
+    palettes: list[Any] = [one.metadata.palette for one in sources]
     if not all(
-        one.metadata.indexed and np.array_equal(one.metadata.palette, first.palette) for one in sources
+        x.metadata.indexed and np.array_equal(palettes[0], y) for x, y in zip(sources, palettes, strict=True)
     ):
         sources = [one.in_colours() for one in sources]
     widest = max(range(len(sources)), key=lambda i: sources[i].header.bands)

@@ -119,7 +119,8 @@ def _from_table(tiff: Any, table: np.ndarray, image: Any) -> Series:
     if math.prod(shape) > 2 * len(table):
         raise TiepointError("its description leaves most of its planes out")
     planes = [None] * math.prod(shape)
-    for number, page in zip(np.ravel_multi_index(places, shape).tolist(), table[:, 3].tolist(), strict=True):
+    numbers = np.ravel(np.ravel_multi_index(places, shape))
+    for number, page in zip(numbers.tolist(), table[:, 3].tolist(), strict=True):
         planes[number] = tiff.pages[page]
     kept = [k for k in range(3) if shape[k] > 1]
     described, units = ome.described(image, values[2].tolist()) if image is not None else ({}, {})

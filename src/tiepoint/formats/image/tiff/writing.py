@@ -108,7 +108,8 @@ def _write_levels(
                 tiff, iter(level.mask), source.shape[:2], np.dtype(bool), level.mask_storage, **arguments
             )
         if level.halves:
-            source = replace(source, plane=level.halves.__getitem__, size=level.halves[0].shape[1::-1])
+            height, width = level.halves[0].shape[:2]
+            source = replace(source, plane=level.halves.__getitem__, size=(width, height))
 
 
 def _write_page(

@@ -8,6 +8,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.image.opening import as_image, read_image
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.report import marks
 from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.canvas import Canvas, Panel
@@ -42,7 +43,7 @@ def _photo(hit: Hit) -> Image:
 def _tile(image: Image, words: str, hit: Hit | None = None) -> np.ndarray:
     panel = Panel.scaled(image.size, min(_WIDTH / image.size[0], _HEIGHT / image.size[1]))
     canvas = Canvas([panel], _WIDTH)
-    canvas.show(panel, image, 0.9)
+    canvas.show(panel, ImageSource.of(image), 0.9)
     if hit is not None:
         yellow, cyan = marks.ramp(np.array([0, 0.67]))
         canvas.stroke(marks.dots(panel.place(hit.geometry.points_b)), cyan, 2, 0.7)

@@ -92,7 +92,8 @@ class Mosaic(Covering):
             & (gaps[1] > 0)
             & (gaps[1] < boxes[:, 2] + cells[2])
         )
-        fields = {self.paints[i]: _wrapped(self.paints[i].fields, cells, grid) for i in np.flatnonzero(near)}
+        paints = (self.paints[i] for i in np.flatnonzero(near).tolist())
+        fields = {paint: _wrapped(paint.fields, cells, grid) for paint in paints}
         steps = (y - cells[0]).astype(np.float32), (x - cells[1]).astype(np.float32)
         nearest = Block(self.layout, (top, left), (np.floor(steps[0] + 0.5), np.floor(steps[1] + 0.5)))
         if not (fields and (self.exposure or self.blending)):
