@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.algebra import skew
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
@@ -22,18 +21,14 @@ from tiepoint.geometry.optimisation import Fit, assess, optimise, polish, search
 from tiepoint.geometry.ransac import inner_ransac, ransac
 from tiepoint.geometry.sampling import samples_needed
 from tiepoint.geometry.scoring import U, V, X, Y
+from tiepoint.geometry.selection import DOMINANT, explains, is_flat
 
-# Shares of the epipolar inliers. A plane with the first may have misled the search; one with the second
-# leaves it almost nothing else to go by.
-_DOMINANT, _NEARLY_ALL = 0.5, 0.85
+_NEARLY_ALL = 0.85  # of the epipolar inliers; such a plane leaves the search almost nothing else to go by
 # Of the inliers at a caller's threshold, the share that a more precise fit must keep.
 _KEPT = 0.985
 # Lengths are in `MatchTable.pixel`. A match this near a plane, or a rotation, agrees with it.
 _PLANE_TOLERANCE, _ROTATION_TOLERANCE = 3.0, 1.0
 _NOISE_IN_SIGMAS = 4.0
-_STRAYS = 0.04
-# Real walls have relief and real lenses distortion: beyond each distance, a plane may leave this share.
-_RELIEF = {3.0: 0.3, 5.0: 0.08, 8.0: _STRAYS}
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ def find_scene(
         # Four inliers are drawn, and proved, far more easily than five or seven.
         other = ransac(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
         plane = _best(plane, other)
-    if plane and (epipolar is None or plane.support >= _DOMINANT * epipolar.support):
+    if plane and (epipolar is None or plane.support >= DOMINANT * epipolar.support):
         epipolar = _best(epipolar, _through_plane(model, plane, matches, start, rig, rng))
     if epipolar is None:
         return Scene("planar", None, plane)
@@ -104,10 +99,10 @@ def classify(
     plane = plane or _plane_within(epipolar, matches, rng)
     noise = _NOISE_IN_SIGMAS * _transfer_noise(epipolar, matches)
     flat = False
-    if plane and plane.support >= _DOMINANT / 2 * epipolar.support:
+    if plane and plane.support >= DOMINANT / 2 * epipolar.support:
         tolerance = max(noise, _PLANE_TOLERANCE * matches.pixel)
         plane = optimise(HOMOGRAPHY, plane.matrix, matches, tolerance)
-        flat = _nearly_flat(plane, epipolar, matches) or _explains(plane, epipolar, matches)
+        flat = is_flat(plane, epipolar, matches)
     scene = Scene("planar" if flat else "general", epipolar, plane)
     if rig is None:
         return scene
@@ -115,7 +110,7 @@ def classify(
         tolerance, rotations = max(noise, _ROTATION_TOLERANCE * matches.pixel), rig.rotation
         rotated = optimise(rotations, rotations.project(plane.matrix), matches, plane.threshold)
         rotated = polish(rotated, matches, tolerance)
-        if rotated.support > _DOMINANT * plane.support and _explains(rotated, epipolar, matches):
+        if rotated.support > DOMINANT * plane.support and explains(rotated, epipolar, matches):
             return replace(scene, kind="rotation", rotation=rig.rotation_of(rotated.matrix))
     if epipolar.model is not rig.essential:
         guesses = [rig.essential.project(epipolar.matrix)] + (
@@ -152,7 +147,7 @@ def _plane_threshold(epipolar_threshold: float, matches: MatchTable) -> float:
 
 def _plane_within(epipolar: Fit, matches: MatchTable, rng: np.random.Generator) -> Fit | None:
     threshold = _plane_threshold(epipolar.threshold, matches)
-    plane = ransac(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * _DOMINANT)
+    plane = ransac(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * DOMINANT)
     return plane and assess(HOMOGRAPHY, plane.matrix, matches, threshold)
 
 
@@ -184,21 +179,3 @@ def _transfer_noise(epipolar: Fit, matches: MatchTable) -> float:
     spread = matches.table.compress(epipolar.inliers, axis=1).var(axis=1)
     scale_squared = (spread[U] + spread[V]) / max(spread[X] + spread[Y], 1e-12)
     return epipolar.noise * math.sqrt(1 + min(scale_squared, 25))
-
-
-def _nearly_flat(plane: Fit, epipolar: Fit, matches: MatchTable) -> bool:
-    squared = plane.squared[epipolar.inliers] / matches.pixel**2
-    return all(np.count_nonzero(squared > far**2) <= share * len(squared) for far, share in _RELIEF.items())
-
-
-def _explains(planar: Fit, epipolar: Fit, matches: MatchTable) -> bool:
-    """Whether the epipolar inliers that a planar model misses are few, or such as chance would give."""
-    missed = ~planar.inliers
-    strays, total = np.count_nonzero(missed & epipolar.inliers), epipolar.support
-    if strays <= _STRAYS * total:
-        return True
-    if strays > _DOMINANT * total:
-        return False
-    # A match that only just misses the plane is near its epipolar line whichever way that line runs.
-    least_alpha = np.fmin(epipolar.threshold / np.sqrt(planar.squared[missed]), 1).mean()
-    return bool(significance(epipolar, matches, among=missed, free=2, least_alpha=least_alpha) < 1)

@@ -10,7 +10,11 @@ from numpy.typing import ArrayLike
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
-from tiepoint.geometry.models.catalogue import UNCALIBRATED
+from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.models.generators import PLANAR_GENERATORS
+
+CORRELATION = 2.0  # tie points share pixels with their neighbours, so they count for less than their number
+_GRID = 17
 
 
 def error_bars(found: Geometry, points: ArrayLike) -> np.ndarray:
@@ -28,19 +32,38 @@ def error_bars(found: Geometry, points: ArrayLike) -> np.ndarray:
     if found.matrix is None or found.model not in PLANAR_MODELS or found.rms is None:
         raise TiepointError(f"error bars need a planar transform, not {found.model or 'an empty result'}")
     points = checked_array("points", points, (None, 2), np.float64)
-    matrix, generators = found.matrix, UNCALIBRATED[found.model].generators
-    tangents = (generators @ matrix.ravel()).reshape(-1, 3, 3)
+    return np.sqrt(_variances(found, np.unique(found.points_a, axis=0), points))  # a repeat is no measurement
 
-    def derivatives(at: np.ndarray) -> np.ndarray:
-        """(N, 2, parameters)"""
-        at = np.c_[at, np.ones(len(at))]
-        mapped, moves = at @ matrix.T, np.einsum("kij,nj->nik", tangents, at)
-        depth = mapped[:, 2, None, None]
-        return (moves[:, :2] - mapped[:, :2, None] / depth * moves[:, 2:]) / depth
 
-    places = np.unique(found.points_a, axis=0)  # a repeated point is one measurement
-    design = derivatives(places).reshape(-1, len(tangents))
-    variance = found.rms**2 * len(places) / max(len(design) - len(tangents), 1)
+def overlap_error(found: Geometry, sizes: np.ndarray) -> float:
+    """The largest standard error, in pixels of image b, anywhere that the two images overlap."""
+    assert found.matrix is not None
+    steps = np.linspace(0, 1, _GRID)
+    grid = transfer(
+        np.linalg.inv(found.matrix), np.dstack(np.meshgrid(steps, steps)).reshape(-1, 2) * sizes[1]
+    )
+    probes = np.vstack([grid[((grid >= 0) & (grid <= sizes[0])).all(1)], found.points_a])
+    return float(np.sqrt(CORRELATION * _variances(found, found.points_a, probes).sum(1).max()))
+
+
+def jacobian(model: str, matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 2, K): how each point's image moves as each of the model's generators is added to the matrix."""
+    rays = np.c_[points, np.ones(len(points))]
+    change, depths = (PLANAR_GENERATORS[model] @ rays.T).T, (rays @ matrix[2])[:, None, None]
+    return (change[:, :2] - transfer(matrix, points)[..., None] * change[:, 2:]) / depths
+
+
+def residual_variance(found: Geometry, count: int) -> float:
+    """The unbiased variance of one coordinate, if the tie points are so many measurements."""
+    return (found.rms or 0) ** 2 * count / max(2 * count - len(PLANAR_GENERATORS[str(found.model)]), 1)
+
+
+def _variances(found: Geometry, places: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 2), of where the matrix puts the points, if it was fitted at these places."""
+    assert found.matrix is not None
+    design, wanted = (jacobian(str(found.model), found.matrix, at) for at in (places, points))
+    design = design.reshape(2 * len(places), -1)
     scales = np.linalg.norm(design, axis=0)
-    spread = derivatives(points) / scales @ np.linalg.pinv(np.linalg.qr(design / scales, mode="r"))
-    return np.sqrt(variance * np.square(spread).sum(2))
+    _, strengths, axes = np.linalg.svd(design / scales, full_matrices=False)
+    leverage = np.square(wanted / scales @ axes.T / np.maximum(strengths, 1e-12)).sum(2)
+    return residual_variance(found, len(places)) * leverage

@@ -3,14 +3,14 @@
 import numpy as np
 
 from tiepoint.geometry.gauss_newton import from_left
+from tiepoint.geometry.models.generators import PLANAR_GENERATORS
 from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.scoring import TRANSFER, VOTE, U, V, X, Y
 
-_ENTRIES = np.eye(9)
 
-
-def _linear_family(name: str, basis: np.ndarray, budget: int) -> ModelFamily:
-    """The identity plus any combination of the rows of `basis`."""
+def _linear_family(name: str, budget: int) -> ModelFamily:
+    """The identity plus any combination of the model's generators."""
+    basis = PLANAR_GENERATORS[name].reshape(-1, 9)
     identity, top_rows = np.eye(3).ravel(), basis[:, :6].reshape(-1, 2, 3)
 
     def solve(samples: np.ndarray) -> np.ndarray:
@@ -30,12 +30,10 @@ def _linear_family(name: str, basis: np.ndarray, budget: int) -> ModelFamily:
         measure=TRANSFER,
         solve=solve,
         fit=lambda table: solve(table[:VOTE].T[None]).reshape(3, 3),
-        generators=from_left(basis.reshape(-1, 3, 3)),
+        generators=from_left(PLANAR_GENERATORS[name]),
     )
 
 
-TRANSLATION = _linear_family("translation", _ENTRIES[[2, 5]], 2_000)
-SIMILARITY = _linear_family(
-    "similarity", np.array([_ENTRIES[0] + _ENTRIES[4], _ENTRIES[3] - _ENTRIES[1], *_ENTRIES[[2, 5]]]), 10_000
-)
-AFFINE = _linear_family("affine", _ENTRIES[:6], 20_000)
+TRANSLATION = _linear_family("translation", 2_000)
+SIMILARITY = _linear_family("similarity", 10_000)
+AFFINE = _linear_family("affine", 20_000)

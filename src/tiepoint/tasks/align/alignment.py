@@ -17,11 +17,11 @@ from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.planar import with_matrix
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.resampling import CHOICES
 from tiepoint.tasks.align.applying import check_outputs, checked_for, deliver, for_each, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
-from tiepoint.tasks.align.simplest import with_matrix
 
 _NAMED_FRAMES = 8
 

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.planar import with_matrix
 from tiepoint.imaging.greys import Greys
-from tiepoint.tasks.align.simplest import with_matrix
 
 _LARGEST = 1024  # the side of the part that is compared
 _NOISE, _BACKGROUND = 1.5, 12.0  # σ of the blurs that remove them

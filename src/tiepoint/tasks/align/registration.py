@@ -8,13 +8,14 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.estimate import estimate
+from tiepoint.geometry.planar import round_translation, simplest_model
+from tiepoint.geometry.uncertainty import overlap_error
 from tiepoint.imaging.greys import Greys
 from tiepoint.pipeline.coarse_to_fine import match_huge
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.align.correlation import correlate
-from tiepoint.tasks.align.simplest import simplest, snapped, uncertainty
 
 # The standard error that is accepted: in pixels, in the tie points' rms, or in diagonals, whichever is most.
 _LOOSEST = (3.0, 2.0, 1e-3)
@@ -49,9 +50,9 @@ def register(moving: Side, reference: Side, model: str) -> Geometry:
         found = replace(shift, tried=(*found.tried, "correlation"))
     if not found:
         return found
-    found = snapped(simplest(found, sizes) if model == "auto" else found)
+    found = round_translation(simplest_model(found, sizes) if model == "auto" else found)
     accepted = np.multiply(_LOOSEST, (1, found.rms or 0, math.hypot(*sizes[1]))).max()
-    if (error := uncertainty(found, sizes)) > accepted:
+    if (error := overlap_error(found, sizes)) > accepted:
         reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
         return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
     return found

@@ -12,19 +12,18 @@ from functools import cached_property
 
 import numpy as np
 
+from tiepoint.geometry.algebra import SO3
+from tiepoint.geometry.models.generators import PLANAR_GENERATORS
 from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
 from tiepoint.tasks.stitching.register.overlaps import Overlap, relative_doubts
 
-_E = np.eye(9).reshape(3, 3, 3, 3)  # _E[i, j] has its one in row i and column j
-_SHIFT, _LINEAR = [_E[0, 2], _E[1, 2]], [_E[0, 0], _E[0, 1], _E[1, 0], _E[1, 1]]
-_TURN = [_E[1, 0] - _E[0, 1], _E[0, 2] - _E[2, 0], _E[1, 2] - _E[2, 1]]
-GENERATORS = {
-    "translation": np.array(_SHIFT),
-    "similarity": np.array([*_SHIFT, _TURN[0], _E[0, 0] + _E[1, 1]]),
-    "rotation": np.array(_TURN),
-    "affine": np.array([*_SHIFT, *_LINEAR]),
-    "rotation and zoom": np.array(_TURN),
-    "homography": np.array([*_SHIFT, *_LINEAR, _E[2, 0], _E[2, 1]]),
+GENERATORS = {  # by their freedom, simplest first
+    "translation": PLANAR_GENERATORS["translation"],
+    "similarity": PLANAR_GENERATORS["similarity"],
+    "rotation": SO3,
+    "affine": PLANAR_GENERATORS["affine"],
+    "rotation and zoom": SO3,
+    "homography": PLANAR_GENERATORS["homography"],
 }
 _DENSE = 1200  # unknowns; more are solved as a sparse system
 _STRAIGHT = 30.0  # the pull towards no distortion, as so many noise scales for k = 1

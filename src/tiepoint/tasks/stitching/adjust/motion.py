@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tiepoint.geometry.selection import NEARLY, simplest_adequate
 from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
 from tiepoint.tasks.stitching.adjust.starts import Tree, chained, circling_start, flat_start, rotating_start
 from tiepoint.tasks.stitching.adjust.straightening import face_on, stretch
@@ -20,8 +21,7 @@ MOTIONS = {
 }
 _FEW = 25  # tie points of a pair that the models are compared on
 _EXACT = 0.03  # pixels that no model is blamed for
-_NEARLY = 1.35  # times the best error
-_HAND_HELD = 2.5  # the same for a rotation against flat models, whose spare freedom soaks up parallax
+_HAND_HELD = 2.5  # times the error of flat models that a rotation may have, since they soak up parallax
 _LOOSE = 0.02  # in half diagonals; a pair that is further off contradicts the rest
 _DRIFT = 0.6  # in half diagonals; a pair that is further off is no loop waiting to be closed
 _STRETCHED = 3.0
@@ -137,24 +137,13 @@ def _choose(fits: dict[str, Transfer], strongest: list[int], noise: float) -> Tr
     turning = {name: by_image(name, errors) for name, errors in pairs.items() if fits[name].estimate.rotating}
     flat = {name: by_image(name, errors) for name, errors in pairs.items() if name not in turning}
     if not (turning and flat):
-        return fits[_simplest(turning or flat)]
+        return fits[simplest_adequate(turning or flat)]
     turned, still = (min(errors.mean() for errors in family.values()) for family in (turning, flat))
     similar = rigid = flat["similarity"].mean()
     if (estimate := fits["similarity"].estimate).k > 0:  # pincushion distortion imitates a slight turn
         rigid = by_image(
             "similarity", adjust(replace(estimate, k=0.0), ties, noise, lens=False).pair_errors()
         ).mean()
-    shifted = flat["translation"].mean() < _NEARLY * turned
-    curved = _NEARLY * turned < rigid and turned < _NEARLY * similar and not shifted
-    return fits[_simplest(turning if curved and turned < _HAND_HELD * still else flat)]
-
-
-def _simplest(errors: dict[str, np.ndarray]) -> str:
-    """The first model whose errors, image by image, are nearly the least."""
-    allowed = _NEARLY * min(errors.values(), key=lambda each: each.mean())
-    single = 2 * np.maximum(
-        allowed, np.median(allowed)
-    )  # one image that has turned must not vanish in the mean
-    return next(
-        name for name, each in errors.items() if each.mean() <= allowed.mean() and (each <= single).all()
-    )
+    shifted = flat["translation"].mean() < NEARLY * turned
+    curved = NEARLY * turned < rigid and turned < NEARLY * similar and not shifted
+    return fits[simplest_adequate(turning if curved and turned < _HAND_HELD * still else flat)]

@@ -1,0 +1,47 @@
+"""The simplest planar model that explains a geometry's tie points."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.estimate import estimate
+from tiepoint.geometry.models.generators import PLANAR_GENERATORS
+from tiepoint.geometry.selection import information_penalty
+from tiepoint.geometry.uncertainty import CORRELATION, jacobian, residual_variance
+
+_NEGLIGIBLE = 0.01  # pixels
+
+
+def simplest_model(found: Geometry, sizes: np.ndarray) -> Geometry:
+    """The first model that stays as near to this one as noise would leave it, which may be itself."""
+    assert found.matrix is not None
+    a, b, count = found.points_a, found.points_b, len(found.points_a)
+    freedom, moved = len(PLANAR_GENERATORS[str(found.model)]), transfer(found.matrix, a)
+    penalty = information_penalty(2 * count) * CORRELATION * residual_variance(found, count)
+    for model, generators in PLANAR_GENERATORS.items():
+        if len(generators) >= freedom:
+            break
+        allowed = max((freedom - len(generators)) * penalty, count * _NEGLIGIBLE**2)
+        # No fit comes nearer than least squares do, and they cost far less than a robust one.
+        design, moves = jacobian(model, np.eye(3), a).reshape(2 * count, -1), (moved - a).ravel()
+        if ((design @ np.linalg.lstsq(design, moves)[0] - moves) ** 2).sum() > allowed:
+            continue
+        fit = estimate(a, b, model=model, sizes=sizes)
+        if fit.matrix is not None and ((transfer(fit.matrix, a) - moved) ** 2).sum() <= allowed:
+            return with_matrix(replace(found, model=model), fit.matrix)
+    return found
+
+
+def round_translation(found: Geometry) -> Geometry:
+    """A translation by whole pixels, if it is one as far as can be told: pixels then keep their values."""
+    assert found.matrix is not None
+    whole = found.model == "translation" and abs(found.matrix - found.matrix.round()).max() < _NEGLIGIBLE
+    return with_matrix(found, found.matrix.round() + 0.0) if whole else found
+
+
+def with_matrix(found: Geometry, matrix: np.ndarray) -> Geometry:
+    """The same tie points under another matrix."""
+    squares = ((transfer(matrix, found.points_a) - found.points_b) ** 2).sum(1)
+    return replace(found, matrix=matrix, rms=float(np.sqrt(squares.mean())))
