@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import tiepoint as tp
-from tiepoint.cli import options
+from tiepoint.cli import inputs, options
 from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, name_for
 
 _RECORDS = (".json", ".html")
@@ -34,6 +34,7 @@ _RECORDS = (".json", ".html")
 @options.nodata_of_each
 @options.series
 @options.interpolation
+@options.matching()
 @options.threads
 @options.as_json
 def align(
@@ -42,6 +43,7 @@ def align(
     frame: int | None,
     transform: str | None,
     series: int | None,
+    masks: Sequence[str],
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -54,15 +56,19 @@ def align(
         raise tp.TiepointError("a transform or a report is for one image; --json prints every matrix")
     if transform and any(suffix_of(path) == ".html" for path in saved):
         raise tp.TiepointError("a saved transform has no tie points to report on")
-    check_all(saved, _RECORDS, [*images, transform])
+    check_all(saved, _RECORDS, [*images, transform, *masks])
     others = [path for path in outputs if path not in saved]
     # A file that is opened here is not decoded again, but many must not all be held at once.
     opened = [_opened(path, series) if series is not None or len(moving) == 1 else path for path in moving]
     reference = _opened(reference, series) if isinstance(reference, str) else reference
-    targets = _given_targets(moving, others, images) if outputs else _default_targets(opened, reference)
+    targets = (
+        _given_targets(moving, others, [*images, *masks]) if outputs else _default_targets(opened, reference)
+    )
 
     records = []
-    results = tp.align_all(opened, reference, outputs=targets, **rest)
+    results = tp.align_all(
+        opened, reference, outputs=targets, masks=inputs.masks_of(masks, len(images)), **rest
+    )
     for name, image, target, result in zip(moving, opened, targets, results, strict=True):
         if result.transform:
             for path in saved:
@@ -107,7 +113,7 @@ def _default_targets(moving: Sequence[Any], reference: Any) -> list[Any]:
     return names
 
 
-def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str]) -> list[Any]:
+def _given_targets(moving: Sequence[str], given: list[str], read: Sequence[str]) -> list[Any]:
     """The file, or `None`, for each image."""
     from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
@@ -118,7 +124,7 @@ def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str
     if Path(given[0]).is_dir():
         paths = [Path(given[0], Path(source).name) for source in moving]
         targets = [str(x if x.suffix.lower() in IMAGE_SUFFIXES else x.with_suffix(".tif")) for x in paths]
-        check_all(targets, IMAGE_SUFFIXES, inputs)
+        check_all(targets, IMAGE_SUFFIXES, read)
         return targets
     if given[0].endswith(("/", os.sep)):
         raise tp.TiepointError(f"there is no folder {given[0]!r}")
@@ -126,7 +132,7 @@ def _given_targets(moving: Sequence[str], given: list[str], inputs: Sequence[str
         raise tp.TiepointError(
             f"{len(moving)} images need a folder to go to, and there is no folder {given[0]!r}"
         )
-    check_all(given, (*IMAGE_SUFFIXES, *_RECORDS), inputs)  # a wrong extension is shown all the right ones
+    check_all(given, (*IMAGE_SUFFIXES, *_RECORDS), read)  # a wrong extension is shown all the right ones
     return given
 
 

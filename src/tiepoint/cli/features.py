@@ -12,7 +12,7 @@ from tiepoint.cli.outputs import as_line, check_all, save_all
 @click.command()
 @click.argument("image", help="JPEG, PNG, TIFF, WebP, BMP, PNM, GIF, JPEG 2000, HEIC or FITS.")
 @options.outputs("A picture (.png, .jpg) or the data (.npz, .json, .csv, .key, .oxford). May be repeated.")
-@options.method
+@options.method()
 @options.max_features()
 @click.option("--mask", metavar="IMAGE", help="Ignore where this is black.")
 @options.band

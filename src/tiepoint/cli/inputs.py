@@ -21,6 +21,16 @@ def read_cameras(given: Sequence[str], a: str, b: str) -> Any:
     return tuple(map(parse_camera, for_each("--camera", given), (a, b)))
 
 
+def masks_of(given: Sequence[str], count: int) -> list[str | None]:
+    """The mask, or `None`, of each of `count` images."""
+    if len(given) not in (0, 1, count):
+        raise tp.TiepointError(
+            f"give --mask once for all {count} images or once for each, not {len(given)} times"
+        )
+    masks = [None if name == "none" else name for name in given or ["none"]]
+    return masks * (count // len(masks))
+
+
 def for_each(option: str, given: Sequence[Any]) -> tuple[Any, Any]:
     """The values for two images of an option that was given once or twice."""
     if len(given) > 2:

@@ -15,10 +15,9 @@ from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all
 @click.argument("b", help="Likewise. Matrices map A to B.")
 @options.pair_outputs
 @options.choice("--model", "auto, translation, similarity, affine, homography, fundamental or essential.")
-@options.choice("--effort", "auto tries harder on weak evidence, fast never, max always.")
 @options.cameras
-@click.option("--mask-a", metavar="IMAGE", help="Ignore A where this is black.")
-@click.option("--mask-b", metavar="IMAGE", help="Ignore B where this is black.")
+@click.option("--mask-a", metavar="IMAGE", help="A mask for A alone.")
+@click.option("--mask-b", metavar="IMAGE", help="A mask for B alone.")
 @options.band_of_each
 @click.option(
     "--page",
@@ -32,17 +31,7 @@ from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all
 @click.option(
     "--threshold", metavar="PIXELS", type=float, help="An inlier's largest error.  [default: from the noise]"
 )
-@options.method
-@options.max_features()
-@options.choice("--matcher", "How descriptors are paired.", "nearest")
-@click.option(
-    "--filter",
-    "filters",
-    metavar="NAME",
-    multiple=True,
-    help="A match filter in place of the default, or 'none'. May be repeated.",
-)
-@options.seed()
+@options.matching()
 @options.device
 @options.threads
 @options.as_json
@@ -56,10 +45,7 @@ def match(
     band: tuple[int | None, int | None],
     pages: Sequence[int],
     nodata: tuple[float | None, float | None],
-    method: str,
-    matcher: str,
-    filters: Sequence[str],
-    device: str,
+    masks: Sequence[str],
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -70,20 +56,12 @@ def match(
     from tiepoint.compute.threads import run
     from tiepoint.report.words import summary
 
-    check_all(outputs, PAIR_SUFFIXES, [a, b, mask_a, mask_b, *cameras])
+    check_all(outputs, PAIR_SUFFIXES, [a, b, mask_a, mask_b, *masks, *cameras])
     intrinsics = inputs.read_cameras(cameras, a, b)
     choices = (a, b), band, inputs.for_each("--page", pages or [0]), nodata
     sides = run(lambda side: _read_side(*side), list(zip(*choices, strict=True)))
-    found = tp.match(
-        *sides,
-        method=method,
-        matcher=matcher,
-        filters=[name for name in filters if name != "none"] if filters else None,
-        cameras=intrinsics,
-        masks=(mask_a, mask_b),
-        device=device,
-        **rest,
-    )
+    regions = [own or shared for own, shared in zip((mask_a, mask_b), inputs.masks_of(masks, 2), strict=True)]
+    found = tp.match(*sides, cameras=intrinsics, masks=regions, **rest)
     save_all(found, outputs, sides, intrinsics)
     click.echo(as_line(found, BULKY_FIELDS) if as_json else summary(found))
     return 0 if found else 1

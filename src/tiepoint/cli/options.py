@@ -36,9 +36,23 @@ def choice(flag: str, meaning: str, default: str = "auto") -> Option:
     return click.option(flag, metavar="NAME", default=default, help=meaning)
 
 
-def max_features(default: int = 8000) -> Option:
+def _with_default(meaning: str, default: Any, otherwise: str) -> dict[str, Any]:
+    """A default, or else in words what the library does without one."""
+    return (
+        {"help": f"{meaning}  [default: {otherwise}]"} if otherwise else {"help": meaning, "default": default}
+    )
+
+
+def method(otherwise: str = "") -> Option:
+    """-m."""
+    meaning = "Detector+descriptor, each with any options, as in 'dog(upright)+sift'; see 'tiepoint methods'."
+    return click.option("--method", "-m", metavar="NAME", **_with_default(meaning, "dog+tienet", otherwise))
+
+
+def max_features(default: int = 8000, otherwise: str = "") -> Option:
     """-n."""
-    return click.option("--max-features", "-n", metavar="N", default=default, help="The most for each image.")
+    described = _with_default("The most for each image.", default, otherwise)
+    return click.option("--max-features", "-n", metavar="N", type=int, **described)
 
 
 def seed(meaning: str = "For the estimator's random samples.") -> Option:
@@ -55,6 +69,38 @@ def together(*options: Option) -> Option:
         return command
 
     return add
+
+
+def matching(
+    effort: str = "auto tries harder on weak evidence, fast never, max always.",
+    masks: str = "Once for all images, or once for each, with 'none' for no mask.",
+    *,
+    own_method: str = "",
+    own_count: str = "",
+) -> Option:
+    """The matching options of every task. A task may have its own meanings and defaults."""
+    return together(
+        method(own_method),
+        max_features(otherwise=own_count),
+        choice("--matcher", "How descriptors are paired.", "nearest"),
+        click.option(
+            "--filter",
+            "filters",
+            metavar="NAME",
+            multiple=True,
+            callback=lambda _context, _option, given: [x for x in given if x != "none"] if given else None,
+            help="A match filter in place of the default, or 'none'. May be repeated.",
+        ),
+        click.option(
+            "--mask",
+            "masks",
+            metavar="IMAGE",
+            multiple=True,
+            help=f"Match nothing where it is black. {masks}",
+        ),
+        choice("--effort", effort),
+        seed(),
+    )
 
 
 def _of_images(flag: str, metavar: str, kind: type, meaning: str, default: str) -> tuple[Option, Option]:
@@ -81,13 +127,6 @@ def _cap_threads(_context: Any, _option: Any, count: int | None) -> None:
 
 pair_outputs = outputs(
     "A report (.html), a picture (.png, .jpg) or the data (.npz, .json, .csv). May be repeated."
-)
-method = click.option(
-    "--method",
-    "-m",
-    metavar="NAME",
-    default="dog+tienet",
-    help="Detector+descriptor, each with any options, as in 'dog(upright)+sift'; see 'tiepoint methods'.",
 )
 cameras = click.option(
     "--camera",

@@ -26,6 +26,7 @@ from tiepoint.cli.outputs import announce, check_all, name_for
 @options.band_of_each
 @options.nodata_of_each
 @options.interpolation
+@options.matching()
 @options.threads
 @options.as_json
 def rectify(
@@ -36,6 +37,7 @@ def rectify(
     corners: str | None,
     size: str | None,
     cameras: Sequence[str],
+    masks: Sequence[str],
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -44,7 +46,7 @@ def rectify(
     from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
     data = [path for path in outputs if suffix_of(path) in (".json", ".csv")]
-    check_all(data, (".csv",) if b else (".json",), [a, b, template, *cameras])
+    check_all(data, (".csv",) if b else (".json",), [a, b, template, *cameras, *masks])
     images = [path for path in outputs if path not in data]
     check_all(images, IMAGE_SUFFIXES, [a, b, template])
     if not outputs:
@@ -69,6 +71,7 @@ def rectify(
         size=lengths and (lengths if len(lengths) == 2 else lengths[0]),
         cameras=inputs.read_cameras(cameras, a, b or a),
         output=(images if b else images[0]) if images else None,
+        masks=inputs.masks_of(masks, 2),
         **rest,
     )
     if result:

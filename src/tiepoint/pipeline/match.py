@@ -1,9 +1,8 @@
 """The main job: from two images to verified tie points."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tiepoint import roles
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
@@ -15,7 +14,7 @@ from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
 from tiepoint.pipeline.devices import on_host
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
-from tiepoint.pipeline.options import DenseMatcher, MatchOptions, masks_for
+from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View, masked
 
@@ -25,13 +24,13 @@ def match(
     b: ImageLike | Features,
     *,
     method: MethodLike = "dog+tienet",
-    matcher: str | roles.Matcher | DenseMatcher = "nearest",
-    filters: str | roles.Filter | Iterable[str | roles.Filter] | None = None,
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
     model: str = "auto",
     cameras: Any = None,
     threshold: float | None = None,
     max_features: int = 8000,
-    masks: Sequence[ImageLike | None] | None = None,
+    masks: MasksLike = None,
     effort: str = "auto",
     seed: int = 0,
     device: str = "cpu",
@@ -57,8 +56,6 @@ def match(
 
     Example: `found = tp.match("a.jpg", "b.jpg", model="homography")`
     """
-    sides: list[Any] = [a, b]
-    extracted = any(isinstance(side, Features) for side in sides)
     options = MatchOptions.of(
         method=method,
         matcher=matcher,
@@ -70,9 +67,14 @@ def match(
         effort=effort,
         seed=seed,
         device=device,
-        stored=extracted,
+        stored=isinstance(a, Features) or isinstance(b, Features),
     )
-    masks, gpu = masks_for(masks, 2), device != "cpu"
+    return match_images((a, b), masks_for(masks, 2), options)
+
+
+def match_images(sides: Sequence[Any], masks: Sequence[Any], options: MatchOptions) -> Geometry:
+    """`match` of two images or sets of features, with its options checked."""
+    extracted, gpu = any(isinstance(side, Features) for side in sides), options.device != "cpu"
     if any(isinstance(side, Keypoints) for side in sides):
         raise TiepointError("keypoints alone cannot be matched: give images, or Features from describe")
     if not (gpu or extracted):
@@ -85,7 +87,7 @@ def match(
         if isinstance(side, Features):
             return masked(side, mask)
         if extracted and not gpu:  # nothing will be refined, so the image, which may be huge, is not kept
-            return extract(side, method, max_features=max_features, mask=mask)
+            return extract(side, options.method.parts, max_features=options.max_features, mask=mask)
         return View.of(side, mask, options)
 
     first, second = threads.run(prepare, list(zip(sides, masks, strict=True)))

@@ -1,11 +1,14 @@
 """The matching options that every task takes, checked once for any number of pairs."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.image import ImageLike
 from tiepoint.pipeline.devices import open_gpu
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve_method
@@ -16,6 +19,11 @@ class DenseMatcher(Protocol):
     """A matcher from elsewhere: from two 8-bit images to (N, 2) points of each and (N,) scores."""
 
     def correspond(self, image_a: np.ndarray, image_b: np.ndarray, /) -> Any: ...
+
+
+MatcherLike: TypeAlias = str | roles.Matcher | DenseMatcher
+FiltersLike: TypeAlias = str | roles.Filter | Iterable[str | roles.Filter] | None
+MasksLike: TypeAlias = Sequence[ImageLike | None] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +46,7 @@ class MatchOptions(Pairing):
         cls,
         *,
         method: MethodLike = "dog+tienet",
-        matcher: Any = "nearest",
+        matcher: MatcherLike = "nearest",
         max_features: int = 8000,
         device: str = "cpu",
         stored: bool = False,
@@ -46,7 +54,7 @@ class MatchOptions(Pairing):
     ) -> "MatchOptions":
         """The options as a caller of `match` writes them. `stored` features need not be those of `method`."""
         chain = resolve_method(method)
-        dense = matcher if hasattr(matcher, "correspond") and not isinstance(matcher, type) else None
+        dense: Any = matcher if hasattr(matcher, "correspond") and not isinstance(matcher, type) else None
         pairing = Pairing.checked(matcher=matcher if dense is None else "nearest", **others)
         check_count("max_features", max_features)
         if gpu := open_gpu(device):

@@ -4,6 +4,7 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.planar import with_matrix
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.resampling import CHOICES
+from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.tasks.align.applying import check_outputs, checked_for, deliver, for_each, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
 
@@ -79,6 +82,13 @@ def align(
     nodata: float | Sequence[float | None] | None = None,
     interpolation: str = "auto",
     output: PathLike | None = None,
+    method: MethodLike = "dog+tienet",
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
+    max_features: int = 8000,
+    masks: MasksLike = None,
+    effort: str = "auto",
+    seed: int = 0,
 ) -> Alignment:
     """Resamples an image, or each frame of a stack, onto the pixel grid of a reference.
 
@@ -91,6 +101,9 @@ def align(
         interpolation: "cubic" or "nearest". "auto" is cubic, except in bands that hold classes.
         output: a file to write, if the alignment succeeds. It gets the reference's coordinates and pixel
             size, and marks the pixels that hold no data.
+        masks: for the moving image and the reference; a stack's holds for all its frames. Masks say where
+            to match, and all pixels move. A stack that is its own reference needs only one.
+        method, matcher, filters, max_features, effort, seed: as for `match`.
 
     Returns:
         The image on the reference's grid with its transform; or false, with the reason.
@@ -98,8 +111,8 @@ def align(
     Example:
         >>> result = tp.align("june.tif", "may.tif", output="out.tif")
     """
-    options: dict[str, Any] = {"model": model, "band": band, "nodata": nodata, "interpolation": interpolation}
-    return next(align_all([moving], reference, outputs=[output], **options))
+    options = {name: value for name, value in locals().items() if name not in ("moving", "output")}
+    return next(align_all([moving], outputs=[output], **options))
 
 
 def align_all(
@@ -111,8 +124,29 @@ def align_all(
     nodata: float | Sequence[float | None] | None = None,
     interpolation: str = "auto",
     outputs: Sequence[PathLike | None] | None = None,
+    method: MethodLike = "dog+tienet",
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
+    max_features: int = 8000,
+    masks: MasksLike = None,
+    effort: str = "auto",
+    seed: int = 0,
 ) -> Iterator[Alignment]:
-    """`align` for each image in turn, as the results are asked for. The reference is prepared once."""
+    """Aligns many images to one reference, which is prepared once.
+
+    Args:
+        outputs: a file, or `None`, for each image.
+        masks: one for each image, and then the reference's. The other options are those of `align`.
+
+    Returns:
+        An iterator that aligns each image as its result is asked for.
+
+    Example:
+        >>> shifts = [one.geometry for one in tp.align_all(["june.tif", "july.tif"], "may.tif")]
+    """
+    options = MatchOptions.of(
+        method=method, matcher=matcher, filters=filters, max_features=max_features, effort=effort, seed=seed
+    )
     check_name("model", model, ("auto", *PLANAR_MODELS))
     check_name("interpolation", interpolation, CHOICES)
     if (isinstance(images, (str, np.ndarray)) and np.ndim(images) < 3) or not isinstance(images, Iterable):
@@ -121,19 +155,21 @@ def align_all(
     targets = [None] * len(sources) if outputs is None else list(outputs)
     if len(targets) != len(sources):
         raise TiepointError(f"there are {len(sources)} images but {len(targets)} outputs")
-    check_outputs(targets, [*sources, reference])
+    given: Any = reference
+    lone = isinstance(given, (Transform, numbers.Integral))
+    if lone and isinstance(masks, tuple | list) and len(masks) == len(sources):
+        masks = [*masks, None]
+    *regions, region = masks_for(masks, len(sources) + 1)
+    check_outputs(targets, [*sources, reference, *regions, region])
     for source in sources:  # a slip in the last name must not wait for all the others' work
         if isinstance(source, (str, os.PathLike)):
             with reading(source, "image"):
                 pass
-    given: Any = reference
     own, theirs = zip(for_each("band", band), for_each("nodata", nodata), strict=True)
-    fixed = (
-        None if isinstance(given, (Transform, numbers.Integral)) else open_image(given).with_choices(*theirs)
-    )
-    anchors = [Side(Greys.of(fixed))] if fixed else [given]
+    fixed = None if lone else open_image(given).with_choices(*theirs)
+    anchor = Side(Greys.of(fixed), region) if fixed else given
 
-    def one(image: ImageLike, output: PathLike | None) -> Alignment:
+    def one(image: ImageLike, mask: ImageLike | None, output: PathLike | None) -> Alignment:
         source = checked_for(open_image(image), output).with_choices(*own)
         if isinstance(reference, Transform):
             transform, found = reference, []
@@ -141,18 +177,21 @@ def align_all(
             series = source.split()
             # Two rounds of imaging at the same stage positions go position by position.
             paired = fixed and len(series) > 1 and len(fixed.series) == len(series)
-            goals = (Side(Greys.of(x)) for x in fixed.split()) if fixed and paired else anchors * len(series)
-            found = [x for pair in zip(series, goals, strict=True) for x in _register_frames(*pair, model)]
+            goals = (Side(Greys.of(x), region) for x in fixed.split()) if fixed and paired else repeat(anchor)
+            pairs = zip(series, goals, strict=False)
+            found = [x for pair in pairs for x in _register_frames(*pair, (mask, region), model, options)]
             if not all(found):
                 return Alignment(geometries=tuple(found), reason=_reason(found))
             transform = onto(fixed or source, source, [geometry.matrix for geometry in found])
-        pixels, mask = deliver(transformed(source, transform, interpolation), output)
-        return Alignment(image=pixels, mask=mask, geometries=tuple(found), transform=transform)
+        pixels, valid = deliver(transformed(source, transform, interpolation), output)
+        return Alignment(image=pixels, mask=valid, geometries=tuple(found), transform=transform)
 
-    return map(one, sources, targets)
+    return map(one, sources, regions, targets)
 
 
-def _register_frames(source: ImageSource, reference: Side | int, model: str) -> list[Geometry]:
+def _register_frames(
+    source: ImageSource, reference: Side | int, masks: tuple[Any, Any], model: str, options: MatchOptions
+) -> list[Geometry]:
     """Each frame against the reference or, as a specimen changes over time, against its neighbour."""
     frames, start = source.frames(alone=not isinstance(reference, Side)), 0
     if not isinstance(reference, Side):
@@ -161,14 +200,14 @@ def _register_frames(source: ImageSource, reference: Side | int, model: str) -> 
         if not -len(frames) <= reference < len(frames):
             raise TiepointError(f"there is no frame {reference}: the stack's are 0 to {len(frames) - 1}")
         start = reference % len(frames)
-        reference = Side(Greys.of(source, frames[start]))
+        reference = Side(Greys.of(source, frames[start]), masks[0] if masks[1] is None else masks[1])
     found: dict[int, Geometry] = {}
     for run in range(start, len(frames)), range(start - 1, -1, -1):
         previous = None
         for number in run:
-            side = Side(Greys.of(source, frames[number]))
-            geometry = register(side, reference, model)
-            if not geometry and previous and (step := register(side, previous[0], model)):
+            side = Side(Greys.of(source, frames[number]), masks[0])
+            geometry = register(side, reference, model, options)
+            if not geometry and previous and (step := register(side, previous[0], model, options)):
                 geometry = _chained(step, previous[1])
             if geometry:
                 previous = side, geometry

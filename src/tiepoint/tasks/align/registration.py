@@ -7,11 +7,12 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
+from tiepoint.core.image import ImageLike
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.planar import round_translation, simplest_model
 from tiepoint.geometry.uncertainty import overlap_error
 from tiepoint.imaging.greys import Greys
-from tiepoint.pipeline.coarse_to_fine import match_huge
+from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
@@ -24,28 +25,30 @@ _LOOSEST = (3.0, 2.0, 1e-3)
 class Side:
     """An image that keeps its features, since a reference is matched many times."""
 
-    def __init__(self, greys: Greys) -> None:
-        self.greys = greys
+    def __init__(self, greys: Greys, mask: ImageLike | None = None) -> None:
+        self.greys = as_greys(greys, mask)
         self._view: View | None = None
 
-    def view(self) -> View:
-        # No `cached_property`: before Python 3.12, all its instances wait for one lock.
+    def view(self, options: MatchOptions) -> View:
+        """The image with its features, under options that never change."""
         if self._view is None:
-            self._view = View.of(self.greys.image(), None, MatchOptions.of())
+            self._view = View.of(replace(self.greys, mask=None).image(), self.greys.mask, options)
         return self._view
 
 
-def register(moving: Side, reference: Side, model: str) -> Geometry:
+def register(moving: Side, reference: Side, model: str, options: MatchOptions) -> Geometry:
     """The named model between two images, or for "auto" the simplest that fits."""
     sizes = np.array([side.greys.size for side in (moving, reference)])
-    options = MatchOptions.of(model="homography" if model == "auto" else model)
+    options = replace(options, model="homography" if model == "auto" else model)
     if moving.greys.huge or reference.greys.huge:
         found = match_huge(moving.greys, reference.greys, options)
     else:
-        a, b = threads.run(Side.view, [moving, reference])
+        a, b = threads.run(lambda side: side.view(options), [moving, reference])
         found = match_pair(a, b, options)
+    if not found and options.dense is not None:  # the caller's matcher alone has to prove the model
+        return found
     if model == "auto":
-        found = found or _from_few(found, sizes)
+        found = found or _from_few(found, sizes, options.seed)
     if not found and model in ("auto", "translation") and (shift := correlate(moving.greys, reference.greys)):
         found = replace(shift, tried=(*found.tried, "correlation"))
     if not found:
@@ -58,13 +61,13 @@ def register(moving: Side, reference: Side, model: str) -> Geometry:
     return found
 
 
-def _from_few(failed: Geometry, sizes: np.ndarray) -> Geometry:
+def _from_few(failed: Geometry, sizes: np.ndarray, seed: int) -> Geometry:
     """Matches that are too few to prove a homography may still prove a simpler model."""
     a, b, matches = failed.keypoints_a, failed.keypoints_b, failed.matches
     if a is None or b is None or matches is None:
         return failed
-    tries = 3 * max(len(failed.tried), 1)
+    points, tries = (a.xy[matches[:, 0]], b.xy[matches[:, 1]]), 3 * max(len(failed.tried), 1)
     for model in "similarity", "translation":
-        if found := estimate(a.xy[matches[:, 0]], b.xy[matches[:, 1]], model=model, sizes=sizes, tries=tries):
+        if found := estimate(*points, model=model, sizes=sizes, tries=tries, seed=seed):
             return replace(found, keypoints_a=a, keypoints_b=b, matches=matches, tried=failed.tried)
     return failed

@@ -1,5 +1,6 @@
 """A photographed plane, seen straight on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.transforms import Transform
 from tiepoint.imaging.greys import Greys
+from tiepoint.pipeline.options import MatchOptions
 from tiepoint.tasks.align.applying import deliver, onto, transformed
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.rectify.rectangle import natural_size, unit_square_to
@@ -51,11 +53,17 @@ class Rectified(Value):
 
 
 def from_template(
-    source: ImageSource, model: ImageSource, size: Any, interpolation: str, output: PathLike | None
+    sides: Sequence[ImageSource],
+    masks: Sequence[Any],
+    options: MatchOptions,
+    size: Any,
+    interpolation: str,
+    output: PathLike | None,
 ) -> Rectified:
     """The part of an image that a template shows, on the template's grid or at another size."""
-    wanted = _size(size, model.size)
-    if not (found := register(Side(Greys.of(source)), Side(Greys.of(model)), "auto")):
+    source, model = sides
+    wanted, (a, b) = _size(size, model.size), map(Side, map(Greys.of, sides), masks)
+    if not (found := register(a, b, "auto", options)):
         return Rectified(geometry=found, reason=found.reason)
     assert found.matrix is not None
     if wanted == model.size:

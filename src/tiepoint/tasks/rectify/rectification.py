@@ -10,6 +10,8 @@ from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.opening import open_image
 from tiepoint.imaging.resampling import CHOICES
+from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.tasks.align.applying import check_outputs, checked_for, for_each
 from tiepoint.tasks.rectify.plane import Rectified, from_corners, from_template
 from tiepoint.tasks.rectify.stereo import RectifiedPair, from_pair
@@ -27,6 +29,13 @@ def rectify(
     nodata: float | Sequence[float | None] | None = None,
     interpolation: str = "auto",
     output: PathLike | Sequence[PathLike] | None = None,
+    method: MethodLike = "dog+tienet",
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
+    max_features: int = 8000,
+    masks: MasksLike = None,
+    effort: str = "auto",
+    seed: int = 0,
 ) -> Rectified | RectifiedPair:
     """Flattens a photographed plane, or brings the rows of a stereo pair into line.
 
@@ -39,6 +48,8 @@ def rectify(
         cameras: of a stereo pair, as for `match`. Lens distortion is removed.
         band, nodata, interpolation: as for `align`.
         output: a file to write on success; two for a stereo pair.
+        masks: for `a`, and for `b` or the template.
+        method, matcher, filters, max_features, effort, seed: as for `match`. Corners need no matching.
 
     Returns:
         The flat image, or the pair; false, with the reason, if that could not be done.
@@ -55,13 +66,18 @@ def rectify(
     files: Any = [output] if b is None else (None, None) if output is None else output
     if b is not None and not (isinstance(files, (tuple, list)) and len(files) == 2):
         raise TiepointError("a stereo pair needs two different outputs, one for each image")
-    check_outputs(files, (a, b, template))
+    options = MatchOptions.of(
+        method=method, matcher=matcher, filters=filters, max_features=max_features, effort=effort, seed=seed
+    )
+    masks = masks_for(masks, 2)
+    check_outputs(files, (a, b, template, *masks))
     check_name("interpolation", interpolation, CHOICES)
     own, theirs = zip(for_each("band", band), for_each("nodata", nodata), strict=True)
     first = checked_for(open_image(a), files[0]).with_choices(*own)
     if b is not None:
         second = checked_for(open_image(b), files[1]).with_choices(*theirs)
-        return from_pair((first, second), cameras, interpolation, files)
+        return from_pair((first, second), masks, options, cameras, interpolation, files)
     if template is not None:
-        return from_template(first, open_image(template).with_choices(*theirs), size, interpolation, files[0])
+        second = open_image(template).with_choices(*theirs)
+        return from_template((first, second), masks, options, size, interpolation, files[0])
     return from_corners(first, corners, size, interpolation, files[0])

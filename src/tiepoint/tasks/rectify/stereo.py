@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.errors import undistorted
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
-from tiepoint.pipeline.match import match
+from tiepoint.pipeline.match import match_images
+from tiepoint.pipeline.options import MatchOptions
 from tiepoint.tasks.align.applying import deliver, regridded
 from tiepoint.tasks.rectify import epipolar
 
@@ -86,14 +87,20 @@ class RectifiedPair(Value):
 
 
 def from_pair(
-    sides: Sequence[ImageSource], cameras: Any, interpolation: str, outputs: Sequence[PathLike | None]
+    sides: Sequence[ImageSource],
+    masks: Sequence[Any],
+    options: MatchOptions,
+    cameras: Any,
+    interpolation: str,
+    outputs: Sequence[PathLike | None],
 ) -> RectifiedPair:
     """Matches two images and rectifies them."""
     cameras = as_cameras(cameras)
     for side in sides:
         if side.lengths:
             raise TiepointError(f"a stereo pair is two single images, but {side.name!r} is a stack")
-    found = match(*sides, model="essential" if cameras else "fundamental", cameras=cameras)
+    options = replace(options, model="essential" if cameras else "fundamental", cameras=cameras)
+    found = match_images(sides, masks, options)
 
     def refusal(reason: str) -> RectifiedPair:
         return RectifiedPair(
