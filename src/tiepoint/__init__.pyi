@@ -78,9 +78,9 @@ from .formats.interchange.opencv import from_opencv as from_opencv
 from .formats.interchange.opencv import matches_from_opencv as matches_from_opencv
 from .formats.interchange.opencv import to_opencv as to_opencv
 from .formats.results.loading import load as load
-from .formats.transforms import Transform as Transform
 from .geometry.estimate import estimate as estimate
 from .geometry.locate import locate as locate
+from .geometry.transform import Transform as Transform
 from .geometry.triangulation import triangulate as triangulate
 from .geometry.uncertainty import error_bars as error_bars
 from .imaging.warp import warp as warp

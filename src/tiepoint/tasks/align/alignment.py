@@ -16,9 +16,9 @@ from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, reading
 from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.planar import with_matrix
+from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.greys import Greys
 from tiepoint.imaging.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike

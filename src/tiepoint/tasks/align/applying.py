@@ -19,8 +19,8 @@ from tiepoint.formats.image.opening import file_of
 from tiepoint.formats.image.pixels import Pixels, is_huge, read_covered
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
-from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.resampling import Resampling
 from tiepoint.imaging.warp import check_memory, checked_size, warped
 

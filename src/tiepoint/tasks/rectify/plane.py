@@ -11,7 +11,7 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.formats.transforms import Transform
+from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.greys import Greys
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.tasks.align.applying import deliver, onto, transformed

@@ -14,9 +14,9 @@ from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, writing
 from tiepoint.formats.image.pixels import Pixels
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.formats.transforms import Transform
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.errors import undistorted
+from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.match import match_images

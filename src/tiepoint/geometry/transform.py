@@ -1,0 +1,91 @@
+"""A solved alignment, which maps points, inverts, composes and saves itself."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.core.georeference import Tags
+from tiepoint.core.metadata import PixelGrid
+from tiepoint.core.values import Value, checked_array
+from tiepoint.formats.access import PathLike
+from tiepoint.formats.image.tiff.grid import grid_of, tags_for, units_for
+from tiepoint.formats.transforms import read_transform, write_transform
+from tiepoint.geometry.algebra import transfer
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Transform(Value):
+    """How to put images of one size onto a reference's grid. `align` takes it in place of the reference.
+
+    Attributes:
+        matrices: (N, 3, 3), from the moving image's pixels to the reference's; one for each frame of a stack.
+        moving_size, size: width and height of the moving image and of the reference.
+        tags: the reference's resolution and GeoTIFF tags.
+        units: the reference's pixel size, as ImageJ or OME state it.
+        wcs: the cards of the reference's FITS header that place it in the sky.
+
+    Example: `in_reference = result.transform(points)`, and back by `result.transform.inverse()`
+    """
+
+    matrices: np.ndarray
+    moving_size: tuple[int, int]
+    size: tuple[int, int]
+    tags: Tags = field(default_factory=dict)
+    units: dict[str, Any] = field(default_factory=dict)
+    wcs: str = ""
+
+    @classmethod
+    def onto(cls, grid: PixelGrid, **fields: Any) -> "Transform":
+        """With the tags, units and WCS of a reference's grid."""
+        return cls(tags=tags_for(grid), units=units_for(grid), wcs=grid.wcs, **fields)
+
+    @property
+    def grid(self) -> PixelGrid:
+        """The reference's pixel size and coordinates."""
+        return replace(grid_of(self.tags, self.units), wcs=self.wcs)
+
+    def __post_init__(self) -> None:
+        self._set(matrices=checked_array("matrices", self.matrices, (None, 3, 3), np.float64))
+        check_count("the number of matrices", len(self.matrices))
+        for name in "moving_size", "size":
+            width, height = checked_array(name, getattr(self, name), (2,), np.int64).tolist()
+            self._set(**{name: (width, height)})
+
+    def __repr__(self) -> str:
+        frames = f", {len(self.matrices)} frames" if len(self.matrices) > 1 else ""
+        return "Transform({} × {} onto {} × {}{})".format(*self.moving_size, *self.size, frames)
+
+    def __call__(self, points: ArrayLike, frame: int | None = None) -> np.ndarray:
+        """Maps (N, 2) pixels of the moving image to the reference's. A stack needs its `frame`'s number."""
+        count, number = len(self.matrices), 0 if frame is None else frame
+        if count > 1 and frame is None:
+            raise TiepointError(f"the transform is for a stack of {count} frames: name one with frame=")
+        check_count("frame", number, -count, count - 1 if count > 1 else np.inf)
+        return transfer(self.matrices[number % count], checked_array("points", points, (None, 2), float))
+
+    def inverse(self) -> "Transform":
+        """The transform from the reference onto the moving image's grid, with no tags or units."""
+        if not np.linalg.det(self.matrices).all():
+            raise TiepointError("the transform has no inverse: a matrix is singular")
+        return Transform(matrices=np.linalg.inv(self.matrices), moving_size=self.size, size=self.moving_size)
+
+    def then(self, other: "Transform") -> "Transform":
+        """This transform and then another, as one, so that an image is resampled only once."""
+        if other.moving_size != self.size:
+            sizes = (*self.size, *other.moving_size)
+            raise TiepointError("the first transform gives {} × {}; the second takes {} × {}".format(*sizes))
+        if len(counts := {len(self.matrices), len(other.matrices)} - {1}) > 1:
+            raise TiepointError("the transforms are for stacks of {} and {} frames".format(*sorted(counts)))
+        return replace(other, matrices=other.matrices @ self.matrices, moving_size=self.moving_size)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a .json file, which `Transform.load` reads."""
+        write_transform(vars(self), path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Transform":
+        """The transform that `save` wrote."""
+        return read_transform(path, cls)
