@@ -75,6 +75,14 @@ def test_bands_and_missing_data_are_read_as_on_the_cpu(device, options):
     np.testing.assert_array_equal(picture.valid, valid)
 
 
+@pytest.mark.parametrize("alpha", [False, True])
+def test_a_tensors_last_channel_is_alpha_only_if_an_arrays_would_be(device, alpha):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 4), np.uint8)
+    pixels[..., 3] = (pixels[..., 3] > 9) * 255 if alpha else pixels[..., 3]
+    picture = DeviceImage.of(torch.tensor(pixels, device=device), device)
+    np.testing.assert_array_equal(picture.pixels.cpu(), pixels if alpha else intensity(tp.Image(pixels))[0])
+
+
 def test_masked_arrays_and_palettes_are_read_as_on_the_cpu(device):
     pixels = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
     np.testing.assert_array_equal(

@@ -41,7 +41,7 @@ class DeviceImage:
             _check_shape(image.shape)
             image = image.detach() if image.requires_grad else image
             picture = cls(image if image.ndim == 3 else image.unsqueeze(2))
-            there = image.device.type == device.type and picture.pixels.shape[2] <= 4
+            there = image.device.type == device.type and _is_grey_or_rgb(picture.pixels)
             return picture if there else picture.through_host(device)
         image = as_image(image)
         check_size(*image.size)
@@ -77,6 +77,15 @@ class DeviceImage:
         whole = self.pixels.element_size() == 1 and not self.pixels.is_floating_point()
         pixels = self.pixels if whole else self.pixels.float()
         return replace(DeviceImage.of(pixels.numpy(force=True), device), mask=self.mask)
+
+
+def _is_grey_or_rgb(pixels: torch.Tensor) -> bool:
+    """With or without alpha, which is told from a further band as in an array, by a sample of its values."""
+    if pixels.shape[2] not in (2, 4):
+        return pixels.shape[2] < 4
+    step = max(min(pixels.shape[:2]) // 64, 1)
+    sample = pixels[::step, ::step]
+    return Image((sample if sample.dtype in _BYTES else sample.float()).numpy(force=True)).alpha
 
 
 @functools.lru_cache(16)

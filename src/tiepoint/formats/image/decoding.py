@@ -102,7 +102,7 @@ def _pixels_of(picture: Any) -> np.ndarray:
 
 
 def _decode_jpeg(data: bytes) -> Image:
-    """Pillow takes longer to import than a photograph to decode, so it is left for files that need it."""
+    """The markers are checked first: the decoder would take any size, and fill a truncated file with grey."""
     starts = _jpeg_segments(data)
     frame = max(starts.get(marker, 0) for marker in _JPEG_FRAMES)
     if not frame or _JPEG_SCAN not in starts:
@@ -111,18 +111,16 @@ def _decode_jpeg(data: bytes) -> Image:
     check_size((width, height), bands * (1 + (bits > 8)))
     if coding < _ARITHMETIC and width * height > _PIXELS_A_BYTE * len(data):
         raise TiepointError(f"the file is too short for its {width} × {height} pixels")
-    # imagecodecs is a quarter faster, but would fill the rest of a truncated file with grey.
-    direct = bands in (1, 3) and data.rfind(_END_OF_JPEG) > starts[_JPEG_SCAN]
-    if bits > 8 and not direct:
+    if data.rfind(_END_OF_JPEG) < starts[_JPEG_SCAN]:
         raise TiepointError("the file is truncated")
-    pixels = import_module("imagecodecs").jpeg8_decode(data) if direct else None
-    if pixels is not None and _JPEG_METADATA.isdisjoint(starts):
-        return Image(pixels)
-    # Pillow knows only 8 bits, and would take the zeros of an unfinished download for blocks.
-    shallow = (data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data).rstrip(b"\0")
-    picture = _picture(io.BytesIO(shallow), "JPEG")
-    check_size(picture.size, bands)  # a damaged header may tell Pillow another size
-    return _upright_image(_pixels_of(picture) if pixels is None else pixels, picture)
+    pixels = import_module("imagecodecs").jpeg8_decode(data)
+    if pixels.shape[2:] == (4,):  # inks, which Adobe's convention stores inverted
+        pixels = np.rint(pixels[..., :3] * (pixels[..., 3:] / np.float32(2**bits - 1))).astype(pixels.dtype)
+    if _JPEG_METADATA.isdisjoint(starts):  # Pillow takes longer to import than a photograph to decode
+        return Image(pixels, alpha=False)
+    # Pillow reads only the tags, and knows only 8 bits.
+    header = data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data
+    return _upright_image(pixels, _picture(io.BytesIO(header), "JPEG"))
 
 
 def _jpeg_segments(data: bytes) -> dict[int, int]:

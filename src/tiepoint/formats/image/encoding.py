@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.formats.access import PathLike, suffix_of, writing
 from tiepoint.formats.authorship import BLANK_SEAL, sealed
+from tiepoint.formats.image.auxiliary import accompanying
 from tiepoint.formats.image.camera_tags import CameraTags
 from tiepoint.formats.image.limits import check_size
 from tiepoint.formats.image.pixels import opaque_value, read_covered
@@ -57,6 +59,9 @@ def check(source: ImageSource, path: PathLike) -> None:
     if lost := _lost(like, source.size, form := _FORMATS[suffix_of(path)]):
         better = ".tif" if _lost(like, source.size, _FORMATS[".png"]) else ".png or .tif"
         raise TiepointError(f"{form.name} cannot hold {lost}; use {better}")
+    source.metadata.grid.check_known()
+    if source.metadata.grid.georeference:
+        require("rasterio")
 
 
 def write(source: ImageSource, path: PathLike) -> None:
@@ -71,7 +76,7 @@ def write(source: ImageSource, path: PathLike) -> None:
         pixels = source.read()
     image = replace(source.header, pixels=pixels)
     data = _encode(image, suffix_of(path), camera.block() if camera else b"")
-    with writing(path) as file:
+    with accompanying(source, path), writing(path) as file:
         file.write(data)
 
 

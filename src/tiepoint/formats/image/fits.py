@@ -66,6 +66,8 @@ def check(source: ImageSource, _path: PathLike) -> None:
     source.metadata.grid.check_known()
     if source.metadata.indexed or (source.header.alpha and source.metadata.alpha != "mask"):
         raise TiepointError("FITS cannot hold a palette or transparency; use .tif")
+    if source.metadata.grid.georeference:
+        raise TiepointError("FITS cannot hold map coordinates; use .tif")
     if len({band.calibration for band in source.metadata.bands}) > 1:
         raise TiepointError("FITS cannot hold bands of different scales or units; use .tif")
 

@@ -16,6 +16,7 @@ from tiepoint.formats.image.pixels import (
     Derived,
     Pixels,
     Window,
+    holds,
     is_huge,
     opaque_value,
     stacked,
@@ -163,10 +164,13 @@ class ImageSource:
 
     def with_alpha_as_fill(self) -> "ImageSource":
         """Without its alpha channel, and with the pixels that were mostly clear counted as fill."""
-        half, bands = opaque_value(self.dtype) / 2, self.header.bands
+        half, bands, nodata = opaque_value(self.dtype) / 2, self.header.bands, self.header.nodata
 
         def derive(pixels: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return pixels[..., :-1] if bands > 1 else pixels[..., 0], covered & (pixels[..., -1] > half)
+            values, covered = pixels[..., :-1], covered & (pixels[..., -1] > half)
+            if nodata is not None and holds(self.dtype, nodata):
+                values = np.where(covered[..., None], values, self.dtype.type(nodata))
+            return values if bands > 1 else values[..., 0], covered
 
         return self.derived(derive, alpha=False) if self.header.alpha else self
 
@@ -293,6 +297,15 @@ class ImageSource:
             raise TiepointError(
                 f"{self.name!r} holds {self.others + 1} series that differ in size, type or pixel size, "
                 f"and a result would have only the first; choose a series, from 0 to {self.others}"
+            )
+
+    def check_one_place(self) -> None:
+        """Refuses to have one grid stand for series that lie in different places."""
+        places = [(one.grid.wcs, one.grid.georeference) for one in self.series if one.grid.placed]
+        if any(place != places[0] for place in places):
+            raise TiepointError(
+                f"{self.name!r} holds {len(self.series)} series with different coordinates, and a result "
+                f"would have only those of the first; choose a series, from 0 to {len(self.series) - 1}"
             )
 
     def holding(self, pixels: np.ndarray, mask: np.ndarray) -> "ImageSource":

@@ -20,7 +20,8 @@ def write_image(image: ImageLike, path: PathLike) -> None:
     TIFF and FITS are written a strip at a time, so that the image never has to be whole in memory.
     """
     check_writable(source := open_image(image), path)
-    if (fullest := fullest_suffix(source)) and WRITERS[fullest] != WRITERS[suffix_of(path)]:
+    fullest = "" if source.metadata.grid.georeference else fullest_suffix(source)  # a sidecar takes that
+    if fullest and WRITERS[fullest] != WRITERS[suffix_of(path)]:
         logging.getLogger("tiepoint").warning(
             "tiepoint: %s cannot hold the image's coordinates or calibration; %s would", quoted(path), fullest
         )

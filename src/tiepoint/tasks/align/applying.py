@@ -36,6 +36,7 @@ def for_each(name: str, value: Any) -> tuple[Any, Any]:
 
 def onto(reference: ImageSource, moving: ImageSource, matrices: Any) -> Transform:
     """The transform that puts `moving` on the grid of `reference`."""
+    reference.check_one_place()
     (grid := reference.metadata.grid).check_known(f"{reference.name!r}'s")
     return Transform.onto(grid, matrices=matrices, moving_size=moving.size, size=reference.size)
 
@@ -71,6 +72,8 @@ def regridded(
         resample: from a plane's number, a shape and the options of `Resampled` to that plane's new pixels.
         forward: maps points as the first plane moves, so that the metadata can follow.
     """
+    if not target.grid.placed:
+        source.check_one_place()
     shape, motion = checked_size(target.size[::-1]), Regridding(forward, source.size)
     plan, metadata = Resampling.of(source, interpolation), source.metadata
     camera = None if source.lengths else CameraTags.of(metadata.exif)

@@ -68,6 +68,7 @@ class Level:
         half = (*(-(-length // 2) for length in source.shape[:2]), *source.shape[2:])
         for plane in map(source.plane, range(source.count)):
             kept = spool and (spool.reserve(half, source.dtype), spool.reserve(half[:2], np.dtype(bool)))
+            self.halves += [Covered(*kept)] if kept else []  # the writer does not return after the last yield
             for rows in strips_of(plane, self.storage.tile or _TALLEST_STRIP):
                 pixels, covered = read_covered(plane, rows)
                 if self._masked:
@@ -77,7 +78,7 @@ class Level:
                     kept[0].write(rows.start // 2, self._halved(pixels, covered))
                     kept[1].write(rows.start // 2, covered[::2, ::2])
                 yield from self.storage.segments(_in_file_order(pixels, source))
-            self.halves += [Covered(*kept)] if kept else []
+                del pixels, covered  # before the next strip is made
 
     def _halved(self, pixels: np.ndarray, covered: np.ndarray) -> np.ndarray:
         """Means of 2 × 2 blocks. Classes, and blocks that are not all data, keep their first pixel."""

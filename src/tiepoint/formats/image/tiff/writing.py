@@ -133,7 +133,6 @@ def _write_page(
         if inspect.isgenerator(segments) and inspect.getgeneratorstate(segments) == inspect.GEN_CLOSED:
             raise  # it came from making the pixels
         raise TiepointError(f"the tags that it takes from its source are unsound ({error})") from error
-    next(segments, None)  # lets the last plane finish
 
 
 def _is_rgb(source: ImageSource) -> bool:
