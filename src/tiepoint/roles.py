@@ -134,9 +134,11 @@ class Matcher(Part):
 
     Attributes:
         contextual: it seeks out matches that agree with each other, so verification asks for more of them.
+        needs_images: it cannot match stored features.
     """
 
     contextual: ClassVar[bool] = False
+    needs_images: ClassVar[bool] = False
 
     @abstractmethod
     def match(

@@ -11,6 +11,9 @@ COMMANDS = {
     "match": "match a.png b.png",
     "align_all": "align a.png b.png",
     "rectify": "rectify a.png --template b.png",
+    "stitch": "stitch a.png b.png",
+    "match_all": "match-all a.png b.png --store s.db",
+    "reconstruct": "reconstruct a.png b.png -o model",
 }
 
 
@@ -39,7 +42,7 @@ def test_each_option_reaches_the_library(run, monkeypatch, call):
     assert given["masks"] in ("black.png", ["black.png"] * 2)
 
 
-@pytest.mark.parametrize("call", ["match", "align_all", "rectify"])
+@pytest.mark.parametrize("call", ["match", "align_all", "rectify", "stitch"])
 def test_a_mask_is_for_all_images_or_for_each(run, call):
     run(f"{COMMANDS[call]} --mask none --mask a.png")
     run(f"{COMMANDS[call]} --mask none --mask black.png", 1)

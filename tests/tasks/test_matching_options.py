@@ -23,7 +23,12 @@ TASKS = {
     "align_all": lambda a, b, **options: next(tp.align_all([a], b, **options)),
     "template": lambda a, b, **options: tp.rectify(a, template=b, **options),
     "stereo": lambda a, b, **options: tp.rectify(a, b, **options),
+    "stitch": lambda a, b, **options: stitched(a, b, **options),
 }
+
+
+def stitched(*images, **options):
+    return SimpleNamespace(geometry=next(iter(tp.stitch(images, **options).overlaps), None))
 
 
 @pytest.fixture(params=TASKS)
@@ -64,9 +69,26 @@ def test_masks_choose_what_is_matched(task):
     assert shift(task(A, TORN, masks=(LEFT & (np.arange(SIDE) < 110), None)).geometry) == TRUE
 
 
+@pytest.mark.parametrize("task", [TASKS[name] for name in TASKS if name != "stitch"])
 def test_effort_sets_the_attempts(task):
     assert task(A, 255 - B, effort="fast", max_features=300).geometry.tried == ("plain",)
     assert shift(task(A, 255 - B, max_features=300).geometry) == TRUE
+
+
+def test_effort_sets_how_far_stitching_looks():
+    for effort, looks in ("fast", 1), ("auto", 2):
+        assert not tp.stitch([A, texture(A.shape, 5)], effort=effort, matcher=(parts := Watching()))
+        assert len(parts.features) == 2 * looks
+    steep = tp.warp(SCENE, np.diag([0.25, 1, 1]), (85, 300))
+    assert not tp.stitch([SCENE, steep], max_features=600)
+    assert tp.stitch([SCENE, steep], max_features=600, effort="max")
+
+
+def test_the_agreement_of_an_overlap_is_taken_within_the_masks():
+    narrow = np.arange(SIDE) < np.full((SIDE, 1), 50)
+    covered = np.where(narrow, B, (255 * texture((SIDE, SIDE), 5)).astype(np.uint8))
+    assert not tp.stitch([A, covered])
+    assert tp.stitch([A, covered], masks=[None, narrow]).overlaps[0].agreement > 0.97
 
 
 def test_the_seed_reaches_the_estimator(task, monkeypatch):

@@ -27,9 +27,7 @@ from tiepoint.cli.outputs import announce, check_all
 @click.option("--cluster", metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
 @options.threads
 @options.as_json
-def match_all(
-    photos: Sequence[str], output: str | None, method: str | None, as_json: bool, **rest: Any
-) -> int:
+def match_all(photos: Sequence[str], output: str | None, as_json: bool, **rest: Any) -> int:
     """Match a collection of photographs into a store."""
     from tiepoint.formats.exports import check_distinct
     from tiepoint.tasks.collection.summary import record, summary
@@ -41,7 +39,7 @@ def match_all(
         )
         check_distinct(output, *exports)
     with progress.shown() as show:
-        matched = tp.match_all(photos, method=method, progress=show, **rest)
+        matched = tp.match_all(photos, progress=show, **rest)
     if output is not None:
         tp.write_tracks(matched, output)
     announce(*exports, output)

@@ -36,22 +36,21 @@ def choice(flag: str, meaning: str, default: str = "auto") -> Option:
     return click.option(flag, metavar="NAME", default=default, help=meaning)
 
 
-def _with_default(meaning: str, default: Any, otherwise: str) -> dict[str, Any]:
-    """A default, or else in words what the library does without one."""
-    return (
-        {"help": f"{meaning}  [default: {otherwise}]"} if otherwise else {"help": meaning, "default": default}
-    )
+def _with_default(meaning: str, default: Any, stored: bool) -> dict[str, Any]:
+    if stored:
+        return {"help": f"{meaning}  [default: the store's own, or {default}]"}
+    return {"help": meaning, "default": default}
 
 
-def method(otherwise: str = "") -> Option:
+def method(stored: bool = False) -> Option:
     """-m."""
     meaning = "Detector+descriptor, each with any options, as in 'dog(upright)+sift'; see 'tiepoint methods'."
-    return click.option("--method", "-m", metavar="NAME", **_with_default(meaning, "dog+tienet", otherwise))
+    return click.option("--method", "-m", metavar="NAME", **_with_default(meaning, "dog+tienet", stored))
 
 
-def max_features(default: int = 8000, otherwise: str = "") -> Option:
+def max_features(default: int = 8000, stored: bool = False) -> Option:
     """-n."""
-    described = _with_default("The most for each image.", default, otherwise)
+    described = _with_default("The most for each image.", default, stored)
     return click.option("--max-features", "-n", metavar="N", type=int, **described)
 
 
@@ -75,13 +74,13 @@ def matching(
     effort: str = "auto tries harder on weak evidence, fast never, max always.",
     masks: str = "Once for all images, or once for each, with 'none' for no mask.",
     *,
-    own_method: str = "",
-    own_count: str = "",
+    count: int = 8000,
+    stored: bool = False,
 ) -> Option:
-    """The matching options of every task. A task may have its own meanings and defaults."""
+    """The matching options of every task. With `stored`, some default to a store's own."""
     return together(
-        method(own_method),
-        max_features(otherwise=own_count),
+        method(stored),
+        max_features(count, stored),
         choice("--matcher", "How descriptors are paired.", "nearest"),
         click.option(
             "--filter",
@@ -96,6 +95,7 @@ def matching(
             "masks",
             metavar="IMAGE",
             multiple=True,
+            callback=_single if stored else None,
             help=f"Match nothing where it is black. {masks}",
         ),
         choice("--effort", effort),
@@ -106,19 +106,20 @@ def matching(
 def _of_images(flag: str, metavar: str, kind: type, meaning: str, default: str) -> tuple[Option, Option]:
     """An option for all of a command's images, and the same for one that takes a value for each of two."""
 
-    def single(_context: Any, _option: Any, given: tuple[Any, ...]) -> Any:
-        if len(given) > 1:
-            raise tp.TiepointError(f"give {flag} once, not {len(given)} times")
-        return given[0] if given else None
-
     def pair(_context: Any, _option: Any, given: tuple[Any, ...]) -> Any:
         return for_each(flag, given or [None])
 
     option = functools.partial(click.option, flag, metavar=metavar, type=kind, multiple=True)
     return (
-        option(callback=single, help=f"{meaning}  [default: {default}]"),
+        option(callback=_single, help=f"{meaning}  [default: {default}]"),
         option(callback=pair, help=f"{meaning} Once for both images, or twice.  [default: {default}]"),
     )
+
+
+def _single(_context: Any, option: click.Parameter, given: tuple[Any, ...]) -> Any:
+    if len(given) > 1:
+        raise tp.TiepointError(f"give {option.opts[0]} once, not {len(given)} times")
+    return given[0] if given else None
 
 
 def _cap_threads(_context: Any, _option: Any, count: int | None) -> None:
@@ -170,16 +171,10 @@ collection = together(
     overwrite("Replace an earlier export or model, and files that tiepoint did not write.", passed=True),
     choice("--pairs", "auto, exhaustive, sequential, gps, retrieval, or a file of pairs."),
     click.option("--neighbours", metavar="N", default=20, help="How many partners each image seeks."),
-    choice("--effort", "To join groups, auto retries likely pairs, fast none, max many."),
-    click.option(
-        "--method", "-m", metavar="NAME", help="As for match.  [default: the store's own, or dog+tienet]"
-    ),
-    click.option(
-        "--max-features",
-        "-n",
-        metavar="N",
-        type=int,
-        help="The most for each image.  [default: the store's own, or 8000]",
+    matching(
+        "To join groups, auto retries likely pairs, fast none, max many.",
+        "One for all images, or a folder of masks that are named as the images are.",
+        stored=True,
     ),
     click.option(
         "--features", metavar="FILE", help="Take the features from a COLMAP database or an hloc file."
@@ -187,6 +182,5 @@ collection = together(
     click.option(
         "--matches", metavar="FILE", help="With --features, take their matches from such a file too."
     ),
-    seed(),
     device,
 )

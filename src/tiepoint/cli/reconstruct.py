@@ -20,13 +20,13 @@ _MOST_LINES = 20
 @options.collection
 @options.threads
 @options.as_json
-def reconstruct(photos: Sequence[str], output: str, method: str | None, as_json: bool, **rest: Any) -> int:
+def reconstruct(photos: Sequence[str], output: str, as_json: bool, **rest: Any) -> int:
     """Find the cameras and a cloud of points from photographs."""
     from tiepoint.formats.results.reconstruction import record
     from tiepoint.report.model import totals
 
     with progress.shown() as show:
-        model = tp.reconstruct(photos, output, method=method, progress=show, **rest)
+        model = tp.reconstruct(photos, output, progress=show, **rest)
     if model:
         announce(output)
     lines = [f"  left out {name!r}: {reason}" for name, reason in model.left_out.items()]

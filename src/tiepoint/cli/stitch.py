@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import tiepoint as tp
-from tiepoint.cli import options
+from tiepoint.cli import inputs, options
 from tiepoint.cli.outputs import announce, check_all, free_name, name_for
 
 _LARGEST_PICTURE = 100_000_000  # pixels
@@ -41,6 +41,10 @@ _LARGEST_PICTURE = 100_000_000  # pixels
 @options.nodata
 @options.interpolation
 @click.option("--layout", metavar="FILE", help="Place the images as this saved layout says.")
+@options.matching(
+    "fast matches small copies; while images are apart, auto takes larger ones, and max all means.",
+    count=6000,
+)
 @options.threads
 @options.as_json
 def stitch(
@@ -49,6 +53,7 @@ def stitch(
     band: int | None,
     nodata: float | None,
     layout: str | None,
+    masks: Sequence[str],
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -60,11 +65,11 @@ def stitch(
         raise tp.TiepointError(
             f"{images[0]!r} is a folder; name its images, as in {Path(images[0], '*.jpg')}"
         )
-    check_all(outputs, (*SUFFIXES, ".html"), [*images, layout])
+    check_all(outputs, (*SUFFIXES, ".html"), [*images, layout, *masks])
     read = read_all(_without_own_outputs(images), band, nodata)
     for path in outputs:
         check_target(path, read)
-    result = tp.stitch(read, layout=layout, **rest)
+    result = tp.stitch(read, layout=layout, masks=inputs.masks_of(masks, len(read)), **rest)
     written = (outputs or [_default_name(result)]) if result else []
     for path in written:
         if path.lower().endswith(".html"):

@@ -27,23 +27,28 @@ SUFFIXES = (
 
 
 def find_files(
-    photos: PathLike | Iterable[PathLike], store: PathLike | None = None
+    photos: PathLike | Iterable[PathLike], store: PathLike | None = None, masks: object = None
 ) -> tuple[Path, list[str]]:
     """The innermost folder that holds all images, and their names from there, in natural order.
 
-    The `store` is left out, since a pattern such as photos/* may well include it.
+    The `store` and a file or folder of `masks` are left out, since photos/* may well include them.
     """
     given = list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else [photos]
     files: set[Path] = set()
     folders, is_store = [], files_of(store) if store else lambda _: False
+    apart = os.path.realpath(masks) if isinstance(masks, (str, os.PathLike)) else None
+
+    def is_other(path: Path) -> bool:
+        return is_store(path) or (apart is not None and path.resolve().is_relative_to(apart))
+
     for each in given:
         if not isinstance(each, (str, os.PathLike)):
             raise TiepointError(f"photos must be a folder or a list of paths, not {type(each).__name__}")
         path = Path(os.path.abspath(each))  # noqa: PTH100 - links keep their own names
         if not (os.fspath(each) and os.path.lexists(path)):
             raise TiepointError(f"there is no file or folder {quoted(each)}")
-        if not is_store(path):
-            files.update(filterfalse(is_store, _walk(path, frozenset())) if path.is_dir() else [path])
+        if not is_other(path):
+            files.update(filterfalse(is_other, _walk(path, frozenset())) if path.is_dir() else [path])
             folders.append(path if path.is_dir() else path.parent)
     if not files:
         where = f" in {quoted(given[0])}" if len(given) == 1 else ""

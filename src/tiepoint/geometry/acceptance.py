@@ -70,3 +70,31 @@ class MOSAIC:
     perfect = 1.03  # doubt is measured from here, since differences near an agreement of 1 mean nothing
     doubtful = 2.5  # times the doubt of a set's good pairs; such a pair may join look-alikes
     correlation = 0.7  # of a tie point's patches; under it, its refined position is not trusted
+    tolerance = 0.004  # of the diagonal, for an inlier: room for the lens and for some parallax
+    scale = 8.0  # between two images; a homography that changes it more has collapsed
+
+
+class LOOK_ALIKES:
+    """When the rest of a mosaic shows that an overlap is only a resemblance."""
+
+    rivalled = 1.4  # times another doubt; a smaller difference tells nothing
+    elsewhere = 0.25  # half diagonals; a pair that the fit puts further apart is a look-alike for certain
+    covered = 0.4  # of an image, by one other; so much true overlap would have been found
+    unusual = 2.0  # times the share that good pairs have in common
+
+
+class DOPPELGANGERS:
+    """When a link of a collection matches a thing to its double."""
+
+    strong = 100.0  # the significance of a link that is beyond doubt, as of a confident pair
+    firm = 3  # strong links, with which an image can do without doubtful ones
+    thin = 1 / 3  # significance for each inlier; under it, the inliers are mostly guided ones
+    confirmed = 0.1  # of a thin link's matches; the strong links' tracks hold so many of a true one's
+
+
+class BRIDGES:
+    """The significance that all links between two groups need: more images hold more look-alikes."""
+
+    per_image = 0.1
+    ample = 60.0  # enough for a collection of any size
+    pooled = 0.5  # the weight of a link from further attempts, which find one likeness several times over

@@ -1,6 +1,6 @@
 """The verdict on two prepared images: attempts, one after another, until the answer is confident."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -25,40 +25,74 @@ def match_pair(
     a: View | Features, b: View | Features, options: MatchOptions, attempts: Sequence[Attempt] = ATTEMPTS
 ) -> Geometry:
     """The verdict on two sides. Refinement and further attempts need the images of both."""
-    pool, verifier = first_attempt(a, b, options)
-    best, tried = verifier.verify(pool), ["plain"]
-    if options.dense is None:  # else the caller's matcher alone has to prove the model
-        if isinstance(a, View) and isinstance(b, View) and options.effort != "fast":
-            best = _escalate(ViewPair(a, b, options), pool, best, attempts, tried)
-        if not (best.geometry or (len(pool.a) and len(pool.b))):
-            reason = f"image {'b' if len(pool.a) else 'a'} has no features"
-            best = replace(best, geometry=replace(best.geometry, reason=reason))
-    best = verifier.complete(best) if best.geometry else best
+    best, tried = _best(a, b, options, attempts)
+    pool = best.putative
+    if options.dense is None and not (best.geometry or (len(pool.a) and len(pool.b))):
+        reason = f"image {'b' if len(pool.a) else 'a'} has no features"
+        best = replace(best, geometry=replace(best.geometry, reason=reason))
+    best = best.verifier.complete(best) if best.geometry else best
     return best.putative.reported(best.geometry, tried)
+
+
+def rival_models(a: View, b: View, options: MatchOptions, most: int) -> Iterator[Verification]:
+    """The verified models of a pair, each among the matches that those before it leave unexplained."""
+    latest, tried = _best(a, b, options, ATTEMPTS)
+    for number in range(1, most + 1):
+        if not latest.geometry:
+            return
+        yield latest
+        if number < most:
+            latest = latest.verifier.verify(
+                latest.putative.only(~latest.geometry.inliers), len(tried) + number
+            )
 
 
 def first_attempt(
     a: View | Features, b: View | Features, options: MatchOptions
 ) -> tuple[Correspondences, Verifier]:
-    """The plain putative matches of two sides and their verifier, with which a task can seek rival models."""
-    first, second = (side.features if isinstance(side, View) else side for side in (a, b))
+    """The plain putative matches of two sides and their verifier."""
+    first, second = _features(a), _features(b)
     check_comparable(first, second)
-    pair = ViewPair(a, b, options) if isinstance(a, View) and isinstance(b, View) else None
-    sizes = (first.size, second.size) if first.size and second.size else None
-    verifier = Verifier(
-        images=(pair.a.space, pair.b.space) if pair else None,
-        masks=(pair.a.mask, pair.b.mask) if pair else None,
+    verifier = verifier_of(a, b, options)
+    if options.dense is None:
+        return putative_matches(first, second, verifier.images, options), verifier
+    if not (isinstance(a, View) and isinstance(b, View)):
+        raise TiepointError("a matcher with correspond reads the two images: give images, not Features")
+    return dense_matches(options.dense, ViewPair(a, b, options)), verifier
+
+
+def verifier_of(a: View | Features, b: View | Features, options: MatchOptions) -> Verifier:
+    """The filters, estimator and checks that any correspondences of two sides must pass."""
+    views = (a, b) if isinstance(a, View) and isinstance(b, View) else None
+    sizes = _features(a).size, _features(b).size
+    return Verifier(
+        images=views and (views[0].space, views[1].space),
+        masks=views and (views[0].mask, views[1].mask),
         filters=options.filters,
         checks=CHECKS,
         model=options.model,
         seed=options.seed,
-        options={"cameras": options.cameras, "threshold": options.threshold, "sizes": sizes},
+        options={
+            "cameras": options.cameras,
+            "threshold": options.threshold,
+            "sizes": sizes if all(sizes) else None,
+        },
     )
-    if options.dense is None:
-        return putative_matches(first, second, verifier.images, options), verifier
-    if pair is None:
-        raise TiepointError("a matcher with correspond reads the two images: give images, not Features")
-    return dense_matches(options.dense, pair), verifier
+
+
+def _features(side: View | Features) -> Features:
+    return side.features if isinstance(side, View) else side
+
+
+def _best(
+    a: View | Features, b: View | Features, options: MatchOptions, attempts: Sequence[Attempt]
+) -> tuple[Verification, list[str]]:
+    """The best verification of a pair, and the attempts that ran. A dense matcher alone has to prove it."""
+    pool, verifier = first_attempt(a, b, options)
+    best, tried = verifier.verify(pool), ["plain"]
+    if options.dense is None and isinstance(a, View) and isinstance(b, View) and options.effort != "fast":
+        best = _escalate(ViewPair(a, b, options), pool, best, attempts, tried)
+    return best, tried
 
 
 def _escalate(

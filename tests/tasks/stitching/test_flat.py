@@ -31,7 +31,7 @@ def test_a_grid_of_shifted_tiles_needs_no_options():
 def test_a_hundred_tiles_are_placed_without_matching_every_pair(monkeypatch):
     images, corners, _ = tiles(10, 10, 160)
     verify, tried = overlaps._verify, []
-    monkeypatch.setattr(overlaps, "_verify", lambda views, pair: tried.append(pair) or verify(views, pair))
+    monkeypatch.setattr(overlaps, "_verify", lambda *given: tried.append(given[-1]) or verify(*given))
     result = tp.stitch(images)
     assert placement_errors(result, corners).max() < 0.3
     assert len(tried) < 900 and len(result.overlaps) >= 175

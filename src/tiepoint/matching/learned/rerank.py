@@ -32,6 +32,7 @@ class Reranker(Trained, Matcher):
     Example: `tp.match("a.jpg", "b.jpg", matcher=tp.Reranker(weights="matchnet"))`
     """
 
+    needs_images = True
     role = "scorer"
     candidates: int = integer(2)
 

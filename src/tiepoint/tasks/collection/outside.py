@@ -21,7 +21,8 @@ from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.interchange.outside import StoredFeatures
-from tiepoint.geometry.estimate import estimate
+from tiepoint.geometry.estimate import refit
+from tiepoint.pipeline.pairs import verifier_of
 from tiepoint.tasks.collection.features.extraction import IndexedImage, store_features
 from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Results, Run
@@ -29,6 +30,7 @@ from tiepoint.tasks.collection.pairs.matching import PAIRS_AT_ONCE, PairJob, Pen
 from tiepoint.tasks.collection.settings.options import OUTSIDE, SALT, RunOptions
 from tiepoint.tasks.collection.store.database import digest, features_record, keypoint_rows
 from tiepoint.tasks.collection.view_graph import Link
+from tiepoint.verification.correspondences import Correspondences
 
 # A COLMAP database, a file of hloc's, or the entries themselves.
 FeaturesLike: TypeAlias = PathLike | Mapping[str, Features | Keypoints]
@@ -38,6 +40,8 @@ MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarra
 @dataclass(frozen=True)
 class _OutsideOptions(RunOptions):
     """The options of a run on outside features, whose key stands only for a kind of descriptor."""
+
+    extracts = False
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -178,13 +182,17 @@ def _import_features(job: tuple[str, PhotoFile, Features, bool]) -> Results:
 
 def _verify(given: tuple[PairJob, list[Matches]]) -> Results:
     job, matches = given
+    pairing = job.options.pairing()
 
     def verify(a: Features, b: Features, matches: Matches) -> Geometry:
-        points = a.keypoints.xy[matches.indices[:, 0]], b.keypoints.xy[matches.indices[:, 1]]
-        found = estimate(
-            *points, scores=matches.scores, sizes=np.array([a.size, b.size]), seed=job.options.seed
-        )
-        return replace(found, keypoints_a=a.keypoints, keypoints_b=b.keypoints, matches=matches.indices)
+        described = (a, b) if a.descriptors.shape[1] else None
+        putative = Correspondences(a.keypoints, b.keypoints, matches, features=described)
+        found = verifier_of(a, b, pairing).verify(putative)
+        if pairing.filters or not found.geometry:
+            return found.putative.reported(found.geometry, ())
+        # Matches at one place counted once as evidence, but the caller's are all kept.
+        points = (side.xy for side in putative.pairs)
+        return putative.reported(refit(found.geometry, *points, sizes=np.array([a.size, b.size])), ())
 
     pairs = zip(job.keys, job.sides, matches, strict=True)
     return [(key, outcome(partial(verify, a, b, own), a, b)) for key, (a, b), own in pairs]

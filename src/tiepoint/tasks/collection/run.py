@@ -1,19 +1,22 @@
 """From a folder of photographs to verified pairs and tracks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name
+from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.folders import find_files
 from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.options import FiltersLike, MatcherLike
 from tiepoint.pipeline.pairing import EFFORTS
 from tiepoint.tasks.collection.exports.colmap import CameraChoice
 from tiepoint.tasks.collection.exports.targets import Exports
 from tiepoint.tasks.collection.features.extraction import extract_all
 from tiepoint.tasks.collection.features.files import identify
+from tiepoint.tasks.collection.features.masks import masks_by_name
 from tiepoint.tasks.collection.jobs.cluster import connected
 from tiepoint.tasks.collection.jobs.context import Progress, Run
 from tiepoint.tasks.collection.jobs.executors import ThreadExecutor
@@ -38,7 +41,10 @@ def match_all(
     pairs: PathLike = "auto",
     neighbours: int = 20,
     method: MethodLike | None = None,
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
     max_features: int | None = None,
+    masks: ImageLike | None = None,
     effort: str = "auto",
     refine: bool = True,
     features: FeaturesLike | None = None,
@@ -61,6 +67,8 @@ def match_all(
             for up to twice `neighbours` images, and beyond that retrieval together with order and GPS.
         neighbours: how many partners each image seeks.
         method, max_features: by default those that the store was made with, or "dog+tienet" and 8000.
+        matcher, filters, seed: as for `match`, except for matchers that read the images.
+        masks: one mask for all the photographs, or a folder of masks that are named as they are.
         effort: how many of the refused pairs that would join two groups get further attempts. "fast"
             is none, "auto" the likeliest few, and "max" many.
         refine: fit the points of each track to one another.
@@ -70,8 +78,15 @@ def match_all(
         device: "cuda" extracts and searches on a GPU; with a cluster, on the workers' own.
         cluster: the address of a Dask scheduler. Its workers must see the photographs at the same paths.
         progress: called with the name of a stage, how many of its items are done, and how many it has.
+
+    Returns:
+        The `Store`, with its photographs, verified pairs, groups and tracks.
+
+    Example:
+        >>> store = tp.match_all("photos", store="project.db", masks="masks")
     """
     options = RunOptions.checked(method, max_features, seed, device)  # so that a slip makes no store
+    filters = list(filters) if isinstance(filters, Iterator) else filters
     check_count("neighbours", neighbours, 1, _MOST_NEIGHBOURS)
     check_name("effort", effort, EFFORTS)
     if cluster is None:
@@ -79,21 +94,28 @@ def match_all(
     else:
         check_device(device, ["cpu", "cuda"])
     check_output(store, SUFFIXES)
-    root, names = find_files(photos, store)
-    choice = checked_choice(pairs, names)
+    root, names = find_files(photos, store, masks)
+    choice, regions = checked_choice(pairs, names), masks_by_name(masks, names)
     exports = Exports(colmap, camera, hloc, overwrite)
-    exports.check(root, names, [store, pairs, features, matches])
+    exports.check(root, names, [store, pairs, features, matches, masks])
     if outside := Outside.checked(features, matches, names):
         options, effort = outside.options(options), "fast"  # further attempts would need its detector
+        if regions or (matches is not None and matcher != "nearest"):
+            raise TiepointError("masks are not for outside features, nor a matcher for outside matches")
+        # Outside matches are filtered only on request, since their keypoints seldom have frames.
+        filters = () if filters is None and matches is not None else filters
+    if outside or method is not None or not Path(store).exists():  # else the store has its own method
+        options = options.matching_with(matcher, filters)
 
     workers = nullcontext(ThreadExecutor()) if cluster is None else connected(cluster)
     with workers as executor, opened(store, write=True) as database:
         if not outside:
             options = RunOptions.checked(method, max_features, seed, device, own_settings(database))
+            options = options.matching_with(matcher, filters)
             Work(database).keep([(BEGUN, Record(options.settings, {}))])
         run = Run(options, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         take_features = outside.take_features if outside else extract_all
-        images = take_features(run, identify(run, root, names))
+        images = take_features(run, identify(run, root, names, regions))
         if not images:
             raise TiepointError(f"no image can be read; for {quoted(names[0])}, {run.unreadable[names[0]]}")
         readable = [image.file.name for image in images]

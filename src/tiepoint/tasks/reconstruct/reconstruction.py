@@ -48,14 +48,21 @@ def reconstruct(
         camera: as in `write_colmap`. A calibration is held fixed.
         store: where the matching is kept, so that a rerun resumes; by default project.db in `output`.
         overwrite: replace an earlier model's files. Without it, they are refused.
-        matching: any other options of `match_all`.
+        matching: `method`, `matcher`, `filters`, `max_features`, `masks`, `effort` and the other options of
+            `match_all`.
+
+    Returns:
+        The cameras and points; false, with the reason, if no model was found.
+
+    Example:
+        >>> model = tp.reconstruct("photos", "model")
     """
     require("pycolmap")
     check_folder(output, FILES, overwrite)
     folder = Path(output)
     photos = list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else photos
     store = folder / STORE if store is None else store
-    root, names = find_files(photos)
+    root, names = find_files(photos, masks=matching.get("masks"))
     if real(folder).is_relative_to(real(root)):
         # A model may lie among the photographs, but its picture is not one of them.
         own = real(folder / PICTURE) if (folder / POINTS).exists() else None

@@ -12,13 +12,15 @@ from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.imaging.resampling import CHOICES
+from tiepoint.pipeline.method import MethodLike
+from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.tasks.stitching.adjust.canvas import check_canvas, lay_out
 from tiepoint.tasks.stitching.adjust.layout import PROJECTIONS, Layout
 from tiepoint.tasks.stitching.adjust.look_alikes import look_alikes
 from tiepoint.tasks.stitching.adjust.motion import MOTIONS, solve
 from tiepoint.tasks.stitching.panorama import Panorama
 from tiepoint.tasks.stitching.register.graph import connected
-from tiepoint.tasks.stitching.register.overlaps import find_overlaps
+from tiepoint.tasks.stitching.register.overlaps import Overlap, find_overlaps
 from tiepoint.tasks.stitching.render.drawing import draw
 from tiepoint.tasks.stitching.tiles import alike, is_measured, is_read_here, label, names_of, read_all
 
@@ -33,6 +35,13 @@ def stitch(
     crop: bool = False,
     layout: Layout | PathLike | None = None,
     interpolation: str = "auto",
+    method: MethodLike = "dog+tienet",
+    matcher: MatcherLike = "nearest",
+    filters: FiltersLike = None,
+    max_features: int = 6000,
+    masks: MasksLike = None,
+    effort: str = "auto",
+    seed: int = 0,
 ) -> Panorama:
     """Joins overlapping images, given in any order, into one of their own type and channels.
 
@@ -48,6 +57,10 @@ def stitch(
         crop: keep the largest rectangle that has no empty pixel.
         layout: an earlier result's `.layout`, or its file, to place these images without matching them.
         interpolation: "cubic" or "nearest". "auto" is cubic, except in bands that hold classes.
+        masks: one, or `None`, for each image. They say where to match, and all pixels are drawn.
+        effort: "fast" matches small copies, with at most 1,200 features. While images are apart, "auto" goes
+            on to larger ones, and "max" then to all the further attempts of `match`.
+        method, matcher, filters, max_features, seed: as for `match`.
 
     Returns:
         The image and its layout; false, with the reason, if no two images overlap.
@@ -55,6 +68,9 @@ def stitch(
     Example:
         >>> tp.stitch(["left.jpg", "middle.jpg", "right.jpg"]).save("view.jpg")
     """
+    options = MatchOptions.of(
+        method=method, matcher=matcher, filters=filters, max_features=max_features, effort=effort, seed=seed
+    )
     check_name("interpolation", interpolation, CHOICES)
     check_name("motion", motion, MOTIONS)
     check_name("projection", projection, ("auto", *PROJECTIONS))
@@ -75,7 +91,11 @@ def stitch(
     result = Panorama(
         names=names, files=tuple(x.name for x in read), orientations=tuple(x.header.orientation for x in read)
     )
-    result = _register(result, read, motion, projection) if layout is None else _reuse(result, read, layout)
+    if layout is None:
+        overlaps, textured = find_overlaps(read, masks_for(masks, len(read)), options)
+        result = _adjust(result, read, overlaps, textured, motion, projection)
+    else:
+        result = _reuse(result, read, layout)
     if (layout := result.layout) is None:
         return result
     placed = [read[i] for i in layout.placed]
@@ -89,9 +109,15 @@ def stitch(
     return replace(result, canvas=canvas, header=header, layout=layout)
 
 
-def _register(result: Panorama, images: Sequence[ImageSource], motion: str, projection: str) -> Panorama:
+def _adjust(
+    result: Panorama,
+    images: Sequence[ImageSource],
+    overlaps: list[Overlap],
+    textured: list[bool],
+    motion: str,
+    projection: str,
+) -> Panorama:
     """The result with its layout, or with the reason why it has none."""
-    overlaps, textured = find_overlaps(images)
     sizes = [image.size for image in images]
     reasons = [
         "it overlaps no other image" if rich else "it has too little texture to be matched"

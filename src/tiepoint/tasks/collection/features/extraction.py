@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import tee
 from typing import Any
+
+import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
@@ -11,7 +14,7 @@ from tiepoint.formats.image.capture import capture_of
 from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.scale_space import check_size
 from tiepoint.pipeline.batches import extract_many
-from tiepoint.pipeline.extract import extract
+from tiepoint.pipeline.extract import extract, read_mask
 from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Jobs, Results, Run
 from tiepoint.tasks.collection.jobs.executors import Function
@@ -37,7 +40,8 @@ def extract_all(run: Run, files: list[PhotoFile]) -> list[IndexedImage]:
         for span in threads.spans(len(new), 1 if run.options.device == "cpu" else _GPU_BATCH):
             yield run.options, new[slice(*span)]
 
-    keys = {file: digest("features", run.options.key, file.content) for file in files}
+    # Without a mask, a key is what it was before there were any.
+    keys = {x: digest("features", run.options.key, *filter(None, (x.content, x.mask_content))) for x in files}
     return store_features(run, "extracting", keys, _extract, jobs)
 
 
@@ -57,23 +61,26 @@ def _extract(job: tuple[RunOptions, list[tuple[str, PhotoFile]]]) -> Results:
     results: Results = []
     read = []
 
-    def pixels() -> Iterator[Image]:
+    def pixels() -> Iterator[tuple[Image, np.ndarray | None]]:
         for key, file in items:
-            path = file.checked()
+            path, mask = file.checked(), file.checked_mask()
             try:
                 image = read_image(path)
                 check_size(*image.size)
+                region = None if mask is None else read_mask(mask, image.size)
             except TiepointError as error:
                 results.append((key, reason_of(error)))
             else:
                 read.append((key, {"focal": image.focal, **capture_of(image)._asdict()}))
-                yield image
+                yield image, region
 
     budget: dict[str, Any] = {"max_features": options.max_features, "spread": options.spread}
     if options.device == "cpu":  # the executor's threads are enough
-        found = [extract(image, options.parts, **budget) for image in pixels()]
+        found = [extract(image, options.parts, mask=mask, **budget) for image, mask in pixels()]
     else:
-        found = list(extract_many(pixels(), options.parts, **budget, device=options.device))
+        first, second = tee(pixels())
+        images, masks = (image for image, _ in first), (mask for _, mask in second)
+        found = list(extract_many(images, options.parts, masks=masks, **budget, device=options.device))
     return results + [
         (key, features_record(each, **more)) for (key, more), each in zip(read, found, strict=True)
     ]

@@ -2,8 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
@@ -16,11 +19,17 @@ _FILES_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class PhotoFile:
-    """A photograph's file, and the digest of what it held when the run began."""
+    """A photograph's file, the digest of what it held when the run began, and any mask with its digest."""
 
     name: str
     path: Path
     content: str
+    mask: "PhotoFile | np.ndarray | None" = field(default=None, compare=False)
+    mask_content: str = ""
+
+    def checked_mask(self) -> Path | np.ndarray | None:
+        """The mask, as `extract` takes it."""
+        return self.mask.checked() if isinstance(self.mask, PhotoFile) else self.mask
 
     def checked(self) -> Path:
         """The path, if this machine finds the same contents there. Keys would lie otherwise."""
@@ -33,7 +42,9 @@ class PhotoFile:
         raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
 
 
-def identify(run: Run, root: Path, names: list[str]) -> list[PhotoFile]:
+def identify(
+    run: Run, root: Path, names: list[str], masks: Mapping[str, Path | np.ndarray]
+) -> list[PhotoFile]:
     """The files that can be read. One whose size and times are as before is not read again."""
 
     def attempt(name: str) -> str | TiepointError:
@@ -50,8 +61,21 @@ def identify(run: Run, root: Path, names: list[str]) -> list[PhotoFile]:
         run.unreadable.update((name, reason_of(x)) for name, x in found if isinstance(x, TiepointError))
         run.work.keep((stamps[name], Record({"content": x}, {})) for name, x in found if isinstance(x, str))
         run.progress("reading files", stop, len(new))
-    readable = (name for name in names if name not in run.unreadable)
-    return [PhotoFile(name, root / name, run.work.summary(stamps[name])["content"]) for name in readable]
+    shared = {id(mask): mask for mask in masks.values()}  # one for all is digested once
+    known = dict(zip(shared, threads.run(_identify_mask, list(shared.values())), strict=True))
+    return [
+        PhotoFile(
+            name, root / name, run.work.summary(stamps[name])["content"], *known.get(id(masks.get(name)), ())
+        )
+        for name in names
+        if name not in run.unreadable
+    ]
+
+
+def _identify_mask(mask: Path | np.ndarray) -> tuple[PhotoFile | np.ndarray, str]:
+    if isinstance(mask, np.ndarray):
+        return mask, digest(mask, mask.shape)
+    return PhotoFile(mask.name, mask, content := _content(mask)), content
 
 
 def reason_of(error: TiepointError) -> str:

@@ -13,7 +13,7 @@ from functools import partial
 
 from tiepoint.core.features import Features
 from tiepoint.formats.image.opening import read_image
-from tiepoint.geometry.acceptance import COLLECTION
+from tiepoint.geometry.acceptance import BRIDGES, COLLECTION
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.features.extraction import IndexedImage
@@ -27,8 +27,6 @@ from tiepoint.tasks.collection.view_graph import Link, supported_components
 
 _CHANCES = {"auto": 2, "max": 5}  # for the same two groups
 _RATION = {"auto": (12, 0.02), "max": (100, 2.0)}  # failures: this many, and this many more for each image
-_SUPPORT_PER_IMAGE, _AMPLE_SUPPORT = 0.1, 60.0
-_POOLED = 0.5  # further attempts find the same likeness several times over
 _ROUND = 16  # pairs that run at once. It is fixed, so that the outcome does not depend on the workers
 
 
@@ -48,7 +46,9 @@ def bridge(
             outcomes = _try_harder(run, images, batch)
             for link in (link for link in outcomes if link.inliers):
                 verified[pair := (link.a, link.b)] = link
-                support[pair] = max(_POOLED * link.significance, support.get(pair, COLLECTION.significance))
+                support[pair] = max(
+                    BRIDGES.pooled * link.significance, support.get(pair, COLLECTION.significance)
+                )
             groups = supported_components(len(images), support, least)
             failed += [link for link in outcomes if groups[link.a] != groups[link.b]]
     return sorted(link for link in verified.values() if groups[link.a] == groups[link.b])
@@ -56,7 +56,7 @@ def bridge(
 
 def least_support(count: int) -> float:
     """The significance that the links between two groups need in all, among `count` images."""
-    return min(max(COLLECTION.significance, _SUPPORT_PER_IMAGE * count), _AMPLE_SUPPORT)
+    return min(max(COLLECTION.significance, BRIDGES.per_image * count), BRIDGES.ample)
 
 
 def _try_harder(run: Run, images: Sequence[IndexedImage], batch: list[Link]) -> list[Link]:
@@ -102,5 +102,8 @@ def _escalate(job: tuple[RunOptions, str, list[tuple[PhotoFile, Features]]]) -> 
     options, key, sides = job
     options.check_here()
     pairing = options.pairing("auto")
-    a, b = (View.of(read_image(file.checked()), None, pairing, features) for file, features in sides)
+    a, b = (
+        View.of(read_image(file.checked()), file.checked_mask(), pairing, features)
+        for file, features in sides
+    )
     return [(key, outcome(partial(match_pair, a, b, pairing), a.features, b.features))]

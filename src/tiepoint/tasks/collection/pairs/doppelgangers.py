@@ -8,20 +8,16 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from tiepoint.geometry.acceptance import DOPPELGANGERS
 from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.tracks.chaining import build_tracks
 from tiepoint.tasks.collection.view_graph import Link, components
 
-FIRM = 3  # strong links, with which an image can do without doubtful ones
-_STRONG = 100.0  # significance
-_LEAST_PER_INLIER = 1 / 3
-_CONFIRMED = 0.1  # of a pair's matches
-
 
 def strong_links(links: Collection[Link], count: int) -> tuple[list[Link], np.ndarray]:
     """The links that are beyond doubt, and how many of them each of `count` images has."""
-    strong = [link for link in links if link.inliers and link.significance >= _STRONG and not _is_thin(link)]
+    strong = [link for link in links if _is_strong(link)]
     return strong, np.bincount(np.array([link[:2] for link in strong], int).ravel(), minlength=count)
 
 
@@ -32,7 +28,7 @@ def without_doppelgangers(run: Run, images: Sequence[IndexedImage], links: list[
     doubtful = [
         link
         for link in filter(_is_thin, links)
-        if groups[link.a] == groups[link.b] and min(held[link.a], held[link.b]) >= FIRM
+        if groups[link.a] == groups[link.b] and min(held[link.a], held[link.b]) >= DOPPELGANGERS.firm
     ]
     if not doubtful:
         return links
@@ -40,11 +36,15 @@ def without_doppelgangers(run: Run, images: Sequence[IndexedImage], links: list[
 
     def is_confirmed(link: Link) -> bool:
         a, b = tracks.numbers[run.work[link.key].arrays["matches"] + tracks.starts[[link.a, link.b]]].T
-        return bool(np.mean((a == b) & (a >= 0)) >= _CONFIRMED)
+        return bool(np.mean((a == b) & (a >= 0)) >= DOPPELGANGERS.confirmed)
 
     doppelgangers = {link for link in doubtful if not is_confirmed(link)}
     return [link for link in links if link not in doppelgangers]
 
 
+def _is_strong(link: Link) -> bool:
+    return link.inliers > 0 and link.significance >= DOPPELGANGERS.strong and not _is_thin(link)
+
+
 def _is_thin(link: Link) -> bool:
-    return link.inliers > 0 and link.significance < _LEAST_PER_INLIER * link.inliers
+    return link.inliers > 0 and link.significance < DOPPELGANGERS.thin * link.inliers

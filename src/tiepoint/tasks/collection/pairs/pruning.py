@@ -12,10 +12,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tiepoint.compute import threads
+from tiepoint.geometry.acceptance import DOPPELGANGERS
 from tiepoint.matching.nearest import Nearest
 from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.jobs.context import Run
-from tiepoint.tasks.collection.pairs.doppelgangers import FIRM, strong_links
+from tiepoint.tasks.collection.pairs.doppelgangers import strong_links
 from tiepoint.tasks.collection.store.database import Record, digest
 from tiepoint.tasks.collection.view_graph import Link, components
 
@@ -62,7 +63,7 @@ def match_with_pruning(
         wanted: set[tuple[int, int]] = set()
         for own, held in zip(partners, have, strict=True):
             untried = [pair for pair in own if pair not in links]
-            if held < FIRM or len(own) - len(untried) - held < _PATIENCE:
+            if held < DOPPELGANGERS.firm or len(own) - len(untried) - held < _PATIENCE:
                 wanted.update(untried[: max(_ENOUGH - held, 0)])
         if not wanted:
             break

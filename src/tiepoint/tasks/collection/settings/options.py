@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 from tiepoint import __version__
 from tiepoint.core.errors import TiepointError, check_count
+from tiepoint.matching.nearest import Nearest
+from tiepoint.pipeline.adapter import as_given
 from tiepoint.pipeline.extract import SPREAD
 from tiepoint.pipeline.method import Method, MethodLike, resolve, resolve_method
-from tiepoint.pipeline.options import MatchOptions
+from tiepoint.pipeline.options import FiltersLike, MatcherLike, MatchOptions
 from tiepoint.tasks.collection.settings import released
 from tiepoint.tasks.collection.settings.part_keys import as_first_released, described, rebuilt, recorded
 from tiepoint.tasks.collection.store.database import digest
@@ -40,6 +42,9 @@ class RunOptions:
     device: str
     key: str
     version: str
+    matcher: Any = "nearest"
+    filters: Any = None
+    extracts: ClassVar[bool] = True  # else the features are not those of `parts`
 
     @classmethod
     def checked(
@@ -64,6 +69,20 @@ class RunOptions:
         key = _key(parts, count, spread, FEATURES_REVISION)
         return cls(parts, count, spread, int(seed), device, key, __version__)
 
+    def matching_with(self, matcher: MatcherLike, filters: FiltersLike) -> Self:
+        """These options with a matcher and filters, which must suit stored features and the device."""
+        chosen = replace(self, matcher=matcher, filters=filters)
+        pairing = chosen.pairing()
+        name = type(matcher).__name__ if pairing.dense is not None else pairing.matcher.name
+        if pairing.dense is not None or pairing.matcher.needs_images:
+            raise TiepointError(
+                f"the matcher {name} reads the two images, but a collection matches stored features;"
+                " run it yourself, and give its results as features and matches"
+            )
+        if self.device != "cpu" and type(pairing.matcher) is not Nearest:
+            raise TiepointError(f"the matcher {name} cannot run on the GPU, which has only nearest")
+        return chosen
+
     @property
     def method(self) -> Method:
         """The detector, refiners and descriptor."""
@@ -84,12 +103,21 @@ class RunOptions:
     def pairing(self, effort: str = "fast") -> MatchOptions:
         """The options for matching two images."""
         return MatchOptions.of(
-            method=self.parts, max_features=self.max_features, effort=effort, seed=self.seed
+            method=self.parts,
+            matcher=self.matcher,
+            filters=self.filters,
+            max_features=self.max_features,
+            effort=effort,
+            seed=self.seed,
+            stored=not self.extracts,
         )
 
     def pairing_key(self, effort: str) -> str:
-        """The key of `pairing`: the verdict's revision, and the weights that further attempts use."""
+        """The key of `pairing`: the verdict's revision, and the parts and weights that it uses."""
         further = [] if effort == "fast" else [resolve("descriptor", "tienet-large").name]
+        if (self.matcher, self.filters) != ("nearest", None):  # the defaults belong to the revision
+            own = self.pairing()
+            further.append(described([as_given(part) for part in (own.matcher, *own.filters)]))
         return digest(VERDICT_REVISION, effort, self.seed, *further)
 
     def check_here(self) -> None:

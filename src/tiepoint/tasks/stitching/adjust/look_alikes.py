@@ -8,14 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiepoint.geometry.acceptance import LOOK_ALIKES, MOSAIC
 from tiepoint.tasks.stitching.adjust.adjustment import Estimate, Ties, Transfer
 from tiepoint.tasks.stitching.register.agreement import transfer_ahead
-from tiepoint.tasks.stitching.register.overlaps import DOUBTFUL, Overlap, relative_doubts
+from tiepoint.tasks.stitching.register.overlaps import Overlap, relative_doubts
 
-_RIVALLED = 1.4  # times another doubt; a smaller difference tells nothing
-_ELSEWHERE = 0.25  # half diagonals; a pair that the fit puts further apart is a look-alike for certain
-_COVERED = 0.4  # of an image, by one other; so much true overlap would have been found
-_UNUSUAL = 2.0  # times the share that good pairs have in common
 _PLACES = np.stack(np.meshgrid(*[np.linspace(-0.475, 0.475, 20)] * 2), 2).reshape(-1, 2)
 
 
@@ -30,8 +27,10 @@ def look_alikes(
     ends, extents, rays = ties.ends, sizes / ties.unit, estimate.matrices.copy()
     rays[:, :, :2] /= estimate.focals[:, None, None]
     with np.errstate(all="ignore"):
-        false = ~kept & (Transfer(estimate, ties.part(points=8)).pair_errors() > _ELSEWHERE * ties.unit)
-    if not false.any() and doubts[kept].max() < DOUBTFUL:
+        false = ~kept & (
+            Transfer(estimate, ties.part(points=8)).pair_errors() > LOOK_ALIKES.elsewhere * ties.unit
+        )
+    if not false.any() and doubts[kept].max() < MOSAIC.doubtful:
         return np.zeros_like(kept)
 
     def share(image: int, other: int) -> float:
@@ -42,33 +41,41 @@ def look_alikes(
     def intrudes(image: int, others: np.ndarray, tied: np.ndarray) -> bool:
         """Whether it lies over one of the `others` that none of the `tied` pairs joins it to."""
         known = ends[tied & (ends == image).any(1)]
-        return any(share(image, other) > _COVERED for other in np.setdiff1d(np.flatnonzero(others), known))
+        return any(
+            share(image, other) > LOOK_ALIKES.covered for other in np.setdiff1d(np.flatnonzero(others), known)
+        )
 
     common = np.array([max(share(a, b), share(b, a)) for a, b in ends])
-    usual = np.median(common[kept & (doubts < DOUBTFUL)]) if doubts[kept].min() < DOUBTFUL else 0
+    usual = (
+        np.median(common[kept & (doubts < MOSAIC.doubtful)]) if doubts[kept].min() < MOSAIC.doubtful else 0
+    )
 
     def verdict(link: int, side: np.ndarray, rest: np.ndarray) -> np.ndarray | None:
         """What to give up, if a link has probably misplaced the images of `side` among those of `rest`."""
         hanging, holder = ends[link] if side[ends[link, 0]] else ends[link, ::-1]
         across, own = side[ends].any(1) & rest[ends].any(1), (ends == hanging).any(1)
-        rivals = false & (doubts < _RIVALLED * doubts[link])
-        if doubts[link] < _RIVALLED:  # as good as any, which a perfect twin is too
-            wrong = (kept & own).sum() == 1 and (rivals & own).any() and share(hanging, holder) > _COVERED
-            good = kept & (doubts < DOUBTFUL)
+        rivals = false & (doubts < LOOK_ALIKES.rivalled * doubts[link])
+        if doubts[link] < LOOK_ALIKES.rivalled:  # as good as any, which a perfect twin is too
+            wrong = (
+                (kept & own).sum() == 1
+                and (rivals & own).any()
+                and share(hanging, holder) > LOOK_ALIKES.covered
+            )
+            good = kept & (doubts < MOSAIC.doubtful)
             folds = (intrudes(image, rest, good) for image in np.flatnonzero(side).tolist())
             if not wrong and (rivals & across).any() and any(folds):
                 return across & kept  # the rival may not fold the mosaic over
         else:
             rivalled = (rivals & (side[ends] | (ends == holder)).any(1)).any()
-            buried = share(hanging, holder) > max(_UNUSUAL * usual, _COVERED)
-            wrong = rivalled or (doubts[link] > DOUBTFUL and (buried or intrudes(hanging, rest, kept)))
+            buried = share(hanging, holder) > max(LOOK_ALIKES.unusual * usual, LOOK_ALIKES.covered)
+            wrong = rivalled or (doubts[link] > MOSAIC.doubtful and (buried or intrudes(hanging, rest, kept)))
         # A rival that is no better must not simply take its place.
-        no_better = ~kept & (side[ends].sum(1) == 1) & (doubts > doubts[link] / _RIVALLED)
+        no_better = ~kept & (side[ends].sum(1) == 1) & (doubts > doubts[link] / LOOK_ALIKES.rivalled)
         return across & kept | no_better if wrong else None
 
     clusters, refused = np.arange(len(sizes)), np.zeros_like(kept)
     # Of equally good links, the narrow ones come first: twins lie wholly on each other.
-    for link in np.lexsort([common, np.maximum(doubts, _RIVALLED)]):
+    for link in np.lexsort([common, np.maximum(doubts, LOOK_ALIKES.rivalled)]):
         side, rest = sorted((clusters == clusters[end] for end in ends[link]), key=np.sum)
         if not kept[link] or refused[link] or (side & rest).any():
             continue

@@ -10,8 +10,8 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.algebra import transfer
-from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
+from tiepoint.pipeline.views import View
 
 _PATCH = Grid.square(4, 2.0)  # its unit is one sample
 _PLACES = 48  # along each side of the first image
@@ -25,19 +25,16 @@ def transfer_ahead(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return transfer(matrix, np.where(ahead[:, None], points, np.nan))
 
 
-def agreement(
-    images: tuple[Pyramid, Pyramid],
-    sizes: tuple[tuple[int, int], tuple[int, int]],
-    masks: tuple[np.ndarray | None, np.ndarray | None],
-    b_from_a: np.ndarray,
-) -> float:
-    """The correlation of the detail in small patches all over the overlap, from -1 to 1."""
+def agreement(view_a: View, view_b: View, b_from_a: np.ndarray) -> float:
+    """The correlation of the detail in small patches all over the overlap, within the masks: -1 to 1."""
+    images, sizes = (view_a.space, view_b.space), (view_a.space.size, view_b.space.size)
     step = max(_SPACING * math.hypot(*sizes[0]), 2.0)
     x, y = (np.linspace(2 * step, length - 1 - 2 * step, _PLACES) for length in sizes[0])
     a = np.stack(np.meshgrid(x, y), 2).reshape(-1, 2)
     b = transfer_ahead(b_from_a, a)
     rows = np.flatnonzero(((b >= 1.5 * step) & (b <= np.array(sizes[1]) - 1 - 1.5 * step)).all(1))
-    for points, mask in zip((a, b), masks, strict=True):
+    masks = view_a.mask, view_b.mask, images[0].valid, images[1].valid
+    for points, mask in zip((a, b, a, b), masks, strict=True):
         if mask is not None:
             around = points[rows, None] + step * _PATCH.points
             u, v = around.clip(0, np.array(mask.shape[::-1]) - 1).astype(int).T
@@ -46,7 +43,7 @@ def agreement(
     a, b = a[rows], b[rows]
     frames = np.nan_to_num(np.stack([transfer_ahead(b_from_a, a + axis) - b for axis in step * np.eye(2)], 2))
     places = Keypoints.from_points(a, scales=step), Keypoints(b, frames, np.ones(len(b)))
-    first, second = (sample(image, at, [_PATCH]) for image, at in zip(images, places, strict=True))
+    first, second = (sample(image.pyramid, at, [_PATCH]) for image, at in zip(images, places, strict=True))
     first, second = (patches - patches.mean(1, keepdims=True) for patches in (first, second))
     # Each patch counts by the root of its contrast, so that one bold thing cannot speak for all.
     first, second = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-9) ** 0.5 for x in (first, second))

@@ -6,12 +6,12 @@ import numpy as np
 
 
 def label_groups(count: int, edges: Iterable[tuple[int, int]]) -> np.ndarray:
-    """For each node, the lowest node that it is connected to."""
-    labels = np.arange(count)
-    for a, b in edges:
-        if labels[a] != labels[b]:
-            labels[labels == max(labels[a], labels[b])] = min(labels[a], labels[b])
-    return labels
+    """A label for each node, which connected ones share. They count from 0 in the order of the nodes."""
+    from scipy.sparse import coo_array, csgraph
+
+    ends = np.array(list(edges), int).reshape(-1, 2)
+    graph = coo_array((np.ones(len(ends)), ends.T), (count, count))
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def connected(count: int, edges: Iterable[tuple[int, int]]) -> list[list[int]]:
@@ -24,10 +24,12 @@ def connected(count: int, edges: Iterable[tuple[int, int]]) -> list[list[int]]:
 def strongest_tree(
     ends: np.ndarray, strengths: Sequence[float] | np.ndarray, root: int
 ) -> list[tuple[int, bool]]:
-    """Prim's spanning tree of (P, 2) edges: each edge in turn, and whether its second end is the new one."""
-    reached, steps = np.arange(ends.max() + 1) == root, []
-    while (leaving := reached[ends[:, 0]] != reached[ends[:, 1]]).any():
-        edge = int(np.where(leaving, strengths, -np.inf).argmax())
-        steps.append((edge, bool(reached[ends[edge, 0]])))
-        reached[ends[edge]] = True
-    return steps
+    """The maximum spanning tree of (P, 2) edges from a root: each edge, and whether its second end is new."""
+    from scipy.sparse import coo_array, csgraph
+
+    order = np.argsort(-np.asarray(strengths), kind="stable")
+    ranks = coo_array((order.argsort() + 1, ends.T), (ends.max() + 1,) * 2)  # 0 would be no edge
+    tree = csgraph.breadth_first_tree(csgraph.minimum_spanning_tree(ranks), root, directed=False).tocsr()
+    nodes, parents = csgraph.breadth_first_order(tree, root)
+    edges = order[np.asarray(tree[parents[nodes[1:]], nodes[1:]], int).ravel() - 1]
+    return list(zip(edges.tolist(), (ends[edges, 1] == nodes[1:]).tolist(), strict=True))

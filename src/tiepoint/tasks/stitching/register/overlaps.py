@@ -2,43 +2,36 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.core.features import Features
-from tiepoint.core.image import Image
-from tiepoint.core.keypoints import Keypoints
+from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.geometry.algebra import transfer
-from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.greys import Greys
-from tiepoint.imaging.intensity import intensity
-from tiepoint.imaging.pyramid import Pyramid
-from tiepoint.imaging.scale_space import ScaleSpace
-from tiepoint.matching.nearest import Nearest
-from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
-from tiepoint.pipeline.method import resolve_method
+from tiepoint.pipeline.extract import read_mask
+from tiepoint.pipeline.options import MatchOptions
+from tiepoint.pipeline.pairs import rival_models
+from tiepoint.pipeline.views import View
 from tiepoint.tasks.stitching.register.agreement import agreement
 from tiepoint.tasks.stitching.register.graph import label_groups
 from tiepoint.tasks.stitching.register.shortlist import shortlist
-from tiepoint.verification.refinement import refine_matches
+from tiepoint.verification.verifier import Verification
 
-# Working pixels and features of an image. The second look is taken only if the first leaves images apart.
-_LOOKS = ((350_000, 1200), (2_000_000, 6000))
-_HELD = 150_000_000  # working pixels of all images together, whose pyramids stay in memory
+# Working pixels, most features, and effort. A later look is taken only if images are still apart.
+_LOOKS = ((350_000, 1200, "fast"), (2_000_000, math.inf, "fast"), (2_000_000, math.inf, "max"))
+_LOOKS_TAKEN = {"fast": 1, "auto": 2, "max": 3}
+_HELD = 100_000_000  # working pixels of all images together, which stay in memory with their pyramids
 _SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom are
-_RATIO = 0.9
-_TOLERANCE = 0.004  # of the diagonal: room for the lens and for some parallax
-_FEWEST, _MOST = MOSAIC.inliers, 96  # tie points of a pair
+_MOST = 96  # tie points of a pair
 _HYPOTHESES = 3
-_LARGEST_ZOOM = 8.0
-DOUBTFUL = MOSAIC.doubtful
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,14 +65,10 @@ class Overlap(Value):
         return f"Overlap({self.a} and {self.b}, {len(self.points_a)} tie points)"
 
 
-@dataclass(frozen=True, eq=False)
-class _View:
+class _Reduced(NamedTuple):
     """An image at its working size. `enlarge` maps its pixels to the full-size ones."""
 
-    features: Features
-    pyramid: Pyramid
-    size: tuple[int, int]
-    valid: np.ndarray | None
+    view: View
     enlarge: np.ndarray
 
 
@@ -91,111 +80,79 @@ def relative_doubts(overlaps: Sequence[Overlap]) -> np.ndarray:
     return doubts / np.quantile(doubts, min(0.25, images / 2 / len(doubts)))
 
 
-def find_overlaps(images: Sequence[ImageSource]) -> tuple[list[Overlap], list[bool]]:
+def find_overlaps(
+    images: Sequence[ImageSource], masks: Sequence[ImageLike | None], options: MatchOptions
+) -> tuple[list[Overlap], list[bool]]:
     """The overlaps, and whether each image has enough features to have any."""
     found: list[Overlap] = []
     groups = np.arange(len(images))
-    for pixels, budget in _LOOKS:
-        views = threads.run(partial(_view, min(pixels, _HELD // len(images)), budget), images)
+    each = threads.run if options.dense is None else map  # the caller's matcher may not bear threads
+    for pixels, most, effort in _LOOKS[: _LOOKS_TAKEN[options.effort]]:
+        budget = int(min(options.max_features, most))
+        look = replace(options, model="homography", max_features=budget, spread=_SPREAD, effort=effort)
+        reduce = partial(_reduced, min(pixels, _HELD // len(images)), look)
+        sides = threads.run(reduce, list(zip(images, masks, strict=True)))
         tried = {(one.a, one.b) for one in found}
         sure = groups  # a doubtful pair must not end the search for an image's true neighbours
         while sure.any():
-            pairs = shortlist([view.features for view in views], sure, tried)
+            pairs = shortlist([side.view.features for side in sides], sure, tried)
             tried.update(pairs)
-            if not (fresh := [one for one in threads.run(partial(_verify, views), pairs) if one]):
+            if not (fresh := [one for one in each(partial(_verify, look, sides), pairs) if one]):
                 break
             found += fresh
             ends, before = [(one.a, one.b) for one in found], (groups, sure)
             groups = label_groups(len(images), ends)
-            sure = label_groups(len(images), compress(ends, relative_doubts(found) < DOUBTFUL))
+            sure = label_groups(len(images), compress(ends, relative_doubts(found) < MOSAIC.doubtful))
             if np.array_equal(before, (groups, sure)):
                 break
-        textured = [len(view.features) >= _FEWEST for view in views]
-        del views
+        textured = [len(side.view.features) >= MOSAIC.inliers for side in sides]
+        del sides
         if not groups.any():
             break
     return found, textured
 
 
-def _view(pixels: int, budget: int, image: ImageSource) -> _View:
-    step = max(min(round(math.sqrt(math.prod(image.size) / pixels)), *image.size), 1)
-    space = ScaleSpace(_reduced(image, step) if step > 1 else image.image())
-    method = resolve_method("dog+tienet")
-    keypoints = select_keypoints(space, method, budget, None, _SPREAD)
+def _reduced(pixels: int, options: MatchOptions, given: tuple[ImageSource, ImageLike | None]) -> _Reduced:
+    source, mask = given
+    step = max(min(round(math.sqrt(math.prod(source.size) / pixels)), *source.size), 1)
+    image = Image(Greys.of(source).reduced(step)) if step > 1 else source.image()
+    region = None if mask is None else Greys([~read_mask(mask, source.size)]).reduced(step) == 0
     enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
-    return _View(
-        describe_keypoints(space, keypoints, method.descriptor),
-        space.pyramid,
-        space.size,
-        space.valid,
-        enlarge,
-    )
+    return _Reduced(View.of(image, region, options), enlarge)
 
 
-def _reduced(image: ImageSource, step: int) -> Image:
-    """Sums of whole blocks of intensity, with NaN for no data."""
-    if image.huge:
-        return Image(Greys.of(image).normalised().reduced(step))
-    grey, valid = intensity(image.image())
-    if valid is not None:
-        grey[~valid] = np.nan
-    height, width = (length // step * step for length in grey.shape)
-    rows = grey[:height, :width].reshape(-1, step, width).sum(1)
-    return Image(sum((rows[:, i::step] for i in range(1, step)), rows[:, ::step]))
-
-
-def _hypotheses(first: _View, second: _View) -> Iterator[tuple[float, np.ndarray, Keypoints, Keypoints]]:
-    """The agreement, matrix and inliers of each credible homography among the matches.
+def _hypotheses(a: View, b: View, options: MatchOptions) -> Iterator[tuple[float, np.ndarray, Verification]]:
+    """Each verified homography that the whole overlap bears out, with its agreement and its matrix.
 
     The best supported need not be the true one: a watermark or a row of windows may outvote a narrow overlap.
     """
-    matches = Nearest().match(first.features, second.features, ratio=_RATIO, mutual=True)
-    tolerance, sizes = max(_TOLERANCE * math.hypot(*second.size), 1.5), (first.size, second.size)
-    for tries in range(1, _HYPOTHESES + 1):
-        if len(matches) < _FEWEST:
+    options = replace(options, threshold=max(MOSAIC.tolerance * math.hypot(*b.space.size), 1.5))
+    for rival in rival_models(a, b, options, _HYPOTHESES):
+        points, matrix = rival.geometry.points_a, rival.geometry.matrix
+        if matrix is None or len(points) < MOSAIC.inliers:
             return
-        a, b = (
-            first.features.keypoints[matches.indices[:, 0]],
-            second.features.keypoints[matches.indices[:, 1]],
-        )
-        found = estimate(
-            a.xy,
-            b.xy,
-            model="homography",
-            threshold=tolerance,
-            scores=matches.scores,
-            sizes=sizes,
-            tries=tries,
-        )
-        if found.matrix is None or len(found.points_a) < _FEWEST:
-            return
-        matrix = found.matrix * np.sign(found.matrix[2] @ [*found.points_a.mean(0), 1])
-        if _plausible(matrix, found.points_a):
-            alike = agreement((first.pyramid, second.pyramid), sizes, (first.valid, second.valid), matrix)
-            if alike > (MOSAIC.agreement if len(found.points_a) >= 2 * _FEWEST else 2 * MOSAIC.agreement):
-                yield alike, matrix, a[found.inliers], b[found.inliers]
+        if _plausible(matrix := matrix * np.sign(matrix[2] @ [*points.mean(0), 1]), points):
+            alike = agreement(a, b, matrix)
+            if alike > MOSAIC.agreement * (1 if len(points) >= 2 * MOSAIC.inliers else 2):
+                yield alike, matrix, rival
                 if alike > MOSAIC.conclusive:
                     return
-        matches = matches[~found.inliers]
 
 
-def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
-    first, second = views[pair[0]], views[pair[1]]
-    if min(len(first.features), len(second.features)) < _FEWEST:
+def _verify(options: MatchOptions, sides: Sequence[_Reduced], pair: tuple[int, int]) -> Overlap | None:
+    first, second = sides[pair[0]], sides[pair[1]]
+    if not (credible := list(_hypotheses(first.view, second.view, options))):
         return None
-    if not (credible := list(_hypotheses(first, second))):
-        return None
-    alike, matrix, a, b = max(credible, key=lambda hypothesis: hypothesis[0])
+    alike, matrix, best = max(credible, key=lambda hypothesis: hypothesis[0])
+    a, refined = best.pairs[0][best.geometry.inliers], best.refined[best.geometry.inliers]
     rows = np.argsort(a.scales, kind="stable")  # small features are the precise ones
     rows = rows[_in_turns(a.xy[rows])[:_MOST]]
-    refined = refine_matches(first.pyramid, second.pyramid, a[rows], b[rows])
-    held = refined.correlation > MOSAIC.correlation
-    if held.sum() < _FEWEST:
-        held[:] = True
+    if (held := refined.correlation[rows] > MOSAIC.correlation).sum() >= MOSAIC.inliers:
+        rows = rows[held]
     return Overlap(
         *pair,
-        transfer(first.enlarge, a.xy[rows[held]]),
-        transfer(second.enlarge, refined.keypoints.xy[held]),
+        transfer(first.enlarge, a.xy[rows]),
+        transfer(second.enlarge, refined.keypoints.xy[rows]),
         len(a),
         alike,
         second.enlarge @ matrix @ np.linalg.inv(first.enlarge),
@@ -205,7 +162,7 @@ def _verify(views: Sequence[_View], pair: tuple[int, int]) -> Overlap | None:
 def _plausible(matrix: np.ndarray, points: np.ndarray) -> bool:
     """No mirror image, and no collapse."""
     area = np.linalg.det(matrix) / np.maximum(points @ matrix[2, :2] + matrix[2, 2], 1e-9) ** 3
-    return bool(area.min() > _LARGEST_ZOOM**-2 and area.max() < _LARGEST_ZOOM**2)
+    return bool(area.min() > MOSAIC.scale**-2 and area.max() < MOSAIC.scale**2)
 
 
 def _in_turns(points: np.ndarray) -> np.ndarray:

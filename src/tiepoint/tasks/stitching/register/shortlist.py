@@ -40,6 +40,8 @@ def _by_votes(features: Sequence[Features], groups: np.ndarray) -> list[tuple[in
     rows = np.concatenate([part.descriptors for part in features])
     if not len(rows):
         return []
+    if features[0].metric == "hamming":  # between bits, it is the squared Euclidean distance
+        rows = np.unpackbits(rows, axis=1)
     owners = np.repeat(np.arange(len(features)), [len(part) for part in features])
     centres = np.random.default_rng(0).choice(len(rows), math.isqrt(len(rows)), replace=False)
     cell = Search(rows, rows[centres]).two_nearest()[0].indices[:, 0]
