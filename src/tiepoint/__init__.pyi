@@ -77,7 +77,6 @@ from .formats.interchange.kornia import to_kornia as to_kornia
 from .formats.interchange.opencv import from_opencv as from_opencv
 from .formats.interchange.opencv import matches_from_opencv as matches_from_opencv
 from .formats.interchange.opencv import to_opencv as to_opencv
-from .formats.results.loading import load as load
 from .geometry.estimate import estimate as estimate
 from .geometry.locate import locate as locate
 from .geometry.transform import Transform as Transform
@@ -98,7 +97,8 @@ from .pipeline.match_descriptors import match_descriptors as match_descriptors
 from .report.keypoints import draw_keypoints as draw_keypoints
 from .report.matches import draw_matches as draw_matches
 from .report.model import draw_model as draw_model
-from .report.saving import save as save
+from .results.loading import load as load
+from .results.saving import save as save
 from .tasks.align.alignment import Alignment as Alignment
 from .tasks.align.alignment import align as align
 from .tasks.align.alignment import align_all as align_all
@@ -107,6 +107,7 @@ from .tasks.collection.exports.hloc import write_hloc as write_hloc
 from .tasks.collection.exports.tracks_csv import write_tracks as write_tracks
 from .tasks.collection.run import match_all as match_all
 from .tasks.collection.search.picture import draw_hits as draw_hits
+from .tasks.collection.search.query import Hit as Hit
 from .tasks.collection.search.query import search as search
 from .tasks.collection.store.reader import Store as Store
 from .tasks.flow.flow import Flow as Flow

@@ -42,7 +42,7 @@ def features(
     from tiepoint.report.words import counted
 
     if outputs:
-        from tiepoint.report.saving import SUFFIXES
+        from tiepoint.results.saving import SUFFIXES
 
         check_all(outputs, SUFFIXES, [image, mask])
     pixels = inputs.read_image(image, band, page, nodata)

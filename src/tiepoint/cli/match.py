@@ -68,9 +68,9 @@ def match(
 
 
 def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
-    from tiepoint.formats.results.loading import SUFFIXES
+    from tiepoint.formats.results.kinds import FEATURE_SUFFIXES
 
-    if not path.lower().endswith(SUFFIXES):
+    if not path.lower().endswith(FEATURE_SUFFIXES):
         return inputs.read_image(path, band, page, nodata)
     if not isinstance(saved := tp.load(path), tp.Features):
         raise tp.TiepointError(f"{path!r} holds a {type(saved).__name__}, not features")

@@ -47,9 +47,9 @@ class Value:
 
     def _repr_html_(self) -> str | None:
         """How a notebook shows the result; `None` leaves it to the text."""
-        from tiepoint.report.notebook import display
+        from tiepoint.results.showing import figure_of
 
-        return display(self)
+        return figure_of(self)
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():

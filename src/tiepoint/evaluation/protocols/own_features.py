@@ -18,8 +18,8 @@ from tiepoint.formats.image.opening import read_image
 from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
-from tiepoint.formats.regions import read_oxford
-from tiepoint.formats.results import archive, loading
+from tiepoint.formats.regions import read_lowe, read_oxford
+from tiepoint.formats.results import archive, kinds
 
 SLOT = "{}"  # in a path, it stands for each image's name
 # Detectors overshoot the edge a little. More than this share, this many pixels outside, is another image's.
@@ -37,7 +37,7 @@ class Files:
         self._path, self._entries = os.fspath(path), None
         if SLOT not in self._path and not Path(path).is_dir():
             with reading(path, "features") as file:
-                if suffix_of(path) in loading.SUFFIXES:
+                if suffix_of(path) in kinds.FEATURE_SUFFIXES:
                     raise TiepointError(f"it is for one image; give its folder, or a pattern with {SLOT}")
                 is_hloc = hloc.is_hdf5(file)
             self._entries = (hloc.read_hloc if is_hloc else read_colmap)(path)[0]
@@ -62,8 +62,7 @@ class Files:
             return _stored(self._entries[place], image, place)
         if suffix_of(place) == ".npz" or zipfile.is_zipfile(place):  # HPatches' custom is 1.ppm.METHOD
             return _sized(_read_arrays(place), image, quoted(place))
-        read = loading.load if suffix_of(place) in loading.SUFFIXES else read_oxford
-        return _stored(_as_features(read(place), quoted(place)), image, place)
+        return _stored((read_lowe if suffix_of(place) == ".key" else read_oxford)(place), image, place)
 
     def _locate(self, name: str, image: Path) -> str:
         """The entry or file of an image. Its name may have more of its path in front."""
@@ -84,7 +83,7 @@ class Files:
     def _candidates(self, name: str) -> list[str]:
         if self._entries is not None:
             return [name] if name in self._entries else []
-        folder = [str(Path(self._path, SLOT + suffix)) for suffix in loading.SUFFIXES]
+        folder = [str(Path(self._path, SLOT + suffix)) for suffix in kinds.FEATURE_SUFFIXES]
         paths = (
             pattern.replace(SLOT, form)
             for pattern in ([self._path] if SLOT in self._path else folder)
@@ -152,6 +151,6 @@ def _read_arrays(path: str) -> Features:
     with reading(path, "features") as file, unchecked(), np.load(file, allow_pickle=False) as arrays:
         plain: Mapping[str, np.ndarray] = {k: arrays[k] for k in ("keypoints", "descriptors") if k in arrays}
     if "keypoints" not in plain:
-        return _as_features(archive.load(path), quoted(path))
+        return archive.read_archive(path, {"Features": Features}.get)
     xy = np.atleast_2d(plain["keypoints"])[..., :2] if plain["keypoints"].size else np.empty((0, 2))
     return _as_features((xy, plain.get("descriptors", np.empty((len(xy), 0), np.uint8))), quoted(path))

@@ -14,7 +14,16 @@ from tiepoint.core.extras import require
 from tiepoint.evaluation.metrics.curves import auc, maa
 from tiepoint.evaluation.results import tables
 from tiepoint.evaluation.results.tables import Row
-from tiepoint.formats.access import PathLike, check_output, suffix_of, writing
+from tiepoint.formats.access import (
+    PathLike,
+    check_output,
+    check_version,
+    reading,
+    suffix_of,
+    text_of,
+    unchecked,
+    writing,
+)
 
 VERSION = 1
 LEVELS = ("method", "scene", "pair")
@@ -90,6 +99,15 @@ class Evaluation:
             text = (tables.as_csv if suffix == ".csv" else tables.as_markdown)(self.table(by))
         with writing(path) as file:
             file.write(text.encode(errors="surrogateescape"))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Evaluation":
+        """The evaluation that `save` wrote as .json."""
+        with reading(path, "evaluation") as file, unchecked():
+            check_version((record := json.loads(text_of(file)))["version"], VERSION)
+            rows = [{key: math.inf if x is None else x for key, x in row.items()} for row in record["pairs"]]
+            (result := cls(record["protocol"], record["settings"], rows)).table("scene")  # odd rows fail here
+            return result
 
     def __repr__(self) -> str:
         return self.text()

@@ -22,9 +22,9 @@ def heading(kind: str) -> dict[str, Any]:
     return {"format": "tiepoint", "version": VERSION, "type": kind}
 
 
-def type_name(value: Value) -> str:
+def type_name(value: Any) -> str:
     """The name under which a result is stored. A subclass, such as a GPU's features, takes its base's."""
-    return next(kind.__name__ for kind in type(value).__mro__ if Value in kind.__bases__)
+    return next((kind for kind in type(value).__mro__ if Value in kind.__bases__), type(value)).__name__
 
 
 def record(result: Features | Geometry, *, omit: Collection[str] = ()) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Choosing the page for a result."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from functools import singledispatch
+from typing import Any
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
@@ -10,11 +11,10 @@ from tiepoint.report.page.document import Page, check_images
 from tiepoint.report.page.pair import match_page
 
 
-@runtime_checkable
-class Reportable(Protocol):
-    """The result of a task, which lays out its own page from the images that it came from."""
-
-    def _page(self, images: Sequence[Any]) -> Page: ...
+@singledispatch
+def page_of(result: object, images: Sequence[Any]) -> Page:
+    """The report on a task's result, from the images that it came from."""
+    raise TiepointError(f"a report is for the result of match, align or stitch, not {type(result).__name__}")
 
 
 def write_page(result: object, path: PathLike, images: Sequence[Any], cameras: Any) -> None:
@@ -22,11 +22,7 @@ def write_page(result: object, path: PathLike, images: Sequence[Any], cameras: A
     if isinstance(result, Geometry):
         check_images(images, 2, "(a, b)")
         page = match_page(result, images, cameras)
-    elif isinstance(result, Reportable):
-        page = result._page(images)
     else:
-        raise TiepointError(
-            f"a report is for the result of match, align or stitch, not {type(result).__name__}"
-        )
+        page = page_of(result, images)
     with writing(path) as file:
         file.write(page.html().encode(errors="replace"))  # a file's name need not be valid text

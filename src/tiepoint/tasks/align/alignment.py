@@ -62,16 +62,6 @@ class Alignment(Value):
             return f"Alignment(none: {self.reason})"
         return f"Alignment({self.geometry if len(self.geometries) == 1 else self.transform})"
 
-    def _repr_html_(self) -> str:
-        from tiepoint.tasks.align.page import alignment_figure
-
-        return alignment_figure(self)
-
-    def _page(self, images: Sequence[Any]) -> Any:
-        from tiepoint.tasks.align.page import alignment_page
-
-        return alignment_page(self, images)
-
 
 def align(
     moving: ImageLike,

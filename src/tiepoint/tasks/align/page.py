@@ -8,14 +8,16 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import Image
 from tiepoint.formats.image.opening import open_image
-from tiepoint.report.notebook import figure
+from tiepoint.report.notebook import figure, figure_of
 from tiepoint.report.page.document import LONGEST, Page, check_images, short_names, table
 from tiepoint.report.page.pair import PageImage, add_pair
+from tiepoint.report.page.writing import page_of
 from tiepoint.report.preview import Preview
 from tiepoint.report.words import counted, model_name, summary
 from tiepoint.tasks.align.alignment import Alignment
 
 
+@page_of.register
 def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
     """Of a stack, the frame with the fewest tie points is shown, and every frame is listed."""
     check_images(images, 2, "(moving, reference)")
@@ -54,6 +56,7 @@ def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
     return page
 
 
+@figure_of.register
 def alignment_figure(result: Alignment) -> str:
     """Of a stack, the first plane. An array does not say whether a channel is alpha, so none is."""
     words = summary(result.geometries[0]) if result and len(result.geometries) == 1 else repr(result)

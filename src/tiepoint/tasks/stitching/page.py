@@ -10,10 +10,11 @@ import PIL.Image
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
-from tiepoint.report.notebook import figure
+from tiepoint.report.notebook import figure, figure_of
 from tiepoint.report.page import parts
 from tiepoint.report.page.document import LONGEST, Page, check_images, row, short_names, table, tag
 from tiepoint.report.page.warping import warped
+from tiepoint.report.page.writing import page_of
 from tiepoint.report.preview import Preview, data_address, fitted
 from tiepoint.report.words import counted, model_name
 from tiepoint.tasks.stitching.adjust.layout import Layout
@@ -28,6 +29,7 @@ _MAP, _THUMBNAIL = 1200, 160  # longest sides
 _DEPTHS = "1 image", "2 images", "3 images", "4 or more"
 
 
+@page_of.register
 def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
     """For the result of `stitch`, found or not."""
     check_images(images, len(result.names), "[...]")
@@ -48,6 +50,7 @@ def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
     return page
 
 
+@figure_of.register
 def panorama_figure(result: Panorama) -> str:
     """The image, and what it leaves out."""
     left_out = [f"  left out {name!r}: {reason}" for name, reason in result.left_out.items()]

@@ -137,16 +137,6 @@ class Panorama(Value):
         used, (width, height) = f"{len(self.layout.placed)} of {len(self.names)} images", self.layout.size
         return f"Panorama({used}, {self.layout.model}, {self.layout.projection}, {width} × {height})"
 
-    def _repr_html_(self) -> str:
-        from tiepoint.tasks.stitching.page import panorama_figure
-
-        return panorama_figure(self)
-
-    def _page(self, images: Sequence[Any]) -> Any:
-        from tiepoint.tasks.stitching.page import panorama_page
-
-        return panorama_page(self, images)
-
 
 def check_target(path: PathLike, images: Sequence[ImageSource]) -> None:
     """Refuses, before any work, a file that could not hold what these images will give."""

@@ -1,0 +1,1 @@
+"""Saving, loading and showing the result of any task."""
