@@ -27,7 +27,7 @@ from tiepoint.compute.target import TARGET
 from tiepoint.evaluation.datasets.layouts import read_scenes, recognise
 from tiepoint.evaluation.results.tables import Row, as_markdown
 from tiepoint.formats.image.writing import write_image
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.pairing import Pairing
 
@@ -165,18 +165,21 @@ def timing(case: Case, images: list[tp.Image]) -> float:
     elif case.role == "matcher":
         pairing = Pairing.checked(matcher=case.matcher, filters=case.filters)
         a, b = (tp.extract(side, case.method, max_features=TIMED_COUNT) for side in images)
-        spaces = tuple(ScaleSpace(side, ScaleSpace(side).pyramid) for side in images)
+        spaces = tuple(PreparedImage(side, PreparedImage(side).pyramid) for side in images)
 
         def call() -> object:
             return pairing.search(a, b, spaces).passing(pairing.filters)
 
     else:
         detector = tp.Dog(upright=True) if case.role == "refiner" else case.method
-        keypoints, pyramid = tp.detect(image, detector, max_features=TIMED_COUNT), ScaleSpace(image).pyramid
+        keypoints, pyramid = (
+            tp.detect(image, detector, max_features=TIMED_COUNT),
+            PreparedImage(image).pyramid,
+        )
         step = case.entry().refine if case.role == "refiner" else method.descriptor.describe
 
         def call() -> object:
-            return step(ScaleSpace(image, pyramid), keypoints)
+            return step(PreparedImage(image, pyramid), keypoints)
 
     identity(case)  # loads its kernels
     return milliseconds(call, seconds=0.1)[0]

@@ -17,7 +17,7 @@ import numpy as np
 import tiepoint as tp
 from tiepoint.evaluation.protocols.patch_pairs import PatchPairs, cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.weights.checkpoints import is_weights_file
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.trained import load_network
 
 CHAINS = ["orientation", "yi", "orinet", "affnet+orientation", "affnet+orinet"]
@@ -25,7 +25,7 @@ CHAINS = ["orientation", "yi", "orinet", "affnet+orientation", "affnet+orinet"]
 
 def inverted(pairs: PatchPairs) -> PatchPairs:
     """With the second image's negative, in which the detector turns every frame half round."""
-    spaces = pairs.spaces[0], ScaleSpace(tp.Image(1 - pairs.spaces[1].grey))
+    spaces = pairs.spaces[0], PreparedImage(tp.Image(1 - pairs.spaces[1].grey))
     return replace(pairs, spaces=spaces, b=replace(pairs.b, frames=-pairs.b.frames))
 
 

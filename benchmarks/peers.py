@@ -31,7 +31,7 @@ from tiepoint.evaluation.metrics.curves import auc
 from tiepoint.evaluation.metrics.planar import homography_error
 from tiepoint.evaluation.results.tables import as_markdown, as_text
 from tiepoint.imaging.sampler import Grid, sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 COUNT = 2000
 ALL, X = tp.methods(), cv2.xfeatures2d
@@ -102,7 +102,7 @@ class OpenCV:
     def their_features(self, image: np.ndarray, found: Any) -> tp.Features:
         if self.descriptor:
             return found
-        return tp.describe(image, ORIENTATION.refine(ScaleSpace(tp.Image(image)), found), "rootsift")
+        return tp.describe(image, ORIENTATION.refine(PreparedImage(tp.Image(image)), found), "rootsift")
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def on_keypoints(ours: str, theirs: Callable[[np.ndarray, tp.Keypoints], Call], 
         if ours in ALL.descriptors:
             return partial(tp.describe, image, keypoints, ours), theirs(image, keypoints)
         refiner = ALL.refiners[ours](**options)
-        return lambda: refiner.refine(ScaleSpace(tp.Image(image)), keypoints), theirs(image, keypoints)
+        return lambda: refiner.refine(PreparedImage(tp.Image(image)), keypoints), theirs(image, keypoints)
 
     return calls
 
@@ -172,7 +172,7 @@ def mahotas_surf(image: np.ndarray) -> np.ndarray:
 
 def skimage_lbp(image: np.ndarray, keypoints: tp.Keypoints) -> Call:
     """The codes alone, of patches that we have cut for it."""
-    patches = sample(ScaleSpace(tp.Image(image)).pyramid, keypoints, [Grid.square(24, 9.0)])
+    patches = sample(PreparedImage(tp.Image(image)).pyramid, keypoints, [Grid.square(24, 9.0)])
     stack = np.uint8(255 * patches.clip(0, 1)).reshape(-1, 24)
     return partial(skimage.feature.local_binary_pattern, stack, 8, 1, "nri_uniform")
 

@@ -23,7 +23,10 @@ SECTIONS = {
     "Tasks": ("tasks", "imaging"),
     "Results and errors": ("core",),
     "Files and other tools": ("formats",),
-    "Pictures": ("report",),
+    "Pictures": (
+        "report",
+        "results",
+    ),
     "Evaluation and training": ("evaluation", "training"),
     "Detectors and refiners": ("detectors",),
     "Descriptors": ("descriptors",),

@@ -13,7 +13,7 @@ from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.core.options import make_plain
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 
 def number(default: float | None, low: float, high: float = math.inf, *, above: bool = False) -> Any:
@@ -54,7 +54,7 @@ class Refiner(Part):
     orients: ClassVar[bool] = False
 
     @abstractmethod
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, with new frames. Some may be dropped or repeated."""
 
 
@@ -77,7 +77,7 @@ class Detector(Part):
         return ()
 
     @abstractmethod
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every candidate, with an upright frame that is round unless it finds regions."""
 
 
@@ -109,7 +109,7 @@ class Descriptor(Part):
         return None
 
     @abstractmethod
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """One row for each keypoint."""
 
     def paired_with(self, detector: Detector) -> "Descriptor":
@@ -148,7 +148,7 @@ class Matcher(Part):
         *,
         ratio: float,
         mutual: bool,
-        images: tuple[ScaleSpace, ScaleSpace] | None,
+        images: tuple[PreparedImage, PreparedImage] | None,
     ) -> Matches:
         """The putative matches. `images` is `None` when the caller has only features."""
 

@@ -10,7 +10,7 @@ from scenes import about_centre, photograph, transfer, turn
 
 import tiepoint as tp
 from tiepoint.catalogue.entries import SHORTHANDS
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
 
@@ -56,7 +56,7 @@ def view(change="none"):
         matrix[:2, 2] = np.subtract(pixels.shape[1::-1], 1) / 2 - matrix[:2, :2] @ np.subtract(SIZE, 1) / 2
     elif change != "none":
         pixels = {"light": 0.6 * IMAGE + 60, "monotonic": 255 * (IMAGE / 255) ** 0.5}[change]
-    return ScaleSpace(tp.Image(np.ascontiguousarray(pixels.clip(0, 255).round(), np.uint8))), matrix
+    return PreparedImage(tp.Image(np.ascontiguousarray(pixels.clip(0, 255).round(), np.uint8))), matrix
 
 
 @functools.cache

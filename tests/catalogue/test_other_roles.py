@@ -18,7 +18,7 @@ from catalogue.members import (
 import tiepoint as tp
 from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.geometry.transfer import transfer_keypoints
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 
 def copied(entry):
@@ -42,7 +42,7 @@ def test_refined_frames_turn_with_the_image(name, set_threads):
 def test_refiners_on_odd_input(name):
     refiner, hostile = ALL.refiners[name](), hostile_keypoints()
     assert not len(refiner.refine(view()[0], hostile[:0]))
-    for space in [view()[0], *(ScaleSpace(tp.Image(pixels)) for pixels in ODD_IMAGES.values())]:
+    for space in [view()[0], *(PreparedImage(tp.Image(pixels)) for pixels in ODD_IMAGES.values())]:
         keypoints = hostile if space is view()[0] else hostile[:1]
         assert np.isfinite(refiner.refine(space, keypoints).frames).all()
 

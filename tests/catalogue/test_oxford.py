@@ -12,7 +12,7 @@ from scenes import transfer
 import tiepoint as tp
 from tiepoint.evaluation.metrics.planar import homography_error
 from tiepoint.evaluation.metrics.truth import Plane
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method
 
@@ -41,7 +41,7 @@ def pair(folder, halved):
         ]
         half = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]])
         matrix = half @ matrix @ np.linalg.inv(half)
-    a, b = (ScaleSpace(tp.Image(image)) for image in images)
+    a, b = (PreparedImage(tp.Image(image)) for image in images)
     return (a, b), Plane(matrix, a.size, b.size)
 
 

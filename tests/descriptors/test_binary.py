@@ -18,7 +18,7 @@ from tiepoint.detectors.fast import Fast
 from tiepoint.formats.weights.files import Weights, write_weights
 from tiepoint.imaging.patterns import all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL, read_fields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.training.fitted.binary import choose_tests
 
 
@@ -40,7 +40,7 @@ def views(camera, linear):
 
 @pytest.mark.kernels
 def test_each_bit_compares_its_two_fields(camera):
-    space, keypoints = ScaleSpace(Image(camera)), tp.detect(camera, "orb", max_features=1100)
+    space, keypoints = PreparedImage(Image(camera)), tp.detect(camera, "orb", max_features=1100)
     for pattern in (brisk.PATTERN, brief.pattern("II", 128)):
         values = read_fields(space, keypoints, pattern.fields)[:, pattern.pairs]
         expected = np.packbits(values[..., 0] > values[..., 1], axis=1, bitorder="little")
@@ -119,7 +119,7 @@ def test_a_turned_and_zoomed_view_matches_as_well_as_in_opencv(camera, method):
 
 def test_orbs_learned_tests_are_evener_and_less_alike_than_random_ones(camera):
     values = read_fields(
-        ScaleSpace(Image(camera)), tp.detect(camera, "orb", max_features=2000), OrbDescriptor.fields
+        PreparedImage(Image(camera)), tp.detect(camera, "orb", max_features=2000), OrbDescriptor.fields
     )
     chance = np.random.default_rng(0).choice(all_pairs(OrbDescriptor.fields)[0], 256, replace=False)
     learned, random = (

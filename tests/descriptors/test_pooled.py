@@ -18,7 +18,7 @@ from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.quadrature import quadrature, quadrature_filters
 from tiepoint.descriptors.blocks.rows import histogram_gain, normalised, projected, to_words
 from tiepoint.imaging.sampler import Grid, from_blocks, sample, to_blocks
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 PATCHES = np.random.default_rng(0).random((19, 14, 14), np.float32)
@@ -31,7 +31,7 @@ def image(camera):
 
 @pytest.fixture(scope="module")
 def space(image):
-    return ScaleSpace(tp.Image(image))
+    return PreparedImage(tp.Image(image))
 
 
 @pytest.fixture(scope="module")
@@ -230,7 +230,9 @@ def test_cs_lbp_compares_opposite_points():
 
 
 def test_liop_beside_sorting(image, keypoints):
-    space = ScaleSpace(tp.Image(image + np.random.default_rng(0).normal(0, 2, image.shape)))  # with no ties
+    space = PreparedImage(
+        tp.Image(image + np.random.default_rng(0).normal(0, 2, image.shape))
+    )  # with no ties
     side, middle = liop.SIDE, (liop.SIDE - 1) / 2
     samples = sample(space.pyramid, keypoints, [tp.Liop().grid])
     squares = np.zeros((len(samples), side, side))

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 import tiepoint as tp
 from tiepoint.descriptors.surf import GRID
 from tiepoint.imaging.sampler import sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
@@ -35,7 +35,7 @@ def test_the_peaks_are_those_of_the_papers_filters(image):
 
 def test_every_octave_finds_the_same_on_other_tiles(camera):
     image = np.hstack([camera[:229], camera[229:458], camera[:229, ::-1], camera[283:, :67]])
-    wide, tall = (tp.Surf(contrast=0.05).detect(ScaleSpace(tp.Image(view))) for view in (image, image.T))
+    wide, tall = (tp.Surf(contrast=0.05).detect(PreparedImage(tp.Image(view))) for view in (image, image.T))
     distances = KDTree(np.c_[tall.xy[:, ::-1], tall.scales]).query(np.c_[wide.xy, wide.scales])[0]
     large = wide.scales > 16
     assert np.mean(distances < 0.01) > 0.99 and large.sum() > 10 and (distances[large] < 0.01).all()
@@ -57,7 +57,7 @@ def test_the_sector_follows_the_gradient(degrees):
 
 def test_the_rows_are_the_papers_sums(image):
     keypoints = tp.detect(image, "hessian-affine", max_features=37)
-    patches = sample(ScaleSpace(tp.Image(image)).pyramid, keypoints, [GRID]).reshape(-1, 21, 21)
+    patches = sample(PreparedImage(tp.Image(image)).pyramid, keypoints, [GRID]).reshape(-1, 21, 21)
     dx, dy = (
         np.diff(patches[:, 1:] + patches[:, :-1], axis=2),
         np.diff(patches[..., 1:] + patches[..., :-1], axis=1),

@@ -3,7 +3,7 @@ import pytest
 from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
@@ -16,7 +16,7 @@ def ellipse(elongation, degrees, sigma):
 
 
 def refine(image, keypoints, **options):
-    return tp.AffineShape(**options).refine(ScaleSpace(tp.Image(image)), keypoints)
+    return tp.AffineShape(**options).refine(PreparedImage(tp.Image(image)), keypoints)
 
 
 @pytest.mark.parametrize(("elongation", "degrees"), [(1, 0), (1.5, 90), (2.2, 31), (3, 140), (4, 0)])

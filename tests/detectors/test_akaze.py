@@ -10,7 +10,7 @@ import tiepoint as tp
 from tiepoint.descriptors.mldb import GRID, INNER, SIDE
 from tiepoint.imaging.diffusion import NonlinearSpace
 from tiepoint.imaging.sampler import sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
@@ -25,7 +25,7 @@ def test_a_blob_is_found_at_its_place_and_about_its_scale(sigma, sign):
 
 def test_the_bits_compare_the_means_of_cells(camera):
     keypoints = tp.detect(camera[:256, 128:384], "dog", max_features=50)
-    pyramid = ScaleSpace(tp.Image(camera[:256, 128:384])).derived(NonlinearSpace).pyramid
+    pyramid = PreparedImage(tp.Image(camera[:256, 128:384])).derived(NonlinearSpace).pyramid
     patches = np.float64(sample(pyramid, keypoints, [GRID])).reshape(-1, SIDE, SIDE)
     channels = np.stack([patches, *np.gradient(patches, axis=(2, 1))], 3)[:, 1:-1, 1:-1]
     differences = []

@@ -11,7 +11,7 @@ import tiepoint as tp
 from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.octaves import Octave
-from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage
 
 pytestmark = pytest.mark.kernels
 BOTH = [tp.Harris, tp.ShiTomasi]
@@ -58,7 +58,7 @@ def test_an_edge_is_no_corner():
 @pytest.mark.parametrize("kind", BOTH)
 @pytest.mark.parametrize("scale", [2, 2.4])
 def test_the_peaks_are_those_of_the_plain_formula_across_tiles(kind, scale):
-    space = ScaleSpace(tp.Image(texture((210, 550))))
+    space = PreparedImage(tp.Image(texture((210, 550))))
     side = np.array([6, 4, 1]) / 16 if scale == 2 else gaussian_taps(scale / 2)
     window, stencil = np.r_[side[:0:-1], side], np.outer([1, 4, 1], [-1.0, 0, 1])
     gx, gy = (
@@ -80,7 +80,7 @@ def test_the_peaks_are_those_of_the_plain_formula_across_tiles(kind, scale):
 def test_the_top_of_a_slanted_quadric_is_exact():
     y, x = np.indices((48, 64)) - np.array([16 + 9.7, 16 + 12.2])[:, None, None]
     plane = np.float32(5 - x * x - 0.8 * x * y - 0.5 * y * y)
-    found = find_peaks(Tile(Octave(24, 16, 1, 0, 1), 0, 0, 24, 16, plane[None], 16), plane, 0.0)
+    found = find_peaks(OctaveTile(Octave(24, 16, 1, 0, 1), 0, 0, 24, 16, plane[None], 16), plane, 0.0)
     np.testing.assert_allclose(found, [[12.2], [9.7], [5]], atol=1e-3)
 
 

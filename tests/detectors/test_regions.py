@@ -11,7 +11,7 @@ import tiepoint as tp
 from tiepoint.detectors.blocks.regions import ellipses
 from tiepoint.detectors.mscr import Mscr, _quantiles
 from tiepoint.detectors.mser import Mser
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
@@ -82,7 +82,7 @@ def test_the_negative_has_the_same_mser(camera):
 @pytest.mark.parametrize("kind", [Mser, Mscr])
 def test_areas_keep_to_their_limits_and_nested_regions_differ(kind, camera):
     detector = kind(min_area=100, max_area=900, diversity=0.4)
-    for part in detector.regions(ScaleSpace(tp.Image(camera))):
+    for part in detector.regions(PreparedImage(tp.Image(camera))):
         _, start, stop = part.extents.T
         areas = stop - start
         assert len(areas) > 20 and areas.min() >= 100 and areas.max() <= 900
@@ -125,7 +125,7 @@ def test_mscr_judges_colour_and_black_by_the_whole_image_and_not_by_its_strips(m
 
 @pytest.mark.parametrize("name", ["mser", "mscr"])
 def test_a_tree_that_the_machine_cannot_hold_is_refused(name, camera, monkeypatch):
-    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 25 * camera.size)
+    monkeypatch.setattr("tiepoint.core.memory_limit.usable_bytes", lambda: 25 * camera.size)
     with pytest.raises(tp.TiepointError, match=f"{name} on 512 × 512 pixels needs"):
         tp.detect(camera, name)
 

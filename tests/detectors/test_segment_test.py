@@ -16,13 +16,13 @@ from tiepoint.detectors.brisk import Brisk
 from tiepoint.detectors.fast import Fast
 from tiepoint.detectors.orb import Orb
 from tiepoint.detectors.refiners.moments import Centroid, LongPairs, SymmetricPairs
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
 
 def candidates(detector, pixels):
-    return detector.detect(ScaleSpace(Image(pixels)))
+    return detector.detect(PreparedImage(Image(pixels)))
 
 
 def assert_equals_opencv(pixels, threshold):
@@ -95,10 +95,10 @@ def test_frames_turn_up_a_slope_and_keep_their_shape(refiner):
     rows, columns = np.indices((101, 101))
     start = tp.Keypoints.from_points([[50, 50]] * 3, scales=[1, 2, 3], angles=[0, 1, -2])
     for angle in np.arange(-3, 3.1, 0.7):
-        found = refiner.refine(ScaleSpace(Image(columns * np.cos(angle) + rows * np.sin(angle))), start)
+        found = refiner.refine(PreparedImage(Image(columns * np.cos(angle) + rows * np.sin(angle))), start)
         np.testing.assert_allclose(found.angles, angle, atol=0.03)
         np.testing.assert_allclose(found.scales, start.scales, rtol=1e-5)
-    flat = refiner.refine(ScaleSpace(Image(np.ones((101, 101)))), start)
+    flat = refiner.refine(PreparedImage(Image(np.ones((101, 101)))), start)
     np.testing.assert_array_equal(flat.frames, start.frames)
 
 

@@ -19,7 +19,7 @@ from tiepoint.gpu.stages.sift import Histograms
 from tiepoint.imaging import intensity as cpu_intensity
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.pyramid import ALIGNMENT
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.architectures import build, state
 from tiepoint.pipeline.method import resolve_method
 
@@ -46,8 +46,8 @@ def test_intensity(device, pixels):
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (7, 131)])
 def test_pyramid_of_an_image_smaller_than_its_blur(device, shape):
-    space = ScaleSpace(tp.Image(np.random.default_rng(1).random(shape)))
-    plan = scale_space.ScaleSpace(space.size, device)
+    space = PreparedImage(tp.Image(np.random.default_rng(1).random(shape)))
+    plan = scale_space.PreparedImage(space.size, device)
     words = torch.zeros((1, plan.length), dtype=torch.int32, device=device)
     assert len(list(plan.sweep(upload([space.grey], np.float32, device), words))) == 1
     for _, _, right, bottom, stride, offset in space.pyramid.table.astype(int):
@@ -85,7 +85,7 @@ def test_selection_ranks_as_the_cpu_does_whatever_order_candidates_come_in(devic
 @pytest.fixture
 def scene(device, camera):
     """A CPU scale space, the same on the device, and keypoints of every scale, some over the edge."""
-    space, random = ScaleSpace(tp.Image(camera[100:300, 150:400])), np.random.default_rng(3)
+    space, random = PreparedImage(tp.Image(camera[100:300, 150:400])), np.random.default_rng(3)
     count = 700 if device.type == "cuda" else 7
     xy, angles = random.random((count, 2)) * space.size, random.uniform(0, 7, count)
     keypoints = tp.Keypoints.from_points(xy, scales=np.geomspace(0.8, 30, count), angles=angles)

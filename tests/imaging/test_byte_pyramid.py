@@ -12,18 +12,18 @@ from tiepoint.core.image import Image
 from tiepoint.imaging.byte_pyramid import STEP, byte_image, byte_pyramid
 from tiepoint.imaging.intensity import intensity
 from tiepoint.imaging.receptive_fields import LEVEL_BLUR, WHITE, ReceptiveFields, read_fields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
 
 def levels(pixels):
-    pyramid = byte_pyramid(ScaleSpace(Image(pixels)))
+    pyramid = byte_pyramid(PreparedImage(Image(pixels)))
     return [pyramid.level(k) for k in range(len(pyramid.table))]
 
 
 def first(pixels, **options):
-    return byte_image(ScaleSpace(Image(pixels, **options))).level(0)
+    return byte_image(PreparedImage(Image(pixels, **options))).level(0)
 
 
 @given(height=st.integers(1, 70), width=st.integers(1, 200))
@@ -66,7 +66,7 @@ def test_fields_are_bilinear_samples_of_the_level_that_suits_them(camera):
     frames = STEP ** depths[:, None, None] * shapes @ [[2, 0.3], [0, -0.5]]
     keypoints = tp.Keypoints(rng.uniform(-20, 530, (37, 2)), frames, np.ones(37))
     fields = ReceptiveFields(rng.normal(0, 5, (37, 2)), LEVEL_BLUR * STEP**own)
-    found = read_fields(ScaleSpace(Image(camera)), keypoints, fields) * (255 / WHITE)
+    found = read_fields(PreparedImage(Image(camera)), keypoints, fields) * (255 / WHITE)
     for (i, j), value in np.ndenumerate(found):
         level = pyramid[depths[i] + own[j]]
         at = (keypoints.xy[i] + frames[i] @ fields.points[j] - 255.5) / STEP ** (depths[i] + own[j])
@@ -79,7 +79,7 @@ def test_fields_of_any_frame_stay_within_the_image(shape):
     frames = [np.zeros((2, 2)), np.ones((2, 2)), 1e30 * np.eye(2), 1e-30 * np.eye(2), [[3e38, -3e38], [0, 1]]]
     keypoints = tp.Keypoints([[0, 0], [1e30, -1e30], [3, 3], [-5, 400], [3e38, 0]], frames, np.ones(5))
     pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    space = ScaleSpace(Image(pixels))
+    space = PreparedImage(Image(pixels))
     found = read_fields(space, keypoints, ReceptiveFields(np.array([[0, 0], [-9, 9], [9, 9]]), 1.0)) * (
         255 / WHITE
     )

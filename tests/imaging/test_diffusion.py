@@ -7,7 +7,7 @@ from tiepoint.core.image import Image
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.diffusion import DECAY, SMOOTHING, NonlinearSpace, contrast_of, cycle
 from tiepoint.imaging.octaves import CAMERA_BLUR, octaves
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels
 
@@ -50,7 +50,7 @@ def plain_octave(image, octave, contrast):
 
 @pytest.mark.parametrize("shape", [(50, 601), (230, 37)])
 def test_tiles_agree_with_plain_diffusion_of_the_whole(shape):
-    space = ScaleSpace(Image(texture(shape))).derived(NonlinearSpace)
+    space = PreparedImage(Image(texture(shape))).derived(NonlinearSpace)
     source = blurred(np.float64(space.grey), np.sqrt(0.8**2 - CAMERA_BLUR**2))
     for octave, levels in levels_of(space).items():
         expected = plain_octave(source, octave, space.contrast)
@@ -68,7 +68,7 @@ def test_a_cycle_lasts_its_time_and_amplifies_no_frequency(time):
 
 def test_noise_fades_while_an_edge_stays_sharp():
     image = (np.arange(96) >= 48) + np.random.default_rng(0).normal(0, 0.03, (64, 96))
-    space = ScaleSpace(Image(image))
+    space = PreparedImage(Image(image))
     octave, levels = next(iter(levels_of(space.derived(NonlinearSpace)).items()))
     linear = blurred(space.grey, octave.sigma(len(levels) - 1))
     assert np.diff(levels[-1].mean(0)).max() > 2.5 * np.diff(linear.mean(0)).max()

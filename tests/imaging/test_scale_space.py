@@ -10,14 +10,14 @@ from scipy import ndimage
 import tiepoint as tp
 from tiepoint.imaging.diffusion import NonlinearSpace
 from tiepoint.imaging.sampler import Grid, sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.tilts import simulate, tilts
 
 pytestmark = pytest.mark.kernels
 
 
 def space_of(pixels):
-    return ScaleSpace(tp.Image(pixels))
+    return PreparedImage(tp.Image(pixels))
 
 
 @pytest.mark.parametrize("shape", [(230, 601), (33, 47), (1, 90)])
@@ -102,7 +102,7 @@ def test_a_simulated_view_knows_where_its_pixels_came_from(squeeze):
 def test_a_pyramid_is_the_same_without_a_detector_s_levels(kind):
     rng = np.random.default_rng(0)
     image = tp.Image(rng.random((230, 600)))
-    swept, alone = kind(ScaleSpace(image)), kind(ScaleSpace(image))
+    swept, alone = kind(PreparedImage(image)), kind(PreparedImage(image))
     swept.sweep(lambda tile: None, 2)
     xy, scales = rng.random((300, 2)) * (600, 230), np.geomspace(0.5, 200, 300)
     keypoints = tp.Keypoints.from_points(xy, scales=scales)

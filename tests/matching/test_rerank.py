@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 SHIFT = [30, 20]
 
@@ -20,7 +20,7 @@ def sides(images):
     a = a[(a.keypoints.xy > 60).all(1) & (a.keypoints.xy < 200).all(1)]
     a = a[np.unique(a.keypoints.xy // 16, axis=0, return_index=True)[1]][:40]
     b = tp.describe(images[1], replace(a.keypoints, xy=a.keypoints.xy - SHIFT))
-    return a, b, tuple(ScaleSpace(tp.Image(image)) for image in images)
+    return a, b, tuple(PreparedImage(tp.Image(image)) for image in images)
 
 
 @pytest.mark.parametrize("name", ["matchnet", "deepcompare", "gloss-snet"])

@@ -14,7 +14,7 @@ import tiepoint as tp
 from tiepoint.formats.weights.files import SHIPPED, Weights, read_weights, write_weights
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime import trained
 from tiepoint.pipeline.method import resolve, resolve_method
 
@@ -154,7 +154,7 @@ def published(shared, camera):
     def published(name, role, peer):
         path = shared / "weights" / f"{name}.safetensors"
         peer.load_state_dict(safetensors.torch.load_file(path), strict=False)
-        method, space = resolve(role, path), ScaleSpace(tp.Image(camera))
+        method, space = resolve(role, path), PreparedImage(tp.Image(camera))
         keypoints = tp.detect(camera, tp.Dog(upright=True), max_features=60)
         patches = sample(space.pyramid, keypoints, method.model.layout.grids).reshape(-1, 1, 32, 32)
         return method, space, keypoints, torch.tensor(patches), peer.eval().requires_grad_(False)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import tiepoint as tp
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 transformers = pytest.importorskip("transformers")
 
@@ -16,7 +16,7 @@ def test_the_published_layout_gives_what_transformers_gives(tmp_path, camera, ca
     theirs.save_pretrained(tmp_path)
     image = camera[100:196, 200:328]
     with torch.no_grad():
-        found = theirs(torch.tensor(ScaleSpace(tp.Image(image)).grey)[None, None])
+        found = theirs(torch.tensor(PreparedImage(tp.Image(image)).grey)[None, None])
     xy = (found.keypoints[0].numpy() * (128, 96)).round()
 
     described = tp.describe(image, tp.Keypoints.from_points(xy), tmp_path)

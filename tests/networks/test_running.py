@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import tiepoint as tp
-from tiepoint.core import room
+from tiepoint.core import memory_limit
 from tiepoint.formats.weights.files import SHIPPED
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.tiling import dense_maps
@@ -85,7 +85,7 @@ def test_the_callers_settings_neither_matter_nor_change(name, image, tmp_path):
 def test_matchers_and_filters_refuse_what_memory_cannot_hold(image, monkeypatch):
     features = tp.extract(image, max_features=100)
     matches = tp.match_descriptors(features, features)
-    monkeypatch.setattr(room, "usable_bytes", lambda: 100_000)
+    monkeypatch.setattr(memory_limit, "usable_bytes", lambda: 100_000)
     with pytest.raises(tp.TiepointError, match=r"the matcher lightglue needs .* memory"):
         tp.match_descriptors(features, features, matcher="lightglue")
     with pytest.raises(tp.TiepointError, match=r"the filter oanet needs .* memory"):

@@ -14,7 +14,7 @@ from tiepoint.catalogue.entries import NETWORKS
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate, frame_errors
 from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.imaging.sampler import sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.architectures import restore
 from tiepoint.networks.runtime.trained import load_network
 
@@ -130,7 +130,7 @@ def test_raw_patches_measure_correlation_and_ignore_light(camera):
 
 
 def test_a_used_method_pickles_without_its_network(camera):
-    method, space = tp.Tienet(), ScaleSpace(tp.Image(camera))
+    method, space = tp.Tienet(), PreparedImage(tp.Image(camera))
     keypoints = tp.Keypoints.from_points([[200, 150]])
     rows, stored = method.describe(space, keypoints), pickle.dumps(method)
     assert len(stored) < 500 and np.array_equal(pickle.loads(stored).describe(space, keypoints), rows)

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 import tiepoint as tp
 from tiepoint.formats.image.tiff.windows import TiffWindows
-from tiepoint.imaging.greys import read_unless_huge
+from tiepoint.imaging.grey_reader import read_unless_huge
 from tiepoint.pipeline.extract import describe_keypoints
 from tiepoint.pipeline.method import resolve_method
 from tiepoint.pipeline.tiled import describe_tiled

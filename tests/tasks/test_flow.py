@@ -69,7 +69,7 @@ def test_huge_images_and_other_networks_are_refused(image, monkeypatch):
         tp.flow(image, np.broadcast_to(np.uint8(0), (5001, 5000)))
     with pytest.raises(tp.TiepointError, match="not a dense descriptor"):
         tp.flow(image, image, weights="tienet")
-    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 2**30)
+    monkeypatch.setattr("tiepoint.core.memory_limit.usable_bytes", lambda: 2**30)
     with pytest.raises(tp.TiepointError, match="this flow needs"):
         tp.flow(image, np.broadcast_to(np.uint8(0), (5000, 5000)))
 

@@ -5,7 +5,7 @@ import pytest
 from scenes import about_centre, photograph, texture, transfer, turn
 
 import tiepoint as tp
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.verification.guided import guided_matches
 from tiepoint.verification.refinement import refine_matches
 
@@ -54,7 +54,7 @@ def test_refinement_reaches_a_twentieth_of_a_pixel(gain):
     b = tp.Keypoints.from_points(
         truth + rng.normal(0, 0.5, truth.shape), scales=1.2 * a.scales, angles=a.angles + 0.6
     )
-    spaces = ScaleSpace(tp.Image(image)), ScaleSpace(tp.Image(gain * photograph(image, matrix)))
+    spaces = PreparedImage(tp.Image(image)), PreparedImage(tp.Image(gain * photograph(image, matrix)))
     refined = refine_matches(spaces[0].pyramid, spaces[1].pyramid, a, b)
     assert np.percentile(np.hypot(*(refined.keypoints.xy - truth).T), 90) < 0.05
     assert np.median(abs(refined.keypoints.frames @ np.linalg.inv(a.frames) - LINEAR)) < 0.03
@@ -64,7 +64,7 @@ def test_refinement_reaches_a_twentieth_of_a_pixel(gain):
 def test_refinement_leaves_what_it_cannot_fit():
     a = scatter(np.random.default_rng(3), 20, 0, 60)
     textured, blank = (
-        ScaleSpace(tp.Image(image)).pyramid for image in (texture((60, 60)), np.zeros((60, 60)))
+        PreparedImage(tp.Image(image)).pyramid for image in (texture((60, 60)), np.zeros((60, 60)))
     )
     for images in [(textured, blank), (blank, textured)]:
         refined = refine_matches(*images, a, a)

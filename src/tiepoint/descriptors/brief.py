@@ -23,7 +23,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import coarser, ring
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, choice
 
 SIDE = 48
@@ -57,7 +57,7 @@ class Brief(Descriptor):
         """Different patterns cannot be matched, so their names differ."""
         return "brief" if self == Brief() else f"brief@{self.geometry}x{self.bits:g}"
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return pattern(self.geometry, int(self.bits)).describe(space, keypoints)
 
 

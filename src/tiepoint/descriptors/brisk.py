@@ -11,7 +11,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.comparisons import Comparisons
 from tiepoint.imaging.patterns import BRISK, all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
 _pairs, _steps = all_pairs(BRISK)
@@ -30,5 +30,5 @@ class BriskDescriptor(Descriptor):
     metric = "hamming"
     ratio = 0.9
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return PATTERN.describe(space, keypoints)

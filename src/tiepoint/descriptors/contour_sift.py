@@ -24,7 +24,7 @@ from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.detectors.mscr import Mscr
 from tiepoint.detectors.mser import Mser
 from tiepoint.imaging.sampler import from_blocks, to_blocks
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
 FINE = 2 * SIDE  # the mask is drawn at twice SIFT's resolution
@@ -79,7 +79,7 @@ class ContourSift(Descriptor):
         """This descriptor for the negative image. It reads the original, whose regions the keypoints are."""
         return replace(self, negative=not self.negative)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 128) uint8. Keypoints that are no regions of the image are refused."""
         rows, waiting = np.empty((len(keypoints), 128), np.uint8), np.arange(len(keypoints))
         detectors = [self.detector] if self.detector else [Mser(), Mscr()]

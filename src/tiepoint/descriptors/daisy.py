@@ -16,7 +16,7 @@ from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import gaussians, ring_centres
 from tiepoint.descriptors.blocks.rows import TOP, byte_rows, normalised
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, choice, number
 
 _SIDE, _DIRECTIONS = 26, 8
@@ -40,7 +40,7 @@ class Daisy(Descriptor):
     radius: float = number(9.0, *RADII)
     normalise: str = choice("whole", ("petals", "whole"))
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 200) uint8: the centre, then the rings from within."""
         grids, pooling = [rimmed_grid(_SIDE, self.radius / _OUTER)], _pooling()
         clip, part, gain = (_CLIP, None, None) if self.normalise == "whole" else (1.0, _DIRECTIONS, TOP)

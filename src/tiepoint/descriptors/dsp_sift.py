@@ -17,7 +17,7 @@ from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
 from tiepoint.descriptors.sift import CELLS, GRID
 from tiepoint.imaging.sampler import Grid
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, integer, number
 
 
@@ -42,7 +42,7 @@ class DspSift(Descriptor):
         super().__post_init__()
         check_range("largest", self.largest, self.smallest, 10)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         sizes, pooling = np.geomspace(self.smallest, self.largest, self.sizes).tolist(), _pooling(self.sizes)
         grids = [Grid(GRID.points * size, GRID.blur * max(size, 1.0)) for size in sizes]
         return byte_rows(space, keypoints, grids, lambda p: normalised(pooling(p), clip=self.clip), 128)

@@ -17,7 +17,7 @@ from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import gaussians, ring_centres
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, number
 
 _SIDE = 26
@@ -40,7 +40,7 @@ class GeometricBlur(Descriptor):
     alpha: float = number(0.2, 0, 2)
     beta: float = number(0.7, 0.01, 100)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 228) uint8: the centre, then the rings from within."""
         reach = self.radius / _OUTER
         grids, pooling = [rimmed_grid(_SIDE, reach)], _pooling(self.alpha, self.beta / reach)

@@ -18,7 +18,7 @@ from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import polar_cells
 from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised, projected
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 
 BINS, WIDTH, GAIN = 272, 128, 140
@@ -39,7 +39,7 @@ class Gloh(Fitted):
         for name in self.shapes:
             check_range(f"the largest entry of {name!r}", float(abs(tensors[name]).max()), 0, 1)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         mean, components = (self.fitted.tensors[name].astype(np.float64) for name in self.shapes)
         matrix = np.c_[components, -(components * mean).sum(1)].astype(np.float32, order="C")
 

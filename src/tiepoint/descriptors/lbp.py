@@ -19,7 +19,7 @@ from tiepoint.descriptors.blocks.counting import Counting
 from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.regions import bilinear_cells
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, integer, number
 
 SIDE, BLUR = 24, 0.85  # in samples
@@ -51,7 +51,7 @@ class Lbp(_Patterns):
     ratio = 0.93
     cells: int = integer(3, 1, 8)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         grids, counting = [rimmed_grid(SIDE, self.radius, BLUR)], _counting(self.cells, False)
         return byte_rows(
             space, keypoints, grids, lambda p: normalised(counting(codes(p)), root=True), counting.width
@@ -75,7 +75,7 @@ class CsLbp(_Patterns):
     ratio = 0.88
     threshold: float = number(0.04, 0, 1)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         counting = _counting(self.cells, True)
 
         def histograms(patches: np.ndarray) -> np.ndarray:

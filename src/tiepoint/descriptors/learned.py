@@ -13,7 +13,7 @@ from tiepoint.compute.vector import LANES, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.rows import pack
 from tiepoint.imaging.sampler import map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Descriptor
 
@@ -25,7 +25,7 @@ class LearnedDescriptor(Trained, Descriptor):
 
     role = "descriptor"
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, D) descriptors: uint8 from 0 to 127, or float32."""
         network, grids = self.model.network, self.model.layout.grids
         if not isinstance(network, IntegerNetwork) or network.outputs % 4:

@@ -19,7 +19,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.grids import RADII
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
 from tiepoint.imaging.sampler import Grid
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, number
 
 SIDE, REACH = 32, 3.5  # of the patch, and of the circle of neighbours, in samples
@@ -48,7 +48,7 @@ class Liop(Descriptor):
         square = Grid.square(SIDE, self.radius, _BLUR * 2 * float(self.radius) / SIDE)
         return Grid(square.points[_plan()[0]], square.blur)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return byte_rows(space, keypoints, [self.grid], _histograms, GROUPS * ORDERS, gain=GAIN)
 
 

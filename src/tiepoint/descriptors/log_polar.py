@@ -21,7 +21,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.grids import RADII
 from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, number
 
 RINGS, ANGLES = 10, 24
@@ -43,7 +43,7 @@ class LogPolar(Descriptor):
     ratio = 0.9
     radius: float = number(18.0, *RADII)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         grids = rings(float(self.radius))
         return byte_rows(space, keypoints, grids, _gradients, WIDTH, gain=_GAIN, offset=MIDDLE)
 

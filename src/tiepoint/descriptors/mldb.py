@@ -16,7 +16,7 @@ from tiepoint.compute.vector import LANES, select, splat
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.diffusion import NonlinearSpace
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
 INNER = 12  # samples across the cells, which every grid divides; a rim serves the differences
@@ -40,7 +40,7 @@ class Mldb(Descriptor):
     metric = "hamming"
     ratio = 0.85
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         pyramid = space.derived(NonlinearSpace).pyramid
         words = map_patches(pyramid, keypoints, [GRID], _words_of, _WORDS, np.int32)
         return words.view(np.uint8)[:, : -(-len(TESTS) // 8)].copy()

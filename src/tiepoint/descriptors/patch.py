@@ -10,7 +10,7 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.imaging.sampler import sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
 
@@ -36,7 +36,7 @@ class Patch(Descriptor):
         """Patches of different sizes cannot be matched, so their names differ."""
         return "patch" if self == Patch() else f"patch@{self.side}x{self.radius:g}"
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, side²) float32; zeros where the image is flat."""
         rows = sample(space.pyramid, keypoints, PatchLayout(self.side, (self.radius,)).grids)
         rows -= rows.mean(1, keepdims=True)

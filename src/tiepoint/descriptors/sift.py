@@ -19,7 +19,7 @@ from tiepoint.descriptors.blocks.gradients import direction_bins, eighths, gradi
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.rows import cut_off, normalised, pack, to_words
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, choice
 
 SIDE = 22  # 20 gradients over five cells, and a rim for the differences
@@ -49,7 +49,7 @@ class Sift(Descriptor):
     root: ClassVar[bool] = False
     bins: str = choice("linear", ("linear", "quadratic"))
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return map_patches(space.pyramid, keypoints, [GRID], self.words, 32, np.int32).view(np.uint8)
 
     def words(self, patches: np.ndarray) -> np.ndarray:

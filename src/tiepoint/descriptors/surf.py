@@ -20,7 +20,7 @@ from tiepoint.compute.vector import LANES, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.refiners.sector import UNIT, haar
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
 SIDE = 21  # a wavelet lies between each four samples
@@ -52,7 +52,7 @@ class SurfDescriptor(Descriptor):
         """Rows with and without the sign cannot be matched, so their names differ."""
         return "surf" if self.signed else "surf@unsigned"
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 64) float32, cell by cell along the rows; zeros where the image is flat."""
         return map_patches(space.pyramid, keypoints, [GRID], self._sums, 64, np.float32)
 

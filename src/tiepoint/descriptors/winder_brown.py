@@ -21,7 +21,7 @@ from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.quadrature import quadrature
 from tiepoint.descriptors.blocks.rows import byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 from tiepoint.roles import choice
 
@@ -79,7 +79,7 @@ class WinderBrown(Fitted):
             if (tensors[name] < LOWEST).any() or (tensors[name] > HIGHEST).any():
                 raise TiepointError(f"a parameter of {name!r} is out of range")
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         tuned = Parameters(*self.fitted.tensors[f"{self.transform} {self.pooling}"].tolist())
         return pipeline(self.transform, self.pooling, tuned).describe(space, keypoints)
 
@@ -96,7 +96,7 @@ class Pipeline:
         """(B, D, LANES) unit vectors, from patches on `grid`."""
         return normalised(self.pooling(patches), clip=self.clip / self.pooling.width**0.5, rounds=_ROUNDS)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return byte_rows(space, keypoints, [self.grid], self.vectors, self.pooling.width)
 
 

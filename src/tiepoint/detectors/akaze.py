@@ -23,7 +23,7 @@ from tiepoint.detectors.refiners.sector import Sector
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows, gaussian_taps
 from tiepoint.imaging.diffusion import SMOOTHING, NonlinearSpace
 from tiepoint.imaging.octaves import Octave
-from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage
 
 # A blob of deviation s peaks at σ = s if it is too strong to diffuse, and at s / √2 if it is faint.
 UNIT = 1.15
@@ -34,7 +34,7 @@ class NonlinearSector(Sector):
 
     name = "akaze-sector"
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         return super().refine(space.derived(NonlinearSpace), keypoints)
 
 
@@ -44,10 +44,10 @@ class Akaze(Blobs):
     name = "akaze"
     steps = (NonlinearSector(),)
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         return distinct(space.derived(NonlinearSpace).sweep(self._search))
 
-    def _search(self, tile: Tile) -> np.ndarray:
+    def _search(self, tile: OctaveTile) -> np.ndarray:
         lines, filters = scratch("lines", (5, tile.levels.shape[2]), np.float32), _filters(tile.octave)
         for level in reversed(range(len(filters))):
             _blur_into_next(tile.levels, level, tile.inset, tile.width, tile.height, filters[level], lines)

@@ -36,7 +36,7 @@ from tiepoint.imaging.byte_pyramid import (
     moved,
 )
 from tiepoint.imaging.receptive_fields import PIXEL
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 
 _APART = 2  # levels of the pyramid from one layer to the next
@@ -65,7 +65,7 @@ class Brisk(Detector):
     octaves: int = integer(4, 1, 16)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         last = _APART * (2 * self.octaves - 1)
         layers = range(0, levels_left(space, last + 1), _APART)
         return find_corners(byte_pyramid(space), layers, int(self.threshold), _BORDER, _finish)

@@ -13,7 +13,7 @@ from tiepoint.compute.vector import LANES
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.extrema import find_extrema
 from tiepoint.imaging.octaves import LEVELS_PER_OCTAVE
-from tiepoint.imaging.scale_space import MARGIN, ScaleSpace, Tile
+from tiepoint.imaging.scale_space import MARGIN, OctaveTile, PreparedImage
 from tiepoint.roles import Detector, number
 
 
@@ -32,13 +32,13 @@ class Dog(Detector):
     edge: float = number(15.0, 1, above=True)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         found = np.concatenate(space.sweep(self._search))
         scales, responses = found[:, 2], found[:, 3]
         # Of two blobs with one response, the larger is the likelier to be found again.
         return Keypoints.from_points(found[:, :2], scales=scales, scores=responses * np.sqrt(scales))
 
-    def _search(self, tile: Tile) -> np.ndarray:
+    def _search(self, tile: OctaveTile) -> np.ndarray:
         _subtract_levels(tile.levels, tile.inset, tile.width, tile.height)
         return find_extrema(
             tile, tile.levels[:-1], float(self.contrast) / LEVELS_PER_OCTAVE, float(self.edge)

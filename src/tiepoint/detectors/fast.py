@@ -14,7 +14,7 @@ from tiepoint.detectors.blocks.segment_test import CONTRAST, RADIUS, THRESHOLDS,
 from tiepoint.detectors.refiners.moments import Centroid
 from tiepoint.imaging.byte_pyramid import byte_image
 from tiepoint.imaging.receptive_fields import PIXEL
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 
 
@@ -35,7 +35,7 @@ class Fast(Detector):
     threshold: int = integer(10, *THRESHOLDS)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every corner that beats its eight neighbours, row by row."""
         return find_corners(byte_image(space), [0], int(self.threshold), RADIUS, _finish, between=False)
 

@@ -14,7 +14,7 @@ from tiepoint.detectors.blocks.scale_selection import select_scales
 from tiepoint.detectors.blocks.second_moments import find_corners, margin_for
 from tiepoint.detectors.refiners.affine_shape import AffineShape
 from tiepoint.imaging.octaves import octaves
-from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage
 from tiepoint.roles import Detector, number
 
 FINER = 2  # levels from the window's scale to the derivatives'; with the stencil's blur, σ_d is near 0.7 σᵢ
@@ -36,12 +36,12 @@ class HarrisLaplace(Detector):
     alpha: float = number(0.04, 0, 0.25)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every corner that has a scale, with a round, upright frame."""
         first = octaves(*space.size)[0]  # every octave ends at one blur, in its own pixels
         return distinct(space.sweep(self._search, margin_for(float(first.sigma(first.count - 2)))))
 
-    def _search(self, tile: Tile) -> np.ndarray:
+    def _search(self, tile: OctaveTile) -> np.ndarray:
         sigmas = (tile.octave.sigma(np.arange(tile.octave.count)) / tile.octave.step).tolist()
 
         def find(level: int) -> np.ndarray:

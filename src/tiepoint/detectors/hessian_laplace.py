@@ -17,7 +17,7 @@ from tiepoint.detectors.blocks.extrema import FAINTEST
 from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.detectors.blocks.scale_selection import select_scales
 from tiepoint.detectors.refiners.affine_shape import AffineShape
-from tiepoint.imaging.scale_space import ScaleSpace, Tile
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage
 from tiepoint.roles import Detector, number
 
 
@@ -35,11 +35,11 @@ class HessianLaplace(Detector):
     contrast: float = number(0.01, 0, 1)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every blob that has a scale, with a round, upright frame."""
         return distinct(space.sweep(self._search, MARGIN))
 
-    def _search(self, tile: Tile) -> np.ndarray:
+    def _search(self, tile: OctaveTile) -> np.ndarray:
         response = scratch("response", tile.levels.shape[1:], np.float32)
 
         def find(level: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import FAINTEST, peaks, score_map, shrunk
 from tiepoint.formats.access import PathLike
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.frames import rotations
 from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Descriptor, Detector, Refiner
@@ -24,7 +24,7 @@ _RADIUS, _BORDER = 2, 4
 _BLUR = 0.8  # of the scores, whose creases would otherwise split and shift peaks
 
 
-class _Level(NamedTuple):
+class _ScoreLevel(NamedTuple):
     """The scores of one size of the image, whose pixels are `factors` times the image's along x and y."""
 
     scores: np.ndarray
@@ -32,21 +32,21 @@ class _Level(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Part(Trained):
+class _LiftPart(Trained):
     role = "features"
     weights: PathLike = "lift"
 
 
-class _Orientation(_Part, Refiner):
+class _LiftOrientation(_LiftPart, Refiner):
     orients = True
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         directions = self.model.part("orientation").run(space, keypoints)
         return replace(keypoints, frames=keypoints.frames @ rotations(directions, np))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lift(_Part, Detector, Descriptor):
+class Lift(_LiftPart, Detector, Descriptor):
     """A detector, an orientation and a descriptor that were trained through each other.
 
     Attributes:
@@ -56,10 +56,10 @@ class Lift(_Part, Detector, Descriptor):
     upright: bool = False
 
     @property
-    def steps(self) -> tuple[_Orientation]:
-        return (_Orientation(weights=self.weights),)
+    def steps(self) -> tuple[_LiftOrientation]:
+        return (_LiftOrientation(weights=self.weights),)
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every maximum over position and scale, with a round, upright frame."""
         found, levels = [Keypoints.from_points([])], self._levels(space.grey)
         finer, level = None, next(levels, None)
@@ -69,19 +69,19 @@ class Lift(_Part, Detector, Descriptor):
             finer, level = level, coarser
         return Keypoints.join(found)
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 128) float32 descriptors."""
         return self.model.part("descriptor").run(space, keypoints)
 
-    def _levels(self, grey: np.ndarray) -> Iterator[_Level]:
+    def _levels(self, grey: np.ndarray) -> Iterator[_ScoreLevel]:
         for factor in _STEP ** np.arange(_LEVELS):
             if min(grey.shape) / factor <= 2 * _BORDER:
                 return
             image, factors = shrunk(grey, factor)
-            yield _Level(gaussian_filter(score_map(self.model.network, image), _BLUR), factors)
+            yield _ScoreLevel(gaussian_filter(score_map(self.model.network, image), _BLUR), factors)
 
 
-def _maxima(finer: _Level | None, level: _Level, coarser: _Level, sigma: float) -> Keypoints:
+def _maxima(finer: _ScoreLevel | None, level: _ScoreLevel, coarser: _ScoreLevel, sigma: float) -> Keypoints:
     """The peaks of a level that top both its neighbours, at the scale of a parabola through the three."""
     found = peaks(level.scores, radius=_RADIUS, threshold=FAINTEST, border=_BORDER, scale=sigma)
     xy = (found.xy + 0.5) * level.factors - 0.5
@@ -92,7 +92,7 @@ def _maxima(finer: _Level | None, level: _Level, coarser: _Level, sigma: float) 
     return Keypoints.from_points(xy[kept], scales=scales, scores=found.scores[kept])
 
 
-def _highest(level: _Level, xy: np.ndarray) -> np.ndarray:
+def _highest(level: _ScoreLevel, xy: np.ndarray) -> np.ndarray:
     """(N,) the top score around each place of the image."""
     x, y = ((xy + 0.5) / level.factors).astype(np.intp).T[..., None, None]
     around = np.arange(-_RADIUS, _RADIUS + 1)

@@ -23,7 +23,7 @@ from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.components import NONE, component_tree
 from tiepoint.imaging.intensity import LUMA
-from tiepoint.imaging.scale_space import ScaleSpace, blur_tile, tile_boxes
+from tiepoint.imaging.scale_space import PreparedImage, blur_tile, tile_boxes
 from tiepoint.roles import number
 
 STEPS = 200
@@ -50,7 +50,7 @@ class Mscr(RegionDetector):
     growth: float = number(1.03, 1)
     margin: float = number(0.01, 0)
 
-    def _find(self, space: ScaleSpace) -> list[Regions]:
+    def _find(self, space: PreparedImage) -> list[Regions]:
         (down, across), mean, thresholds = _steps(space, self.blur)
         tree = component_tree(down, across, self.min_area // 2)
         margins, areas = np.zeros(len(tree.levels), np.float32), tree.moments[:, 0].copy()
@@ -58,7 +58,7 @@ class Mscr(RegionDetector):
         return [self._choose(tree, np.where(margins > self.margin, margins * np.float32(mean), 0), 1)]
 
 
-def _steps(space: ScaleSpace, blur: float) -> tuple[list[np.ndarray], float, np.ndarray]:
+def _steps(space: PreparedImage, blur: float) -> tuple[list[np.ndarray], float, np.ndarray]:
     """The steps at which the links down and across close, the mean distance, and the steps' thresholds."""
     links, channels = _distances(space)
     for k in range(len(links)):  # in turn, so that the first sharp copy is freed early
@@ -75,7 +75,7 @@ def _steps(space: ScaleSpace, blur: float) -> tuple[list[np.ndarray], float, np.
     return threads.run(steps_of, links), mean, thresholds
 
 
-def _distances(space: ScaleSpace) -> tuple[list[np.ndarray], int]:
+def _distances(space: PreparedImage) -> tuple[list[np.ndarray], int]:
     """The colour distances to the next pixel below and to the right; and over how many channels."""
     image, grey, (width, height) = space.image, space.grey, space.size
     # Each strip also reads the first row of the next.
@@ -105,7 +105,7 @@ def _distances(space: ScaleSpace) -> tuple[list[np.ndarray], int]:
     return [down, across], 3 if coloured else 1
 
 
-def _colours(space: ScaleSpace, rows: slice) -> np.ndarray:
+def _colours(space: PreparedImage, rows: slice) -> np.ndarray:
     """(3, rows, W) float32 scratch: red, green and blue, or 0 where there is no data."""
     pixels = space.image.pixels[rows, :, :3]
     planes = scratch("colour planes", (3, *pixels.shape[:2]), np.float32)

@@ -17,7 +17,7 @@ from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.byte_pyramid import quantise
 from tiepoint.imaging.components import NONE, ComponentTree, component_tree
 from tiepoint.imaging.links import LEVELS
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import integer, number
 
 _SIZE_POWER = 0.9  # at 1/2, size would not count in the score; but larger regions are found again more often
@@ -36,7 +36,7 @@ class Mser(RegionDetector):
     delta: int = integer(3, 1, LEVELS // 2)
     variation: float = number(2.0, 0)
 
-    def _find(self, space: ScaleSpace) -> list[Regions]:
+    def _find(self, space: PreparedImage) -> list[Regions]:
         grey = np.empty(space.grey.shape, np.uint8)
         quantise(space.grey, grey.reshape(-1), 0, space.size[0])
         return threads.run(lambda sign: self._stable(grey if sign < 0 else ~grey, sign), (-1, 1))

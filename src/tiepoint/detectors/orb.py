@@ -25,7 +25,7 @@ from tiepoint.imaging.byte_pyramid import (
     moved,
 )
 from tiepoint.imaging.receptive_fields import PIXEL
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 
 _BORDER = 8  # pixels of a level; nearer to its edge, too much of a patch is missing
@@ -53,7 +53,7 @@ class Orb(Detector):
     levels: int = integer(8, 1, 64)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every level's corners, with round, upright frames."""
         levels = range(levels_left(space, self.levels))
         return find_corners(byte_pyramid(space), levels, int(self.threshold), _BORDER, _finish)

@@ -12,7 +12,7 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.score_maps import peaks
 from tiepoint.formats.access import PathLike
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.tiling import DenseDescriptor, maps_of
 from tiepoint.roles import Detector, integer, number
 
@@ -37,7 +37,7 @@ class SuperPoint(DenseDescriptor, Detector):
     scale: float = number(2.0, 0, 1000, above=True)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every peak of the probabilities, with a round, upright frame."""
         return peaks(
             space.derived(maps_of, self.model)[0][..., 0],

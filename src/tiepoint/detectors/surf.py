@@ -23,7 +23,7 @@ from tiepoint.detectors.blocks.duplicates import distinct
 from tiepoint.detectors.blocks.extrema import locate_extrema
 from tiepoint.detectors.refiners.sector import Sector
 from tiepoint.imaging.octaves import Octave
-from tiepoint.imaging.scale_space import ScaleSpace, Tile, tile_boxes
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage, tile_boxes
 from tiepoint.roles import Detector, number
 
 LOBES = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65)  # a filter is three lobes wide; each octave adds two
@@ -51,7 +51,7 @@ class Surf(Detector):
     contrast: float = number(0.01, 0, 1)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         count = max(sum(3 * lobe <= min(space.size) for lobe in LOBES[2::2]), 1)  # of octaves that fit
         count = min(count, _OCTAVES - int(math.log2(space.step)))
         if count < 1:
@@ -64,7 +64,7 @@ class Surf(Detector):
         _integrate(space.grey, rows, columns, sums)
         return distinct([part for n in range(count) for part in self._search(space, sums, pad, n)])
 
-    def _search(self, space: ScaleSpace, sums: np.ndarray, pad: int, number: int) -> list[np.ndarray]:
+    def _search(self, space: PreparedImage, sums: np.ndarray, pad: int, number: int) -> list[np.ndarray]:
         step, lobes = 2**number, np.array(LOBES[2 * number : 2 * number + 4])
         octave = Octave(-(-space.size[0] // step), -(-space.size[1] // step), step, 0, len(lobes))
         boxes, reach = tile_boxes(octave.width, octave.height), _reach(int(lobes[-1]), step)
@@ -83,7 +83,7 @@ class Surf(Detector):
             grouped = scratch("integral", (rows, step, pitch), np.int32)
             grouped[: len(seen), :, : seen.shape[2]] = seen
             shape = len(lobes), box[3] + LANES + 1, (round_up(box[2], LANES) + 3 * LANES) | LANES
-            tile = Tile(octave, *box, scratch("levels", shape, np.float32), LANES)
+            tile = OctaveTile(octave, *box, scratch("levels", shape, np.float32), LANES)
             _respond(grouped, step * step * pitch, offsets, gains, tile.width, tile.height, tile.levels)
             found = locate_extrema(tile, tile.levels, float(self.contrast) ** 2, _EDGE, minima=False)
             found[:, 2] = 0.595 * np.exp(np.interp(found[:, 2], (0, 0.5, 1.5, 2.5, 3), sizes)) - 0.15

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 from tiepoint.detectors.blocks.score_maps import PeakDetector, score_map
 from tiepoint.formats.access import PathLike
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.tiling import colours
 
 _BLUR = 1.2  # of the scores, whose creases would otherwise split and shift peaks
@@ -28,7 +28,7 @@ class Tilde(PeakDetector):
     border = 5
     weights: PathLike = "tilde"
 
-    def _input(self, space: ScaleSpace) -> np.ndarray:
+    def _input(self, space: PreparedImage) -> np.ndarray:
         if space.image.bands > 1:
             return colours(space.image)
         # A tile of a huge image is grey, and its intensities are on the scale of the whole.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tiepoint.core.camera import Camera, as_cameras
 from tiepoint.core.errors import TiepointError, check_range
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.core.values import checked_array
 from tiepoint.geometry.normalised import squared_errors
 from tiepoint.geometry.scoring import SAMPSON, TRANSFER, VOTE, U, V, X, Y
@@ -58,7 +58,7 @@ def checked_points(name: str, points: ArrayLike) -> np.ndarray:
     if isinstance(points, np.ndarray) and points.shape[1:] == (1, 2):  # as OpenCV holds them
         points = points[:, 0]
     array = checked_array(name, points, (None, 2), np.float64, _MOST_MATCHES)
-    check_room(_BYTES_A_MATCH * len(array), f"a fit to {len(array):,} matches")
+    check_memory(_BYTES_A_MATCH * len(array), f"a fit to {len(array):,} matches")
     return array
 
 

@@ -30,7 +30,7 @@ from tiepoint.compute.pixels import (
 from tiepoint.compute.vector import splat
 from tiepoint.core.errors import TiepointError
 from tiepoint.imaging.intensity import LUMA, is_plain_bytes
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 STEP = 1.2
 OFFSET, STRIDE, WIDTH, HEIGHT, ZOOM, COLUMNS = 0, 1, 2, 3, 4, 6  # of a pyramid's table
@@ -59,7 +59,7 @@ class BytePyramid:
         return self.pixels[offset : offset + height * stride].reshape(height, stride)[:, :width]
 
 
-def byte_image(space: ScaleSpace) -> BytePyramid:
+def byte_image(space: PreparedImage) -> BytePyramid:
     """The first level alone.
 
     An 8-bit image that spans half of its range keeps its own grey levels, and needs no floats.
@@ -68,12 +68,12 @@ def byte_image(space: ScaleSpace) -> BytePyramid:
     return space.derived(_first_level)
 
 
-def byte_pyramid(space: ScaleSpace) -> BytePyramid:
+def byte_pyramid(space: PreparedImage) -> BytePyramid:
     """All levels, down to a few pixels."""
     return space.derived(_all_levels)
 
 
-def levels_left(space: ScaleSpace, count: int) -> int:
+def levels_left(space: PreparedImage, count: int) -> int:
     """How many of a pyramid's first `count` levels are as coarse as this copy of the image, or coarser."""
     return math.ceil(count - math.log(space.step, STEP))
 
@@ -100,7 +100,7 @@ def _plan(width: int, height: int) -> tuple[np.ndarray, int]:
     return np.array(rows, np.int32), size
 
 
-def _first_level(space: ScaleSpace) -> BytePyramid:
+def _first_level(space: PreparedImage) -> BytePyramid:
     table, size = _plan(*space.size)
     pyramid, image = BytePyramid(aligned(size, np.uint8), table[:1]), space.image
     level = pyramid.level(0)
@@ -118,7 +118,7 @@ def _first_level(space: ScaleSpace) -> BytePyramid:
     return pyramid
 
 
-def _all_levels(space: ScaleSpace) -> BytePyramid:
+def _all_levels(space: PreparedImage) -> BytePyramid:
     pixels, table = byte_image(space).pixels, _plan(*space.size)[0]
     stride = int(table[0, STRIDE])
     starts = scratch("resampling starts", stride // (RUN // 2), np.int32)

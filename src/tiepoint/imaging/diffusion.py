@@ -18,7 +18,7 @@ from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, lane_numbers, select, splat
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows, gaussian_taps
 from tiepoint.imaging.octaves import Octave
-from tiepoint.imaging.scale_space import ScaleSpace, blur_tile
+from tiepoint.imaging.scale_space import PreparedImage, blur_tile
 
 SMOOTHING = 0.75  # σ from L to S, in an octave's pixels; the paper's 1 would exceed the first level's
 CONTRAST_PERCENTILE = 70  # of the image's gradients, which is k at σ = 1.6
@@ -31,14 +31,14 @@ _PROBES = 96  # rows and columns at which gradients are measured for k
 _TAPS = gaussian_taps(SMOOTHING)
 
 
-class NonlinearSpace(ScaleSpace):
+class NonlinearSpace(PreparedImage):
     """Get it by `space.derived(NonlinearSpace)`. Tiles have one level fewer than `Octave.count`, then spares.
 
     Attributes:
         contrast: k at σ = 1.6.
     """
 
-    def __init__(self, space: ScaleSpace) -> None:
+    def __init__(self, space: PreparedImage) -> None:
         vars(self).update(vars(space), _grey=space.grey, _pyramid=None, _derived={})
         self.contrast = contrast_of(self.grey)
 

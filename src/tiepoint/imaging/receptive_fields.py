@@ -32,7 +32,7 @@ from tiepoint.compute.vector import (
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.byte_pyramid import COLUMNS, HEIGHT, OFFSET, STEP, WIDTH, ZOOM, byte_pyramid
 from tiepoint.imaging.sampler import from_blocks
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 PIXEL = 0.5  # in σ: a pixel of the level on which FAST found a corner
 LEVEL_BLUR = 0.75  # of a bilinear sample, in its level's pixels
@@ -61,7 +61,7 @@ class ReceptiveFields:
         return np.ascontiguousarray(np.c_[self.points, levels], np.float32)
 
 
-def read_fields(space: ScaleSpace, keypoints: Keypoints, fields: ReceptiveFields) -> np.ndarray:
+def read_fields(space: PreparedImage, keypoints: Keypoints, fields: ReceptiveFields) -> np.ndarray:
     """(N, P) int32 intensities from 0 to `WHITE`. Outside the image, its edge repeats."""
 
     def copy(samples: np.ndarray, _frames: np.ndarray, rows: np.ndarray) -> None:
@@ -71,7 +71,7 @@ def read_fields(space: ScaleSpace, keypoints: Keypoints, fields: ReceptiveFields
 
 
 def map_fields(
-    space: ScaleSpace,
+    space: PreparedImage,
     keypoints: Keypoints,
     fields: ReceptiveFields,
     function: Callable[[np.ndarray, np.ndarray, np.ndarray], None],

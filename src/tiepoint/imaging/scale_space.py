@@ -18,7 +18,7 @@ from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows
 from tiepoint.imaging.intensity import intensity, is_plain_bytes
 from tiepoint.imaging.octaves import Octave, octaves
@@ -33,7 +33,7 @@ _TILE_WIDTH, _TILE_HEIGHT = 512, 192
 
 
 @dataclass(frozen=True)
-class Tile:
+class OctaveTile:
     """All levels of one rectangle of an octave.
 
     Attributes:
@@ -51,7 +51,7 @@ class Tile:
     inset: int
 
 
-class ScaleSpace:
+class PreparedImage:
     """An image made ready for detectors and descriptors.
 
     Attributes:
@@ -93,14 +93,14 @@ class ScaleSpace:
         assert self._pyramid is not None
         return self._pyramid
 
-    def sweep(self, visit: Callable[[Tile], Result], margin: int = MARGIN) -> list[Result]:
+    def sweep(self, visit: Callable[[OctaveTile], Result], margin: int = MARGIN) -> list[Result]:
         """Computes every tile, on all threads, and returns what `visit` makes of each, in a fixed order.
 
         Every level of a tile is valid `margin` pixels outside it.
         """
         return self._sweep(visit, margin, whole=True)
 
-    def _sweep(self, visit: Callable[[Tile], Result], margin: int, *, whole: bool) -> list[Result]:
+    def _sweep(self, visit: Callable[[OctaveTile], Result], margin: int, *, whole: bool) -> list[Result]:
         """Unless `whole`, an octave may stop at its seed: only detectors read the widest blurs."""
         plan = octaves(*self.size)
         pyramid, source, results = Pyramid(plan), self.grey, []
@@ -127,7 +127,7 @@ def check_size(width: int, height: int) -> None:
     """Refuses an image whose pyramid could not be addressed or held."""
     if max(width, LANES) * height > MAX_PIXELS:
         raise TiepointError(f"the image is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
-    check_room(_BYTES_A_PIXEL * width * height, f"an image of {width:,} × {height:,} pixels")
+    check_memory(_BYTES_A_PIXEL * width * height, f"an image of {width:,} × {height:,} pixels")
 
 
 def tile_boxes(width: int, height: int) -> list[tuple[int, int, int, int]]:
@@ -170,7 +170,7 @@ def _cuts(length: int, longest: int) -> list[tuple[int, int]]:
 
 
 def _visit_tile(
-    visit: Callable[[Tile], Result],
+    visit: Callable[[OctaveTile], Result],
     fill: Callable[..., tuple[np.ndarray, int]],
     octave: Octave,
     source: np.ndarray,
@@ -181,7 +181,7 @@ def _visit_tile(
 ) -> Result:
     planes, inset = fill(octave, source, box)
     _keep_tile(planes, box, inset, places, words, octave.seed, seed)
-    return visit(Tile(octave, *box, planes[1:], inset))
+    return visit(OctaveTile(octave, *box, planes[1:], inset))
 
 
 @kernel(inline=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 _CELL = 32  # the view is sampled as patches of this side
 _GRID = Grid.square(_CELL, _CELL / 2)
@@ -39,7 +39,7 @@ def tilts(factor: float, directions: int) -> list[np.ndarray]:
     ]
 
 
-def simulate(space: ScaleSpace, squeeze: np.ndarray) -> Tilted:
+def simulate(space: PreparedImage, squeeze: np.ndarray) -> Tilted:
     """The image under a symmetric 2×2 map and some turn, without aliasing."""
     corners = _corners(space)
     # Any turn of the view is as good. Its box is smallest with one side of the image along an axis.
@@ -50,7 +50,7 @@ def simulate(space: ScaleSpace, squeeze: np.ndarray) -> Tilted:
     return look(space, forward)
 
 
-def look(space: ScaleSpace, forward: np.ndarray) -> Tilted:
+def look(space: PreparedImage, forward: np.ndarray) -> Tilted:
     """The image under exactly this 2×2 map, without aliasing."""
     outline, linear = _corners(space) @ forward.T, np.linalg.inv(forward)
     origin = linear @ outline.min(0)
@@ -64,5 +64,5 @@ def look(space: ScaleSpace, forward: np.ndarray) -> Tilted:
     return Tilted(patches.swapaxes(1, 2).reshape(rows * _CELL, -1)[:height, :width], linear, origin)
 
 
-def _corners(space: ScaleSpace) -> np.ndarray:
+def _corners(space: PreparedImage) -> np.ndarray:
     return np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (np.array(space.size) - 1)

@@ -10,7 +10,7 @@ from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.image import ImageLike
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.core.values import checked_array
 from tiepoint.formats.image.limits import MAX_BYTES, MAX_PIXELS
 from tiepoint.formats.image.opening import as_image
@@ -46,7 +46,7 @@ def warp(
     """
     size = checked_size(shape)
     source = ImageSource.of(as_image(image))
-    check_memory(size + source.shape[2:], source.dtype, size[::-1])
+    check_output_size(size + source.shape[2:], source.dtype, size[::-1])
     options = Resampling.of(source, interpolation).options(0)
     return warped(source.plane(0), matrix, size, fill=fill, **options)[:, :]
 
@@ -102,9 +102,11 @@ def checked_size(shape: Any) -> tuple[int, int]:
     return height, width
 
 
-def check_memory(shape: tuple[int, ...], dtype: np.dtype, size: tuple[int, ...]) -> None:
+def check_output_size(shape: tuple[int, ...], dtype: np.dtype, size: tuple[int, ...]) -> None:
     """Refuses an array that is too large for memory. `size` is its canvas's width and height."""
-    check_room(math.prod(shape) * dtype.itemsize, f"a canvas of {size[0]:,} × {size[1]:,} pixels", MAX_BYTES)
+    check_memory(
+        math.prod(shape) * dtype.itemsize, f"a canvas of {size[0]:,} × {size[1]:,} pixels", MAX_BYTES
+    )
 
 
 @kernel

@@ -15,7 +15,7 @@ from tiepoint.detectors.dog import Dog
 from tiepoint.detectors.refiners.orientation import Orientation
 from tiepoint.formats.interchange.opencv import from_opencv, to_opencv
 from tiepoint.imaging.octaves import FIRST_SIGMA, LEVELS_PER_OCTAVE
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.opencv.stand_in import StandIn
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import Method
@@ -70,7 +70,7 @@ class SIFT(StandIn):
         arrays = isinstance(image, np.ndarray) and (mask is None or isinstance(mask, np.ndarray))
         return arrays and image.size > 0 and np.allclose(shape, (LEVELS_PER_OCTAVE, 2 * FIRST_SIGMA))
 
-    def _detect(self, space: ScaleSpace, mask: np.ndarray | None) -> Keypoints:
+    def _detect(self, space: PreparedImage, mask: np.ndarray | None) -> Keypoints:
         edge, count = self._own.getEdgeThreshold(), self._own.getNFeatures()
         # OpenCV's test of edges is the same for r and 1 / r. It passes nothing at 1, and all from 0 down.
         edge = min(max(edge, 1 / edge, 1 + 1 / _ANY_EDGE), _ANY_EDGE) if edge > 0 else _ANY_EDGE
@@ -79,7 +79,7 @@ class SIFT(StandIn):
         mask = mask if mask is not None and mask.size else None
         return select_keypoints(space, method, count if count > 0 else _ALL, mask, spread=0)
 
-    def _describe(self, space: ScaleSpace, keypoints: Any) -> np.ndarray:
+    def _describe(self, space: PreparedImage, keypoints: Any) -> np.ndarray:
         rows = Sift().describe(space, keypoints)
         return rows if self._own.descriptorType() == require("cv2").CV_8U else rows.astype(np.float32)
 
@@ -88,20 +88,20 @@ class SIFT(StandIn):
 class _ByResponse(Dog):
     """Scores as OpenCV does, with no favour for large blobs."""
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         found = super().detect(space)
         return replace(found, scores=found.scores / np.sqrt(found.scales))
 
 
-def _scale_space(image: np.ndarray) -> ScaleSpace:
+def _scale_space(image: np.ndarray) -> PreparedImage:
     colour = image.ndim == 3 and image.shape[2] > 1
     if colour and image.shape[2] not in (3, 4):
         raise TiepointError(f"an image must be grey, BGR or BGRA, not of shape {image.shape}")
     if image.dtype != np.uint8:
-        return ScaleSpace(Image(image[..., 2::-1] if colour else image))
+        return PreparedImage(Image(image[..., 2::-1] if colour else image))
     cv2 = require("cv2")
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if colour else image.reshape(image.shape[:2])
-    space = ScaleSpace(Image(grey))
+    space = PreparedImage(Image(grey))
     # OpenCV's contrast is a share of 255, not of the image's own span.
     np.multiply(grey, np.float32(1 / 255), out=space.grey)
     return space

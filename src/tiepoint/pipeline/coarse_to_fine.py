@@ -19,7 +19,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.image.opening import open_image
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
-from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS
 from tiepoint.pipeline.extract import describe_keypoints, read_mask
@@ -55,13 +55,13 @@ class _Guide:
         return pixel_errors(self.geometry, *points) < _SLACK * max(self.geometry.threshold or 0, 1)
 
 
-def as_greys(side: Image | Greys, mask: ImageLike | None) -> Greys:
+def as_grey_reader(side: Image | GreyReader, mask: ImageLike | None) -> GreyReader:
     """A side of a pair that has a huge image."""
-    greys = side if isinstance(side, Greys) else Greys.of(open_image(side))
+    greys = side if isinstance(side, GreyReader) else GreyReader.of(open_image(side))
     return greys if mask is None else replace(greys, mask=read_mask(mask, greys.size))
 
 
-def match_huge(a: Greys, b: Greys, options: MatchOptions) -> Geometry:
+def match_huge(a: GreyReader, b: GreyReader, options: MatchOptions) -> Geometry:
     """The verdict on a pair with a huge image, in memory that does not grow with the images."""
     method, budget = options.method, options.max_features
     # The overviews have other cameras, and may differ in scale.
@@ -133,7 +133,9 @@ def _window_frames(a: Keypoints, b: Keypoints, spacing: int) -> list[np.ndarray]
     return frames
 
 
-def _match_window(a: Greys, b: Greys, frames: np.ndarray, options: MatchOptions) -> list[Keypoints] | None:
+def _match_window(
+    a: GreyReader, b: GreyReader, frames: np.ndarray, options: MatchOptions
+) -> list[Keypoints] | None:
     windows = (
         warped(side, np.linalg.inv(frame), (_WINDOW, _WINDOW), fill=math.nan)[:, :]
         for side, frame in zip((a, b), frames, strict=True)

@@ -13,8 +13,8 @@ from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.selection import allowed, ranking
 from tiepoint.formats.image.opening import as_image
-from tiepoint.imaging.greys import Greys, read_unless_huge
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.grey_reader import GreyReader, read_unless_huge
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.devices import Gpu, on_host, open_gpu
 from tiepoint.pipeline.method import Detection, MethodLike, resolve_detection, resolve_method
 from tiepoint.pipeline.tiled import describe_tiled, extract_tiled
@@ -48,10 +48,10 @@ def detect(
         keypoints = tp.detect("a.jpg", "harris", max_features=500)
     """
     chain = resolve_detection(method)
-    if isinstance(source := read_unless_huge(image), Greys):
+    if isinstance(source := read_unless_huge(image), GreyReader):
         region = None if mask is None else read_mask(mask, source.size)
         return extract_tiled(source, chain, max_features, region, spread).keypoints
-    return select_keypoints(ScaleSpace(source), chain, max_features, mask, spread)
+    return select_keypoints(PreparedImage(source), chain, max_features, mask, spread)
 
 
 def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tienet") -> Features:
@@ -71,9 +71,9 @@ def describe(image: ImageLike, keypoints: Keypoints, method: MethodLike = "tiene
         raise TiepointError(
             f"keypoints must be Keypoints, not {type(keypoints).__name__}; see Keypoints.from_points"
         )
-    if isinstance(source := read_unless_huge(image), Greys):
+    if isinstance(source := read_unless_huge(image), GreyReader):
         return describe_tiled(source, keypoints, partial(describe_keypoints, descriptor=descriptor))
-    return describe_keypoints(ScaleSpace(source), keypoints, descriptor)
+    return describe_keypoints(PreparedImage(source), keypoints, descriptor)
 
 
 def extract(
@@ -102,18 +102,18 @@ def extract(
     if gpu := open_gpu(device):
         return gpu.extract([read_picture(gpu, image, mask)], method, max_features, spread)[0]
     chain = resolve_method(method)
-    if isinstance(source := read_unless_huge(on_host(image)), Greys):
+    if isinstance(source := read_unless_huge(on_host(image)), GreyReader):
         region = None if mask is None else read_mask(mask, source.size)
         describe = partial(describe_keypoints, descriptor=chain.descriptor)
         return extract_tiled(source, chain, max_features, region, spread, describe)
-    space = ScaleSpace(source)
+    space = PreparedImage(source)
     return describe_keypoints(
         space, select_keypoints(space, chain, max_features, mask, spread), chain.descriptor
     )
 
 
 def select_keypoints(
-    space: ScaleSpace, method: Detection, count: int, mask: ImageLike | None, spread: float = SPREAD
+    space: PreparedImage, method: Detection, count: int, mask: ImageLike | None, spread: float = SPREAD
 ) -> Keypoints:
     """The best keypoints within a mask."""
     check_count("max_features", count)
@@ -125,7 +125,7 @@ def select_keypoints(
 
 
 def choose_keypoints(
-    space: ScaleSpace,
+    space: PreparedImage,
     method: Detection,
     count: int,
     usable: Callable[[Keypoints], np.ndarray] | None,
@@ -146,7 +146,7 @@ def choose_keypoints(
     return chosen[:count] if len(chosen) > count else chosen
 
 
-def describe_keypoints(space: ScaleSpace, keypoints: Keypoints, descriptor: roles.Descriptor) -> Features:
+def describe_keypoints(space: PreparedImage, keypoints: Keypoints, descriptor: roles.Descriptor) -> Features:
     """Descriptors, with all that matching and exporting need to know about them."""
     rows = descriptor.describe(space, keypoints)
     return Features(

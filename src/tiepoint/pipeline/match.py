@@ -9,8 +9,8 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.greys import Greys, read_unless_huge
-from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
+from tiepoint.imaging.grey_reader import GreyReader, read_unless_huge
+from tiepoint.pipeline.coarse_to_fine import as_grey_reader, match_huge
 from tiepoint.pipeline.devices import on_host
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import MethodLike
@@ -79,8 +79,8 @@ def match_images(sides: Sequence[Any], masks: Sequence[Any], options: MatchOptio
         raise TiepointError("keypoints alone cannot be matched: give images, or Features from describe")
     if not (gpu or extracted):
         sides = threads.run(lambda side: read_unless_huge(on_host(side)), sides)
-        if any(isinstance(side, Greys) for side in sides):
-            return match_huge(as_greys(sides[0], masks[0]), as_greys(sides[1], masks[1]), options)
+        if any(isinstance(side, GreyReader) for side in sides):
+            return match_huge(as_grey_reader(sides[0], masks[0]), as_grey_reader(sides[1], masks[1]), options)
 
     def prepare(given: tuple[ImageLike | Features, ImageLike | None]) -> View | Features:
         side, mask = given

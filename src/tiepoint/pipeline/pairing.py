@@ -8,7 +8,7 @@ from tiepoint import roles
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.features import Features
 from tiepoint.geometry.estimate import estimate
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.method import resolve
 from tiepoint.verification.correspondences import Correspondences
@@ -65,7 +65,7 @@ class Pairing:
         return replace(self, matcher=resolve("matcher", self.matcher.trained_for(name)))
 
     def search(
-        self, a: Features, b: Features, images: tuple[ScaleSpace, ScaleSpace] | None
+        self, a: Features, b: Features, images: tuple[PreparedImage, PreparedImage] | None
     ) -> Correspondences:
         """The putative matches. The ratio test is looser where a filter will follow it."""
         ratio = 1 - (1 - a.ratio) * _STRICTNESS if self.filters else a.ratio

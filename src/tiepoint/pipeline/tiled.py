@@ -16,10 +16,10 @@ from tiepoint.core.errors import check_count, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.detectors.selection import allowed, ranking
-from tiepoint.imaging.greys import Greys
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.grey_reader import GreyReader
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.method import Detection
 
 TILE = 2560
@@ -31,12 +31,12 @@ _SPARE = 1.25  # times the budget stays in the running, since a refiner may drop
 
 
 def extract_tiled(
-    greys: Greys,
+    greys: GreyReader,
     method: Detection,
     count: int,
     mask: np.ndarray | None,
     spread: float,
-    describe: Callable[[ScaleSpace, Keypoints], Features] | None = None,
+    describe: Callable[[PreparedImage, Keypoints], Features] | None = None,
 ) -> Features:
     """What `extract` gives, in memory that grows with neither the image nor the threads.
 
@@ -44,7 +44,7 @@ def extract_tiled(
     """
     check_count("max_features", count)
     check_range("spread", spread, 0, 1)
-    check_room(
+    check_memory(
         4 * math.prod(greys.shape) / _STEP**2, "the overview of {:,} × {:,} pixels".format(*greys.size)
     )
     # Later tiles can only push a candidate down the ranking, so one that is out now needs no descriptor.
@@ -75,11 +75,11 @@ def extract_tiled(
 
 
 def describe_tiled(
-    greys: Greys, keypoints: Keypoints, describe: Callable[[ScaleSpace, Keypoints], Features]
+    greys: GreyReader, keypoints: Keypoints, describe: Callable[[PreparedImage, Keypoints], Features]
 ) -> Features:
     """What `describe` gives, from the tiles and levels that `extract_tiled` would use."""
     level, step, waiting = greys.normalised(), 1, np.arange(len(keypoints))
-    parts, order = [describe(ScaleSpace(Image(np.zeros((1, 1)))), keypoints[:0])], [waiting[:0]]
+    parts, order = [describe(PreparedImage(Image(np.zeros((1, 1)))), keypoints[:0])], [waiting[:0]]
     while len(waiting):
         served = (keypoints.scales[waiting] <= _LARGEST * step) | (max(level.shape) <= TILE)
         rows, waiting = waiting[served], waiting[~served]
@@ -99,8 +99,8 @@ def describe_tiled(
 
 
 def _candidates(
-    greys: Greys, method: Detection, mask: np.ndarray | None
-) -> Iterator[tuple[ScaleSpace, np.ndarray, int, Keypoints]]:
+    greys: GreyReader, method: Detection, mask: np.ndarray | None
+) -> Iterator[tuple[PreparedImage, np.ndarray, int, Keypoints]]:
     """For each tile of each level: its scale space, corner and step, and its own usable keypoints."""
     step, finer = 1, None
     # A region is described only on the level that found it, and `describe_tiled` tells that by its size.
@@ -123,7 +123,9 @@ def _candidates(
         finer, greys, step = Keypoints.join(large), greys.decimated(_STEP), step * _STEP
 
 
-def _tiles(greys: Greys, step: int, method: Detection) -> Iterator[tuple[ScaleSpace, np.ndarray, Keypoints]]:
+def _tiles(
+    greys: GreyReader, step: int, method: Detection
+) -> Iterator[tuple[PreparedImage, np.ndarray, Keypoints]]:
     for top, bottom in threads.spans(greys.shape[0], TILE):
         for left, right in threads.spans(greys.shape[1], TILE):
             space, corner = _tile(greys, step, left, top)
@@ -132,11 +134,11 @@ def _tiles(greys: Greys, step: int, method: Detection) -> Iterator[tuple[ScaleSp
             yield space, corner, found[((at >= (left, top)) & (at < (right, bottom))).all(1)]
 
 
-def _tile(greys: Greys, step: int, left: int, top: int) -> tuple[ScaleSpace, np.ndarray]:
+def _tile(greys: GreyReader, step: int, left: int, top: int) -> tuple[PreparedImage, np.ndarray]:
     """The scale space of a tile with its overlap, and the corner of that."""
     x, y = corner = np.maximum([left - _OVERLAP, top - _OVERLAP], 0)
     grey = greys[y : top + TILE + _OVERLAP, x : left + TILE + _OVERLAP]
-    space, known = ScaleSpace(Image(grey)), ~np.isnan(grey)
+    space, known = PreparedImage(Image(grey)), ~np.isnan(grey)
     # The whole image's scale takes the place of the tile's own.
     space.valid, space.step = None if known.all() else known, step
     space.grey[:] = grey if known.all() else np.nan_to_num(grey, nan=grey[known].mean() if known.any() else 0)

@@ -16,7 +16,7 @@ from tiepoint.detectors.selection import allowed
 from tiepoint.formats.image.opening import as_image
 from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.pyramid import Pyramid
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.tilts import Tilted, look, simulate
 from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, read_picture
@@ -32,7 +32,7 @@ NETWORK_PIXELS = 250_000  # the same for upright networks, which pay for every p
 class View:
     """An image with its plain features."""
 
-    space: ScaleSpace
+    space: PreparedImage
     mask: np.ndarray | None
     method: Method
     budget: int
@@ -47,12 +47,12 @@ class View:
         image = as_image(on_host(image))
         region = None if mask is None else read_mask(mask, image.size)
         if features is not None:
-            return cls(ScaleSpace(image), region, method, budget, features)
+            return cls(PreparedImage(image), region, method, budget, features)
         if gpu := open_gpu(options.device):  # it hands its pyramid over, so refinement need not blur again
             picture, pyramid = read_picture(gpu, image, region), Pyramid(octaves(*image.size))
             (features,) = gpu.extract([picture], method, budget, options.spread, [pyramid])
-            return cls(ScaleSpace(image, pyramid), region, method, budget, features)
-        space = ScaleSpace(image)
+            return cls(PreparedImage(image, pyramid), region, method, budget, features)
+        space = PreparedImage(image)
         usable = partial(allowed, mask=region, valid=space.valid)
         keypoints = choose_keypoints(space, method, budget, usable, options.spread)
         return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
@@ -84,7 +84,7 @@ class View:
             keypoints = replace(keypoints, frames=-keypoints.frames)
         if negated := self.method.descriptor.negated():
             return describe_keypoints(self.space, keypoints, negated)
-        return describe_keypoints(ScaleSpace(Image(-self.space.grey)), keypoints, self.method.descriptor)
+        return describe_keypoints(PreparedImage(Image(-self.space.grey)), keypoints, self.method.descriptor)
 
     def tilted(self, tilts: Sequence[np.ndarray], share: float) -> Features:
         """Features of a simulated view for each symmetric 2×2 map, with their frames in this image."""
@@ -109,7 +109,7 @@ class View:
         return self._features(simulate(self.space, tilt * min(scale, 1)), count)
 
     def _features(self, view: Tilted, count: int) -> Features:
-        space = ScaleSpace(Image(view.pixels))
+        space = PreparedImage(Image(view.pixels))
         keypoints = choose_keypoints(
             space, self.method, count, lambda found: self.holds(view.to_image(found))
         )

@@ -14,7 +14,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.acceptance import REPEATS
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.transfer import transfer_keypoints
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.guided import nearest_points, typical_distance
@@ -57,7 +57,9 @@ def check_recurrence(latest: Verification) -> Geometry:
     return found
 
 
-def _seen(source: ScaleSpace, target: ScaleSpace, keypoints: Keypoints, plane: np.ndarray) -> np.ndarray:
+def _seen(
+    source: PreparedImage, target: PreparedImage, keypoints: Keypoints, plane: np.ndarray
+) -> np.ndarray:
     """(N,) bool: whether each keypoint's patch is also found where a homography sends it."""
     expected = transfer_keypoints(keypoints, plane)
     found = refine_matches(source.pyramid, target.pyramid, keypoints, expected)

@@ -11,7 +11,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Filter
 from tiepoint.verification.correspondences import Correspondences, position_keys, sample_rows
 from tiepoint.verification.guided import guided_matches
@@ -59,7 +59,7 @@ class Verifier:
         options: the `cameras`, `threshold` and `sizes` of `estimate`.
     """
 
-    images: tuple[ScaleSpace, ScaleSpace] | None
+    images: tuple[PreparedImage, PreparedImage] | None
     masks: tuple[np.ndarray | None, np.ndarray | None] | None
     filters: Sequence[Filter]
     checks: Sequence[Callable[[Verification], Geometry]]

@@ -316,9 +316,9 @@ def test_no_tile_of_a_real_facade_lands_on_its_twin(shared):
 def test_a_mosaic_too_large_for_memory_is_refused_early(exact, monkeypatch, set_threads):
     images, _, result = exact
     set_threads(1)
-    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 1e6)
+    monkeypatch.setattr("tiepoint.core.memory_limit.usable_bytes", lambda: 1e6)
     with pytest.raises(tp.TiepointError, match=r"the seams of 4 such images needs .* machine's memory"):
         tp.stitch(images, layout=result.layout)
-    monkeypatch.setattr("tiepoint.core.room.usable_bytes", lambda: 1e5)
+    monkeypatch.setattr("tiepoint.core.memory_limit.usable_bytes", lambda: 1e5)
     with pytest.raises(tp.TiepointError, match=r"a canvas of 340 × 340 pixels needs .* machine's memory"):
         tp.stitch(images, layout=result.layout)

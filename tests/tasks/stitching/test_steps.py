@@ -15,7 +15,7 @@ from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Tie
 from tiepoint.tasks.stitching.adjust.motion import solve
 from tiepoint.tasks.stitching.render.cropping import largest_rectangle
 from tiepoint.tasks.stitching.render.graph_cut import SINK, SOURCE, minimum_cut
-from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.pyramid import Raster
 
 
 @pytest.mark.kernels
@@ -62,10 +62,10 @@ def test_drawing_matches_opencv_within_bounds(camera):
 
 @pytest.mark.parametrize("corner", [(20, 20), (21, 23)])
 def test_pyramid_steps_are_opencvs(corner):
-    sheet = Sheet(np.random.default_rng(0).random((13, 10), np.float32), *corner)
-    whole = sheet.window(0, 0, 60, 60)
-    np.testing.assert_allclose(sheet.reduced().window(0, 0, 30, 30), cv2.pyrDown(whole), atol=1e-6)
-    np.testing.assert_allclose(sheet.expanded(37, 40, 31, 28), cv2.pyrUp(whole)[37:68, 40:68], atol=1e-6)
+    raster = Raster(np.random.default_rng(0).random((13, 10), np.float32), *corner)
+    whole = raster.window(0, 0, 60, 60)
+    np.testing.assert_allclose(raster.reduced().window(0, 0, 30, 30), cv2.pyrDown(whole), atol=1e-6)
+    np.testing.assert_allclose(raster.expanded(37, 40, 31, 28), cv2.pyrUp(whole)[37:68, 40:68], atol=1e-6)
 
 
 @pytest.mark.parametrize("model", GENERATORS)

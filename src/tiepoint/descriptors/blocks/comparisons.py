@@ -11,7 +11,7 @@ from tiepoint.compute.vector import LANES, splat
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.receptive_fields import ReceptiveFields, map_fields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 
 
@@ -27,7 +27,7 @@ class Comparisons:
     fields: ReceptiveFields
     pairs: np.ndarray
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, T / 8) uint8, with the first test in the lowest bit of the first byte."""
         offsets = self.pairs.astype(np.int32, order="C") * LANES
 
@@ -49,7 +49,7 @@ class LearnedComparisons(Fitted):
         if pairs.dtype.kind not in "iu" or pairs.min() < 0 or pairs.max() >= count:
             raise TiepointError(f"their pairs must be whole numbers from 0 to {count - 1}")
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         return Comparisons(self.fields, self.fitted.tensors["pairs"]).describe(space, keypoints)
 
 

@@ -11,14 +11,14 @@ from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, Vector, splat, to_int, vmax, vmin, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 TOP, MIDDLE = 127, 64  # the fastest nearest-neighbour search takes seven bits
 _TYPICAL = 28  # the root mean square of a row's bytes
 
 
 def byte_rows(
-    space: ScaleSpace,
+    space: PreparedImage,
     keypoints: Keypoints,
     grids: Sequence[Grid],
     vectors_of: Callable[[np.ndarray], np.ndarray],

@@ -7,7 +7,7 @@ from typing import ClassVar
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.curvature import MARGIN, find_blobs
 from tiepoint.detectors.blocks.duplicates import distinct
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, number
 
 
@@ -27,6 +27,6 @@ class Blobs(Detector):
     edge: float = number(15.0, 1, above=True)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         search = partial(find_blobs, contrast=self.contrast, edge=self.edge, determinant=self.determinant)
         return distinct(space.sweep(search, MARGIN))

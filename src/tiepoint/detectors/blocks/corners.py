@@ -11,7 +11,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.second_moments import STENCIL, find_corners, margin_for
 from tiepoint.imaging.blur import gaussian_taps
 from tiepoint.imaging.octaves import CAMERA_BLUR, Octave
-from tiepoint.imaging.scale_space import ScaleSpace, Tile, blur_tile, tile_boxes
+from tiepoint.imaging.scale_space import OctaveTile, PreparedImage, blur_tile, tile_boxes
 from tiepoint.roles import Detector, number
 
 
@@ -30,14 +30,14 @@ class Corners(Detector):
     contrast: float = number(0.02, 0, 1)
     upright: bool = False
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         grey, window, whole = space.grey, float(self.scale) / 2, Octave(*space.size, 1, 0, 1)
         added = max((0.6 * window) ** 2 - CAMERA_BLUR**2 - STENCIL, 0)
         taps = gaussian_taps(math.sqrt(added))[None] if added else np.empty((0, 1), np.float32)
         radii, blur = np.full(len(taps), taps.shape[1] - 1, np.int64), math.sqrt(added + CAMERA_BLUR**2)
 
         def search(box: tuple[int, int, int, int]) -> np.ndarray:
-            tile = Tile(whole, *box, *blur_tile(grey, box, taps, radii, margin_for(window)))
+            tile = OctaveTile(whole, *box, *blur_tile(grey, box, taps, radii, margin_for(window)))
             return find_corners(tile, -1, blur, window, self.alpha, float(self.contrast))
 
         found = np.hstack(threads.run(search, tile_boxes(*space.size)))

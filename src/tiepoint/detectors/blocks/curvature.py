@@ -9,20 +9,20 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES
 from tiepoint.detectors.blocks.extrema import locate_extrema
-from tiepoint.imaging.scale_space import Tile
+from tiepoint.imaging.scale_space import OctaveTile
 
 MARGIN = 2  # a response is needed one pixel outside a tile, and reads one more
 STENCIL = 1 / 6  # the variance of the blur that a second difference adds
 
 
-def curvature(tile: Tile, level: int, response: np.ndarray, *, determinant: bool) -> None:
+def curvature(tile: OctaveTile, level: int, response: np.ndarray, *, determinant: bool) -> None:
     """Fills a plane with a level's trace or determinant, to one pixel outside the tile."""
     # With half the stencil's variance here, a blob peaks at the same σ in every octave.
     gain = 4 * (float(tile.octave.sigma(level) / tile.octave.step) ** 2 + STENCIL / 2)
     _respond(tile.levels[level], tile.inset, tile.width, tile.height, gain, determinant, response)
 
 
-def find_blobs(tile: Tile, contrast: float, edge: float, *, determinant: bool) -> np.ndarray:
+def find_blobs(tile: OctaveTile, contrast: float, edge: float, *, determinant: bool) -> np.ndarray:
     """(N, 4): x, y, σ and contrast of the extrema over position and scale. It overwrites the levels."""
     for level in reversed(range(len(tile.levels) - 1)):
         curvature(tile, level, tile.levels[level + 1], determinant=determinant)

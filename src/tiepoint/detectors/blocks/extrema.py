@@ -10,7 +10,7 @@ from tiepoint.compute.buffers import round_up, scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, load_pairs, local, store
 from tiepoint.compute.vector import LANES, Vector, as_ints, bits, lowest_bit, select, splat, vmax, vmin
-from tiepoint.imaging.scale_space import Tile
+from tiepoint.imaging.scale_space import OctaveTile
 
 BORDER = 3  # in an octave's pixels; nearer the edge, its mirror image makes extrema
 NEWTON_STEPS = 3
@@ -19,7 +19,7 @@ SLACK = 0.8  # a sample may be this much weaker than the extremum beside it
 FAINTEST = 1e-6  # weaker responses are rounding errors
 
 
-def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -> np.ndarray:
+def find_extrema(tile: OctaveTile, responses: np.ndarray, least: float, edge: float) -> np.ndarray:
     """`locate_extrema`, with σ in pixels of the image in place of the level."""
     found = locate_extrema(tile, responses, least, edge)
     found[:, 2] = tile.octave.sigma(found[:, 2])
@@ -27,7 +27,7 @@ def find_extrema(tile: Tile, responses: np.ndarray, least: float, edge: float) -
 
 
 def locate_extrema(
-    tile: Tile, responses: np.ndarray, least: float, edge: float, *, minima: bool = True
+    tile: OctaveTile, responses: np.ndarray, least: float, edge: float, *, minima: bool = True
 ) -> np.ndarray:
     """(N, 4) float32: x and y in pixels of the image, the fractional level, and the absolute response.
 
@@ -51,7 +51,7 @@ def locate_extrema(
     return found[: _collect(places, fits, responses.shape, corner, octave.step, max(least, FAINTEST), found)]
 
 
-def search_window(tile: Tile) -> tuple[int, int, int, int]:
+def search_window(tile: OctaveTile) -> tuple[int, int, int, int]:
     """The left, right, top and bottom, in a tile's planes, of its part that is clear of the image's edge."""
     octave, inset = tile.octave, tile.inset
     left, right = max(BORDER - tile.x, 0), min(tile.width, octave.width - BORDER - tile.x)

@@ -18,12 +18,12 @@ from tiepoint.compute.vector import (
     vmax,
 )
 from tiepoint.detectors.blocks.extrema import FARTHEST, NEWTON_STEPS, search_window
-from tiepoint.imaging.scale_space import Tile
+from tiepoint.imaging.scale_space import OctaveTile
 
 _ROWS = 64 // LANES  # whose verdicts share a word; peaks are too common to branch on every vector
 
 
-def find_peaks(tile: Tile, response: np.ndarray, least: float) -> np.ndarray:
+def find_peaks(tile: OctaveTile, response: np.ndarray, least: float) -> np.ndarray:
     """(3, N) float32: x and y in pixels of the tile's octave, and the height of each peak over `least`.
 
     `response` is laid out like a level of the tile, and valid one pixel outside it.

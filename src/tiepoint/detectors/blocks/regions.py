@@ -8,9 +8,9 @@ import numpy as np
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.imaging.components import NONE, ComponentTree
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer, number
 
 THINNEST = 0.75  # deviation across a region, in pixels; a thinner one's shape is that of the pixel grid
@@ -57,16 +57,16 @@ class RegionDetector(Detector):
         super().__post_init__()
         check_count("max_area", self.max_area, self.min_area)
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         """Every region, as the ellipse that has its moments."""
         return Keypoints.join([part.keypoints for part in self.regions(space)])
 
-    def regions(self, space: ScaleSpace) -> list[Regions]:
+    def regions(self, space: PreparedImage) -> list[Regions]:
         """The regions with their pixels, found once for each image."""
         return space.derived(_found_by, self)
 
     @abstractmethod
-    def _find(self, space: ScaleSpace) -> list[Regions]: ...
+    def _find(self, space: PreparedImage) -> list[Regions]: ...
 
     def _choose(self, tree: ComponentTree, scores: np.ndarray, sign: int) -> Regions:
         """The distinct regions among the nodes whose float32 score is positive."""
@@ -87,9 +87,9 @@ class RegionDetector(Detector):
         )
 
 
-def _found_by(space: ScaleSpace, detector: RegionDetector) -> list[Regions]:
+def _found_by(space: PreparedImage, detector: RegionDetector) -> list[Regions]:
     width, height = space.size
-    check_room(_BYTES_A_PIXEL * width * height, f"{detector.name} on {width:,} × {height:,} pixels")
+    check_memory(_BYTES_A_PIXEL * width * height, f"{detector.name} on {width:,} × {height:,} pixels")
     least = max(-(-detector.min_area // space.step**2), 2)
     most = max(detector.max_area // space.step**2, least)
     return replace(detector, min_area=least, max_area=most)._find(space)

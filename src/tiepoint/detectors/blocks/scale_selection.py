@@ -12,10 +12,12 @@ from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
 from tiepoint.detectors.blocks.curvature import curvature
-from tiepoint.imaging.scale_space import Tile
+from tiepoint.imaging.scale_space import OctaveTile
 
 
-def select_scales(tile: Tile, first: int, find: Callable[[int], np.ndarray], contrast: float) -> np.ndarray:
+def select_scales(
+    tile: OctaveTile, first: int, find: Callable[[int], np.ndarray], contrast: float
+) -> np.ndarray:
     """(N, 4) float32: x, y and σ in pixels of the image, and the contrast that `find` gave.
 
     Args:

@@ -10,7 +10,7 @@ import PIL.Image
 from scipy.ndimage import maximum_filter
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.tiling import dense_maps
 from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Detector, integer
@@ -41,10 +41,10 @@ class PeakDetector(Trained, Detector):
     def _scores(self, level: np.ndarray) -> np.ndarray:
         """(H, W), and 0 on flat ground."""
 
-    def _input(self, space: ScaleSpace) -> np.ndarray:
+    def _input(self, space: PreparedImage) -> np.ndarray:
         return space.grey
 
-    def detect(self, space: ScaleSpace) -> Keypoints:
+    def detect(self, space: PreparedImage) -> Keypoints:
         def search(level: np.ndarray) -> Keypoints:
             scores = self._scores(level)
             return peaks(scores, radius=self.radius, threshold=FAINTEST, border=self.border, scale=_SIGMA)

@@ -16,7 +16,7 @@ from tiepoint.compute.slide import slide
 from tiepoint.compute.vector import LANES, Vector, splat, vsqrt
 from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows, gaussian_taps
-from tiepoint.imaging.scale_space import Tile
+from tiepoint.imaging.scale_space import OctaveTile
 
 STENCIL = 1 / 3  # the variance of the blur that the derivative's own 3×3 stencil adds
 FAINTEST = 1e-4  # fainter corners are rounding errors
@@ -32,7 +32,7 @@ def margin_for(window: float) -> int:
 
 
 def find_corners(
-    tile: Tile, level: int, blur: float, window: float, alpha: float | None, contrast: float
+    tile: OctaveTile, level: int, blur: float, window: float, alpha: float | None, contrast: float
 ) -> np.ndarray:
     """(3, N) float32: x and y in pixels of the tile's octave, and the contrast of each corner.
 

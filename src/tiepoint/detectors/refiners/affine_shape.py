@@ -14,7 +14,7 @@ from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, splat, vmax, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner, integer, number
 
 SIDE = 11
@@ -49,7 +49,7 @@ class AffineShape(Refiner):
     elongation: float = number(6.0, 1, 100)
     drop: bool = False
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, as ellipses."""
         shapes = np.tile(np.eye(2, dtype=np.float32), (len(keypoints), 1, 1))
         rows, sound = np.arange(len(keypoints)), np.ones(len(keypoints), bool)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.frames import rotations, shapes
 from tiepoint.networks.runtime.trained import Trained
 from tiepoint.roles import Refiner
@@ -21,7 +21,7 @@ class LearnedOrientation(Trained, Refiner):
     role = "orientation"
     orients = True
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         return replace(keypoints, frames=keypoints.frames @ rotations(self.model.run(space, keypoints), np))
 
 
@@ -30,6 +30,6 @@ class LearnedShape(Trained, Refiner):
 
     role = "shape"
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The same keypoints, as ellipses."""
         return replace(keypoints, frames=keypoints.frames @ shapes(self.model.run(space, keypoints), np))

@@ -15,7 +15,7 @@ from tiepoint.compute.vector import LANES, select, splat, to_float, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging import patterns
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, map_fields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner
 
 
@@ -54,7 +54,7 @@ class _Moment(Refiner):
     orients = True
     pattern: ClassVar[tuple[ReceptiveFields, np.ndarray]]  # and the (P, 2) weights of its fields
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, each once. Where the image is flat, a frame stays as it is."""
         fields, weights = self.pattern[0], self.pattern[1].astype(np.float32, order="C")
         frames = map_fields(space, keypoints, fields, lambda *chunk: _rotate(weights, *chunk), 4, np.float32)

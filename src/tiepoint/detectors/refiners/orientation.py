@@ -13,7 +13,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, select, splat, vmax, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner, number
 
 SIDE = 13
@@ -43,7 +43,7 @@ class Orientation(Refiner):
     orients = True
     second: float = number(0.8, 0, 1)
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, each once or twice."""
         peaks = map_patches(space.pyramid, keypoints, [GRID], _peaks_of, 4, np.float32)
         wanted = np.ones((len(peaks), 2), bool)

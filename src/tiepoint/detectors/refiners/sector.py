@@ -13,7 +13,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, Vector, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import Grid, map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner
 
 UNIT = 1 / 1.45  # SURF's s, in keypoint σ
@@ -36,7 +36,7 @@ class Sector(Refiner):
     name = "sector"
     orients = True
 
-    def refine(self, space: ScaleSpace, keypoints: Keypoints) -> Keypoints:
+    def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         rotations = map_patches(space.pyramid, keypoints, [GRID], _rotations_of, 4, np.float32)
         return replace(keypoints, frames=keypoints.frames @ rotations.reshape(-1, 2, 2))
 

@@ -25,11 +25,11 @@ from tiepoint.formats.interchange.brown import (
     read_points,
     read_sheet,
 )
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.method import resolve, resolve_method
 
 _RIM = 16  # pixels of a patch's own edge around it, so that its neighbours do not blur into it
-_Scorer = Callable[[np.ndarray, Callable[[], tuple[ScaleSpace, Keypoints]]], np.ndarray]
+_Scorer = Callable[[np.ndarray, Callable[[], tuple[PreparedImage, Keypoints]]], np.ndarray]
 
 
 def verify_patches(
@@ -89,13 +89,13 @@ def _patches(folder: Path, numbers: np.ndarray) -> np.ndarray:
     return patches
 
 
-def _mosaic(patches: np.ndarray, radius: float) -> tuple[ScaleSpace, Keypoints]:
+def _mosaic(patches: np.ndarray, radius: float) -> tuple[PreparedImage, Keypoints]:
     """One image of all the patches, with an upright keypoint on each."""
     count, cell = len(patches), PATCH + 2 * _RIM
     cells = np.pad(patches, ((0, -count % ACROSS), (_RIM, _RIM), (_RIM, _RIM)), "edge")
     image = cells.reshape(-1, ACROSS, cell, cell).swapaxes(1, 2).reshape(-1, ACROSS * cell)
     xy = (np.stack(np.divmod(np.arange(count), ACROSS)[::-1], 1) + 0.5) * cell - 0.5
-    return ScaleSpace(Image(image)), Keypoints.from_points(xy, scales=PATCH / 2 / radius)
+    return PreparedImage(Image(image)), Keypoints.from_points(xy, scales=PATCH / 2 / radius)
 
 
 def _scorer(tested: MethodUnderTest) -> _Scorer:
@@ -113,7 +113,7 @@ def _scorer(tested: MethodUnderTest) -> _Scorer:
         if getattr(method, "role", None) != "scorer":
             raise TiepointError(f"{tested.label!r} matches whole images, and cannot score a pair of patches")
 
-    def score(_patches: np.ndarray, mosaic: Callable[[], tuple[ScaleSpace, Keypoints]]) -> np.ndarray:
+    def score(_patches: np.ndarray, mosaic: Callable[[], tuple[PreparedImage, Keypoints]]) -> np.ndarray:
         space, keypoints = mosaic()
         return pair_scores(method, (space, space), keypoints[::2], keypoints[1::2], [slice(None)])[0]
 

@@ -13,7 +13,7 @@ from tiepoint.evaluation.metrics.correspondences import corresponding, relative_
 from tiepoint.evaluation.metrics.roc import fpr95
 from tiepoint.formats.image.opening import as_image
 from tiepoint.geometry.transfer import transfer_keypoints
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.running import inference
 from tiepoint.networks.runtime.trained import TrainedNetwork
 from tiepoint.pipeline.extract import select_keypoints
@@ -27,7 +27,7 @@ APART = 10.0  # pixels between the two ends of a non-match
 class PatchPairs:
     """Row i of `a` matches row i of `b`, and does not match row `others[i]`."""
 
-    spaces: tuple[ScaleSpace, ScaleSpace]
+    spaces: tuple[PreparedImage, PreparedImage]
     a: Keypoints
     b: Keypoints
     others: np.ndarray
@@ -41,7 +41,7 @@ def cut_pairs(
 
     Unless `oriented`, they are upright and paired whatever their angle, for a refiner to work on.
     """
-    spaces = ScaleSpace(as_image(image_a)), ScaleSpace(as_image(image_b))
+    spaces = PreparedImage(as_image(image_a)), PreparedImage(as_image(image_b))
     method = resolve_detection(Dog(upright=not oriented))
     a, b = (select_keypoints(space, method, _KEYPOINTS, None) for space in spaces)
     random, a_from_b = np.random.default_rng(0), np.linalg.inv(homography)
@@ -76,7 +76,7 @@ def frame_errors(refiners: Sequence[Any], pairs: Sequence[PatchPairs]) -> tuple[
 
 
 def pair_scores(
-    method: Any, spaces: Sequence[ScaleSpace], a: Keypoints, b: Keypoints, orders: Sequence[Any]
+    method: Any, spaces: Sequence[PreparedImage], a: Keypoints, b: Keypoints, orders: Sequence[Any]
 ) -> np.ndarray:
     """The similarity of each of `a` and its partner in `b[order]`, as a row for each order."""
     sides = zip(spaces, (a, b), strict=True)

@@ -24,7 +24,7 @@ from tiepoint.evaluation.protocols.own_features import Files, called
 from tiepoint.evaluation.protocols.under_test import MethodUnderTest
 from tiepoint.evaluation.results.tables import Row
 from tiepoint.formats.image.opening import read_image
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.nearest import Nearest
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.match_descriptors import check_comparable
@@ -109,7 +109,7 @@ class Trial:
         """The rows of each pair. `cold` holds the labels that have yet to match anything."""
         uses = Counter(image for pair in scene.pairs for image in pair)
         held: dict[str, tuple[Features, float | None]] = {}
-        space = functools.lru_cache(2)(lambda image: ScaleSpace(read_image(scene.images[image])))
+        space = functools.lru_cache(2)(lambda image: PreparedImage(read_image(scene.images[image])))
         for pair in scene.pairs:
             held |= {image: extractor(scene.images[image]) for image in pair if image not in held}
             uses.subtract(pair)

@@ -1,7 +1,7 @@
 """Refusing, by its header, what a file lacks or what is too large to read."""
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.formats.access import quoted
 
 MAX_PIXELS = 1_000_000_000
@@ -18,7 +18,7 @@ def check_size(size: tuple[int, int], bytes_a_pixel: int, name: str = "") -> Non
         raise TiepointError(
             f"{head}its bands need {needed / 2**30:.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB"
         )
-    check_room(needed, f"{head}the image")
+    check_memory(needed, f"{head}the image")
 
 
 def no_such(kind: str, number: int, count: int) -> TiepointError:

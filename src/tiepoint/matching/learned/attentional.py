@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.formats.access import PathLike, quoted
 from tiepoint.matching.learned.shortlist import shortlisted, unit_rows
 from tiepoint.networks.matching.points import Points
@@ -61,7 +61,7 @@ class _Attentional(Trained, Matcher):
         network, record = chosen.model.network, chosen.model.weights.record
         if not network.shortlisted:
             check_limit(len(a) + len(b), _MOST_COMPLETE, "keypoints for a published matcher")
-        check_room(_BYTES_EACH * (len(a) + len(b)), f"the matcher {self.name}")
+        check_memory(_BYTES_EACH * (len(a) + len(b)), f"the matcher {self.name}")
         for side in (a, b):
             chosen._check(side)
         if not (len(a) and len(b)):

@@ -13,7 +13,7 @@ from tiepoint.compute.threads import spans
 from tiepoint.core.errors import TiepointError, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.running import infer_each, inference
 from tiepoint.networks.runtime.trained import BATCH, Trained
 from tiepoint.roles import Matcher, integer
@@ -43,7 +43,7 @@ class Reranker(Trained, Matcher):
         *,
         ratio: float,
         mutual: bool,
-        images: tuple[ScaleSpace, ScaleSpace] | None,
+        images: tuple[PreparedImage, PreparedImage] | None,
     ) -> Matches:
         """The best-scored candidate of each feature, if it passes the threshold that the weights carry."""
         if images is None:

@@ -41,11 +41,11 @@ def shortlisted(a: Features, b: Features) -> tuple[Points, Points]:
     forward, backward = Search(a.descriptors, b.descriptors).two_nearest()
     rows = np.flatnonzero(backward.indices[forward.indices[:, 0], 0] == np.arange(len(a)))
     motions = local_motions(a.keypoints[rows], b.keypoints[forward.indices[rows, 0]])
-    first, second = _Side(a, b, forward), _Side(b, a, backward)
+    first, second = _Candidates(a, b, forward), _Candidates(b, a, backward)
     return first.linked(second, motions), second.linked(first, motions.inverse())
 
 
-class _Side:
+class _Candidates:
     def __init__(self, features: Features, other: Features, found: Neighbours) -> None:
         self.points, self.frames = points_of(features.keypoints), frames_of(features.keypoints)
         self.rows, self.nearest = unit_rows(features), found.indices
@@ -60,7 +60,7 @@ class _Side:
         """(N, K) cosines with some of the other side's rows; 0 for a pick of -1."""
         return np.stack([np.einsum("nd,nd->n", self.rows, rows[pick]) for pick in picks.T], 1) * (picks >= 0)
 
-    def linked(self, other: "_Side", motions: Motions) -> Points:
+    def linked(self, other: "_Candidates", motions: Motions) -> Points:
         """This side's half of the graph."""
         own = np.arange(len(self.points))[:, None]
         prediction = _Prediction(self.points, motions) if len(motions.rows) else None

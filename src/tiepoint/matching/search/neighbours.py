@@ -10,7 +10,7 @@ from tiepoint.compute import threads
 from tiepoint.compute.buffers import aligned, round_up, scratch
 from tiepoint.compute.vector import LANES
 from tiepoint.core.errors import check_limit
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.matching.search.encodings import encode_descriptors, panels_of, transposed
 from tiepoint.matching.search.kernels import UNSEEN, pick_groups
 
@@ -39,7 +39,7 @@ class Search:
     def __init__(self, a: np.ndarray, b: np.ndarray, metric: str = "l2") -> None:
         check_limit(len(a) * len(b), _MOST_PAIRS, "pairs of descriptors")
         # Each set is held as rows and as panels, one of them twice, and each thread ranks the second set.
-        check_room(3 * (a.nbytes + b.nbytes) + 32 * threads.thread_count() * len(b), "this search")
+        check_memory(3 * (a.nbytes + b.nbytes) + 32 * threads.thread_count() * len(b), "this search")
         self._encoding = encode_descriptors(a, b, metric)
         self._sets = self._encoding.a, self._encoding.b
         self._threads = min(threads.thread_count(), len(a) * len(b) // _PAIRS_A_THREAD + 1)

@@ -18,7 +18,7 @@ SIGMA = 1.6  # of a keypoint, in the pixels that the detector sees
 _SHARPNESS = 10.0
 
 
-class _Descriptor(DeepDesc):
+class _HalfDeepDesc(DeepDesc):
     """DeepDesc, in bfloat16 wherever that is faster: it is nearly all of LIFT's work."""
 
     def forward(self, patches: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class LiftNetwork(nn.Module):
         super().__init__()
         self.detector = HingeFilters(1, SIZE)
         self.orientation = YiOrientation(PatchLayout(28, (7.0,)))
-        self.descriptor = _Descriptor(PatchLayout(64))
+        self.descriptor = _HalfDeepDesc(PatchLayout(64))
 
     def forward(self, images: Tensor) -> Tensor:
         """A keypoint of the scale `SIGMA` should score 2, and other places at most 0."""

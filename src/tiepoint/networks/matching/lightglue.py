@@ -41,7 +41,7 @@ class LightGlueNetwork(nn.Module):
         inputs += CUES * shortlisted
         self.embed = nn.Identity() if inputs == width else nn.Linear(inputs, width)
         self.pairs = PairEncoder(width) if shortlisted else None
-        self.layers: Any = nn.ModuleList(_Layer(width, heads, tied) for _ in range(depth))
+        self.layers: Any = nn.ModuleList(_TransformerLayer(width, heads, tied) for _ in range(depth))
         self.frequencies = nn.Linear(axes, width // heads // 2, bias=False)
         self.confidences = nn.ModuleList(nn.Linear(width, 1) for _ in range(depth - 1))
 
@@ -91,7 +91,7 @@ class LightGlueNetwork(nn.Module):
         return self.embed(states), torch.complex(angles.cos(), angles.sin()), graph
 
 
-class _Layer(nn.Module):
+class _TransformerLayer(nn.Module):
     def __init__(self, width: int, heads: int, tied: bool) -> None:
         super().__init__()
         self.within = _Unit(Attention(width, heads, across=False), width)

@@ -17,7 +17,7 @@ class OANetNetwork(nn.Module):
     def __init__(self, *, width: int = 128, depth: int = 3, clusters: int = 500, stages: int = 2) -> None:
         super().__init__()
         self.stages = nn.ModuleList(
-            _Stage(INPUTS + 2 * bool(k), width, depth, clusters) for k in range(stages)
+            _ClusterStage(INPUTS + 2 * bool(k), width, depth, clusters) for k in range(stages)
         )
 
     def forward(self, rows: Tensor) -> list[Tensor]:
@@ -31,7 +31,7 @@ class OANetNetwork(nn.Module):
         return logits
 
 
-class _Stage(nn.Module):
+class _ClusterStage(nn.Module):
     def __init__(self, inputs: int, width: int, depth: int, clusters: int) -> None:
         super().__init__()
         self.before = nn.Sequential(nn.Conv1d(inputs, width, 1), *(Block(width) for _ in range(depth)))

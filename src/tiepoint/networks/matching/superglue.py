@@ -39,7 +39,7 @@ class SuperGlueNetwork(nn.Module):
         self.embed = nn.Identity() if inputs == width else nn.Linear(inputs, width)
         self.encoder = _perceptron(CUES if shortlisted else 3, *encoder, width)
         self.pairs = PairEncoder(width) if shortlisted else None
-        self.layers = nn.ModuleList(_Layer(width, heads, across=bool(k % 2)) for k in range(2 * depth))
+        self.layers = nn.ModuleList(_Propagation(width, heads, across=bool(k % 2)) for k in range(2 * depth))
         self.project = nn.Linear(width, width)
         self.dustbin = nn.Parameter(torch.zeros(1))
 
@@ -60,7 +60,7 @@ class SuperGlueNetwork(nn.Module):
         return self.forward(a, b)[0].matches()
 
 
-class _Layer(nn.Module):
+class _Propagation(nn.Module):
     def __init__(self, width: int, heads: int, *, across: bool) -> None:
         super().__init__()
         self.attention = Attention(width, heads, across=across)

@@ -12,7 +12,7 @@ from tiepoint.compute.buffers import round_up
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.intensity import intensity
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.running import infer_each
 from tiepoint.networks.runtime.trained import Trained, TrainedNetwork
 from tiepoint.roles import Descriptor
@@ -26,7 +26,7 @@ class DenseDescriptor(Trained, Descriptor):
 
     upright_only = True
 
-    def describe(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, D) float32 of length 1."""
         cells = space.derived(maps_of, self.model)[-1]
         return unit(read_out(cells, self._places(keypoints.xy, cells), self.model.network.cell))
@@ -35,7 +35,7 @@ class DenseDescriptor(Trained, Descriptor):
         return xy
 
 
-def maps_of(space: ScaleSpace, model: TrainedNetwork) -> list[np.ndarray]:
+def maps_of(space: PreparedImage, model: TrainedNetwork) -> list[np.ndarray]:
     """`dense_maps` of the intensity, for a network that states its `reach` and `stride`."""
     return dense_maps(model.network, space.grey, reach=model.network.reach, stride=model.network.stride)
 

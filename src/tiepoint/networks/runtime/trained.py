@@ -18,7 +18,7 @@ from tiepoint.formats.weights.checkpoints import Checkpoint, is_weights_file, lo
 from tiepoint.formats.weights.files import SHIPPED, SUFFIX, Weights, read_weights
 from tiepoint.imaging.patch_layout import PatchLayout, layout_of
 from tiepoint.imaging.sampler import map_patches, sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.published import adopt
 from tiepoint.networks.runtime.integer import integer_network
 from tiepoint.networks.runtime.running import infer_each, inference, require_torch
@@ -77,7 +77,7 @@ class TrainedNetwork:
             self.name, Weights({}, {"layout": asdict(network.layout)}), network, _CACHED_BATCH
         )
 
-    def run(self, space: ScaleSpace, keypoints: Keypoints) -> np.ndarray:
+    def run(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, D) float32: the network's outputs at each keypoint."""
         if isinstance(self.network, IntegerNetwork):
             width = self.network.outputs
@@ -88,7 +88,7 @@ class TrainedNetwork:
         batches = [keypoints[slice(*span)] for span in threads.spans(len(keypoints), self.batch)]
         return np.concatenate(infer_each(lambda batch: self.embed(space, batch).numpy(), batches))
 
-    def embed(self, space: ScaleSpace, keypoints: Keypoints) -> Any:
+    def embed(self, space: PreparedImage, keypoints: Keypoints) -> Any:
         """A PyTorch network's outputs for one batch, as a tensor."""
         import torch
 

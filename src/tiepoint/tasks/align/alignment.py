@@ -19,11 +19,18 @@ from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.planar import with_matrix
 from tiepoint.geometry.transform import Transform
-from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.imaging.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
-from tiepoint.tasks.align.applying import check_outputs, checked_for, deliver, for_each, onto, transformed
+from tiepoint.tasks.align.applying import (
+    check_outputs,
+    checked_for,
+    for_each,
+    make_transform,
+    transformed,
+    write_or_return,
+)
 from tiepoint.tasks.align.registration import Side, register
 
 _NAMED_FRAMES = 8
@@ -157,7 +164,7 @@ def align_all(
                 pass
     own, theirs = zip(for_each("band", band), for_each("nodata", nodata), strict=True)
     fixed = None if lone else open_image(given).with_choices(*theirs)
-    anchor = Side(Greys.of(fixed), region) if fixed else given
+    anchor = Side(GreyReader.of(fixed), region) if fixed else given
 
     def one(image: ImageLike, mask: ImageLike | None, output: PathLike | None) -> Alignment:
         source = checked_for(open_image(image), output).with_choices(*own)
@@ -167,13 +174,17 @@ def align_all(
             series = source.split()
             # Two rounds of imaging at the same stage positions go position by position.
             paired = fixed and len(series) > 1 and len(fixed.series) == len(series)
-            goals = (Side(Greys.of(x), region) for x in fixed.split()) if fixed and paired else repeat(anchor)
+            goals = (
+                (Side(GreyReader.of(x), region) for x in fixed.split())
+                if fixed and paired
+                else repeat(anchor)
+            )
             pairs = zip(series, goals, strict=False)
             found = [x for pair in pairs for x in _register_frames(*pair, (mask, region), model, options)]
             if not all(found):
                 return Alignment(geometries=tuple(found), reason=_reason(found))
-            transform = onto(fixed or source, source, [geometry.matrix for geometry in found])
-        pixels, valid = deliver(transformed(source, transform, interpolation), output)
+            transform = make_transform(fixed or source, source, [geometry.matrix for geometry in found])
+        pixels, valid = write_or_return(transformed(source, transform, interpolation), output)
         return Alignment(image=pixels, mask=valid, geometries=tuple(found), transform=transform)
 
     return map(one, sources, regions, targets)
@@ -190,12 +201,12 @@ def _register_frames(
         if not -len(frames) <= reference < len(frames):
             raise TiepointError(f"there is no frame {reference}: the stack's are 0 to {len(frames) - 1}")
         start = reference % len(frames)
-        reference = Side(Greys.of(source, frames[start]), masks[0] if masks[1] is None else masks[1])
+        reference = Side(GreyReader.of(source, frames[start]), masks[0] if masks[1] is None else masks[1])
     found: dict[int, Geometry] = {}
     for run in range(start, len(frames)), range(start - 1, -1, -1):
         previous = None
         for number in run:
-            side = Side(Greys.of(source, frames[number]), masks[0])
+            side = Side(GreyReader.of(source, frames[number]), masks[0])
             geometry = register(side, reference, model, options)
             if not geometry and previous and (step := register(side, previous[0], model, options)):
                 geometry = _chained(step, previous[1])

@@ -22,7 +22,7 @@ from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.resampling import Resampling
-from tiepoint.imaging.warp import check_memory, checked_size, warped
+from tiepoint.imaging.warp import check_output_size, checked_size, warped
 
 
 def for_each(name: str, value: Any) -> tuple[Any, Any]:
@@ -34,7 +34,7 @@ def for_each(name: str, value: Any) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-def onto(reference: ImageSource, moving: ImageSource, matrices: Any) -> Transform:
+def make_transform(reference: ImageSource, moving: ImageSource, matrices: Any) -> Transform:
     """The transform that puts `moving` on the grid of `reference`."""
     reference.check_one_place()
     (grid := reference.metadata.grid).check_known(f"{reference.name!r}'s")
@@ -107,7 +107,9 @@ def checked_for(source: ImageSource, output: PathLike | None) -> ImageSource:
     return source
 
 
-def deliver(source: ImageSource, output: PathLike | None) -> tuple[np.ndarray | None, np.ndarray | None]:
+def write_or_return(
+    source: ImageSource, output: PathLike | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The pixels and the mask of those that hold data, after writing them to any output.
 
     A huge result that has a file is never held in memory.
@@ -115,7 +117,7 @@ def deliver(source: ImageSource, output: PathLike | None) -> tuple[np.ndarray | 
     if output is not None and is_huge((source.count, *source.size)):
         write_image(source, output)
         return None, None
-    check_memory(source.lengths + source.shape, source.dtype, source.size)
+    check_output_size(source.lengths + source.shape, source.dtype, source.size)
     if source.lengths:
         pixels = np.empty(source.lengths + source.shape, source.dtype)
         mask = np.empty(source.lengths + source.shape[:2], bool)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.planar import with_matrix
-from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.grey_reader import GreyReader
 
 _LARGEST = 1024  # the side of the part that is compared
 _NOISE, _BACKGROUND = 1.5, 12.0  # σ of the blurs that remove them
@@ -21,7 +21,7 @@ _GRID, _AGREEING = 3, 6
 _SEARCH, _TOLERANCE = 12, 1.0  # pixels, for a cell
 
 
-def correlate(moving: Greys, reference: Greys) -> Geometry | None:
+def correlate(moving: GreyReader, reference: GreyReader) -> Geometry | None:
     """The translation between two images, if they prove one."""
     shape = np.minimum(moving.shape, reference.shape)
     size = np.minimum(shape, _LARGEST)

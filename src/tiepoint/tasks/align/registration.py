@@ -11,8 +11,8 @@ from tiepoint.core.image import ImageLike
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.planar import round_translation, simplest_model
 from tiepoint.geometry.uncertainty import overlap_error
-from tiepoint.imaging.greys import Greys
-from tiepoint.pipeline.coarse_to_fine import as_greys, match_huge
+from tiepoint.imaging.grey_reader import GreyReader
+from tiepoint.pipeline.coarse_to_fine import as_grey_reader, match_huge
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
@@ -25,8 +25,8 @@ _LOOSEST = (3.0, 2.0, 1e-3)
 class Side:
     """An image that keeps its features, since a reference is matched many times."""
 
-    def __init__(self, greys: Greys, mask: ImageLike | None = None) -> None:
-        self.greys = as_greys(greys, mask)
+    def __init__(self, greys: GreyReader, mask: ImageLike | None = None) -> None:
+        self.greys = as_grey_reader(greys, mask)
         self._view: View | None = None
 
     def view(self, options: MatchOptions) -> View:

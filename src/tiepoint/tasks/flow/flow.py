@@ -11,7 +11,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.core.values import Value
 from tiepoint.descriptors.ucn import Ucn
 from tiepoint.detectors.blocks.score_maps import shrunk
@@ -64,7 +64,7 @@ def flow(a: ImageLike, b: ImageLike, *, weights: PathLike = "ucn") -> Flow:
                 f"an image is {width} × {height}, over flow's limit of {MOST_PIXELS:,} pixels "
                 f"and {LONGEST_SIDE:,} on a side"
             )
-    check_room(_BYTES_A_PIXEL * sum(math.prod(image.size) for image in images), "this flow")
+    check_memory(_BYTES_A_PIXEL * sum(math.prod(image.size) for image in images), "this flow")
     greys, known = zip(*map(intensity, images), strict=True)
     details = [standardised(grey) for grey in greys]
 

@@ -12,9 +12,9 @@ from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.transform import Transform
-from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.pipeline.options import MatchOptions
-from tiepoint.tasks.align.applying import deliver, onto, transformed
+from tiepoint.tasks.align.applying import make_transform, transformed, write_or_return
 from tiepoint.tasks.align.registration import Side, register
 from tiepoint.tasks.rectify.rectangle import natural_size, unit_square_to
 
@@ -62,12 +62,12 @@ def from_template(
 ) -> Rectified:
     """The part of an image that a template shows, on the template's grid or at another size."""
     source, model = sides
-    wanted, (a, b) = _size(size, model.size), map(Side, map(Greys.of, sides), masks)
+    wanted, (a, b) = _size(size, model.size), map(Side, map(GreyReader.of, sides), masks)
     if not (found := register(a, b, "auto", options)):
         return Rectified(geometry=found, reason=found.reason)
     assert found.matrix is not None
     if wanted == model.size:
-        return _rectified(source, onto(model, source, [found.matrix]), found, interpolation, output)
+        return _rectified(source, make_transform(model, source, [found.matrix]), found, interpolation, output)
     matrix = _from_unit_square(wanted) @ np.linalg.inv(_from_unit_square(model.size)) @ found.matrix
     return _rectified(
         source,
@@ -101,7 +101,7 @@ def _rectified(
     interpolation: str,
     output: PathLike | None,
 ) -> Rectified:
-    image, mask = deliver(transformed(source, transform, interpolation), output)
+    image, mask = write_or_return(transformed(source, transform, interpolation), output)
     return Rectified(image=image, mask=mask, transform=transform, geometry=found)
 
 

@@ -21,7 +21,7 @@ from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.warp import warped
 from tiepoint.pipeline.match import match_images
 from tiepoint.pipeline.options import MatchOptions
-from tiepoint.tasks.align.applying import deliver, regridded
+from tiepoint.tasks.align.applying import regridded, write_or_return
 from tiepoint.tasks.rectify import epipolar
 
 _LARGEST = 8  # times the larger input's area
@@ -130,7 +130,7 @@ def from_pair(
     shifts = [np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) for x, y in origins]
     first, second = (shift @ h for shift, h in zip(shifts, matrices, strict=True))
     (image_a, mask_a), (image_b, mask_b) = (
-        deliver(_resampled(sides[k], matrix, lenses[k], outlines[k], size, interpolation), outputs[k])
+        write_or_return(_resampled(sides[k], matrix, lenses[k], outlines[k], size, interpolation), outputs[k])
         for k, matrix in enumerate((first, second))
     )
     focal = np.diag([*[epipolar.common_focal(cameras)] * 2, 1]) if cameras else None

@@ -17,7 +17,7 @@ from tiepoint.formats.image.pixels import Covered, Covering
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.formats.interchange.hugin import check_image
-from tiepoint.imaging.warp import check_memory
+from tiepoint.imaging.warp import check_output_size
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.project import export
 from tiepoint.tasks.stitching.register.overlaps import Overlap
@@ -93,7 +93,7 @@ class Panorama(Value):
     @functools.cached_property
     def _drawn(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.canvas is not None
-        check_memory(self.canvas.shape, self.canvas.dtype, self.canvas.shape[1::-1])
+        check_output_size(self.canvas.shape, self.canvas.dtype, self.canvas.shape[1::-1])
         pixels, mask = self.canvas.read()
         mask.setflags(write=False)
         return pixels, mask

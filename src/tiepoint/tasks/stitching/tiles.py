@@ -17,7 +17,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image, ImageLike
-from tiepoint.core.room import usable_bytes
+from tiepoint.core.memory_limit import usable_bytes
 from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.pixels import Pixels, mapped, strips_of
 from tiepoint.formats.image.source import ImageSource

@@ -12,7 +12,7 @@ from tiepoint.descriptors.freak import Freak
 from tiepoint.descriptors.orb import OrbDescriptor
 from tiepoint.imaging.patterns import all_pairs
 from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, read_fields
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
 from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
@@ -58,7 +58,7 @@ def choose_tests(samples: np.ndarray, pairs: np.ndarray, count: int) -> np.ndarr
 def _samples(material: Material, detector: str, fields: ReceptiveFields) -> np.ndarray:
     method, parts = resolve_detection(detector), []
     for grey in material.greys:
-        space = ScaleSpace(Image(grey))
+        space = PreparedImage(Image(grey))
         parts.append(read_fields(space, select_keypoints(space, method, _KEYPOINTS, None), fields))
     return np.concatenate(parts)
 

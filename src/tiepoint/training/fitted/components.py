@@ -6,7 +6,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.descriptors.gloh import BINS, GRID, WIDTH, histograms
 from tiepoint.imaging.sampler import map_patches
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
 from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
@@ -18,7 +18,7 @@ def fit_gloh(material: Material) -> Outcome:
     """The mean and the components, strongest first, at the DoG keypoints of every picture."""
     method, count, total, products = resolve_detection("dog"), 0, np.zeros(BINS), np.zeros((BINS, BINS))
     for grey in material.greys:
-        space = ScaleSpace(Image(grey))
+        space = PreparedImage(Image(grey))
         keypoints = select_keypoints(space, method, _KEYPOINTS, None)
         rows = map_patches(space.pyramid, keypoints, [GRID], histograms, BINS, np.float64)
         count, total, products = count + len(rows), total + rows.sum(0), products + rows.T @ rows

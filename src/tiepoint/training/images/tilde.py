@@ -15,7 +15,7 @@ from tiepoint.compute import threads
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.dense.tilde import REACH
 from tiepoint.training.data import Data, generators
 from tiepoint.training.images import daylight, repeatability
@@ -101,7 +101,7 @@ def recurring(views: np.ndarray) -> np.ndarray:
 
 
 def _blobs(grey: np.ndarray) -> Keypoints:
-    space = ScaleSpace(Image(grey))
+    space = PreparedImage(Image(grey))
     space.grey[:] = grey  # a dull view must stay dull
     found = Dog(contrast=0.02, edge=10).detect(space)
     return found[(found.scales >= _SCALES[0]) & (found.scales <= _SCALES[1])]

@@ -27,7 +27,7 @@ _COVER = 0.7  # the second layer lies where smooth noise exceeds this
 _TEST_BATCHES, _TEST_SIDE, _CORRECT = 4, 160, 4.0
 
 
-class _Batch(NamedTuple):
+class _PointBatch(NamedTuple):
     """Images, (N, P, 2) points of `a`, their partners, and whether `b` shows each."""
 
     a: Tensor
@@ -87,7 +87,7 @@ def _centres(cells: Tensor) -> Tensor:
     return (pixels(cells.shape[2], cells.shape[3], cells.device).view(-1, 2) + 0.5) * CELL - 0.5
 
 
-def _layered(pairs: Pairs) -> _Batch:
+def _layered(pairs: Pairs) -> _PointBatch:
     """Lays blobs of the previous pair over every other pair, and picks points."""
     count, _, _, side = pairs.a.shape
     noise = functional.interpolate(torch.randn(count, 1, 4, 4, device=pairs.a.device), side, mode="bicubic")
@@ -100,7 +100,7 @@ def _layered(pairs: Pairs) -> _Batch:
     xy_b = torch.where(on_top, project(upper.b_from_a, xy_a), project(pairs.b_from_a, xy_a))
     below = (sample(pairs.valid_a[:, None].float(), xy_a, 1) > 0.5) & (sample(cover_b, xy_b, 1) < 0.5)
     a, b = pairs.a.lerp(upper.a, cover_a), pairs.b.lerp(upper.b, cover_b)
-    return _Batch(a, b, xy_a, xy_b, (on_top | below)[..., 0])
+    return _PointBatch(a, b, xy_a, xy_b, (on_top | below)[..., 0])
 
 
 RECIPES = {"ucn": UcnRecipe(network=design("ucn", widths=[24, 32, 64, 128], outputs=64))}

@@ -50,13 +50,13 @@ class FeaturePair(NamedTuple):
     places: np.ndarray
 
 
-class _View(NamedTuple):
+class _DescribedView(NamedTuple):
     shot: SyntheticView
     features: Features
 
 
-class _Scene(NamedTuple):
-    views: list[_View]
+class _TrainingScene(NamedTuple):
+    views: list[_DescribedView]
     pictures: set[int]
 
 
@@ -64,7 +64,7 @@ class _Scene(NamedTuple):
 class Scenes:
     """The features of some scenes' views. If they are `oriented`, their frames follow the image."""
 
-    scenes: Sequence[_Scene]
+    scenes: Sequence[_TrainingScene]
     oriented: bool
 
     def pair(self, random: np.random.Generator, *, rigid: bool = False) -> FeaturePair:
@@ -96,7 +96,7 @@ class Scenes:
             b = _in_relief(b, random)
         return FeaturePair(a, b, partners, places)
 
-    def _distinct(self, random: np.random.Generator) -> Iterator[list[_View]]:
+    def _distinct(self, random: np.random.Generator) -> Iterator[list[_DescribedView]]:
         """Random scenes that have no picture in common."""
         used: set[int] = set()
         for k in random.permutation(len(self.scenes)):
@@ -133,13 +133,16 @@ def feature_data(job: Job, method: str) -> Data[Scenes]:
     oriented = chain.oriented
 
     def scenes(windows: Sequence[np.ndarray], count: int) -> Scenes:
-        def scene(number: int) -> _Scene:
+        def scene(number: int) -> _TrainingScene:
             random = np.random.default_rng([job.seed, count, number])
             cutouts = 0 if random.random() < _FLAT else random.integers(1, _MOST_CUTOUTS + 1)
             used = [number % len(windows), *random.integers(len(windows), size=cutouts).tolist()]
             made = shots([windows[k] for k in used], _VIEWS, np.pi if oriented else _UPRIGHT_ROLL, random)
-            return _Scene(
-                [_View(shot, extract(shot.pixels, method, max_features=_KEYPOINTS)) for shot in made],
+            return _TrainingScene(
+                [
+                    _DescribedView(shot, extract(shot.pixels, method, max_features=_KEYPOINTS))
+                    for shot in made
+                ],
                 set(used),
             )
 

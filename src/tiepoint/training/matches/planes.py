@@ -32,7 +32,7 @@ class SyntheticView(NamedTuple):
     from_planes: np.ndarray
 
 
-class _Plane(NamedTuple):
+class _TexturedPlane(NamedTuple):
     texture: np.ndarray
     to_space: np.ndarray  # from (x, y, 1) in the texture
     outline: np.ndarray | None
@@ -67,7 +67,9 @@ def _planes_at(shot: SyntheticView, xy: np.ndarray) -> np.ndarray:
     return shot.planes[y, x]
 
 
-def _plane(picture: np.ndarray, focal: float, depth: float | None, random: np.random.Generator) -> _Plane:
+def _plane(
+    picture: np.ndarray, focal: float, depth: float | None, random: np.random.Generator
+) -> _TexturedPlane:
     """A cut-out at a depth, or else the background, which lies at depth 1."""
     size = np.array(picture.shape[::-1])
     if random.random() < _REPEATING:  # like the windows of a wall
@@ -88,7 +90,7 @@ def _plane(picture: np.ndarray, focal: float, depth: float | None, random: np.ra
         place = depth * np.r_[random.uniform(-0.45, 0.45, 2) * SIZE / focal, 1]
     slant = Rotation.from_rotvec(random.normal(0, 0.35 if depth else 0.2, 3).clip(-0.6, 0.6))
     axes = slant.as_matrix()[:, :2] * place[2] / focal * random.uniform(0.8, 1.1) * 640 / size.max()
-    return _Plane(picture, np.c_[axes, place - axes @ centre], outline)
+    return _TexturedPlane(picture, np.c_[axes, place - axes @ centre], outline)
 
 
 def _camera(
@@ -106,7 +108,7 @@ def _camera(
 
 
 def _shoot(
-    planes: Sequence[_Plane], view: np.ndarray, centre: np.ndarray, random: np.random.Generator
+    planes: Sequence[_TexturedPlane], view: np.ndarray, centre: np.ndarray, random: np.random.Generator
 ) -> SyntheticView:
     matrices = np.stack([view @ (plane.to_space - np.outer(centre, [0, 0, 1])) for plane in planes])
     labels = PIL.Image.new("L", SIZE)

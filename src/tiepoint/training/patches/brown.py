@@ -6,7 +6,7 @@ from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import quoted
 from tiepoint.formats.interchange.brown import ACROSS, PATCH, RADIUS, read_points, read_sheet
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.training.data import Data
 from tiepoint.training.job import Job
@@ -26,7 +26,7 @@ def brown_data(job: Job) -> Data[Bank]:
         frames = np.zeros((len(pairs), 2, 2, 3))
         frames[..., :2] = np.eye(2) * PATCH / (2 * RADIUS)
         frames[..., 2] = (np.stack([pairs % ACROSS, pairs // ACROSS], 2) + 0.5) * PATCH - 0.5
-        images, slips = [levels_of(ScaleSpace(sheet).pyramid)], np.tile(np.eye(2), (len(pairs), 1, 1))
+        images, slips = [levels_of(PreparedImage(sheet).pyramid)], np.tile(np.eye(2), (len(pairs), 1, 1))
         return PatchScene(
             images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
         )

@@ -14,7 +14,7 @@ from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.formats.image.opening import read_image
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.intensity import intensity
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
@@ -53,7 +53,7 @@ def _scene(whole: np.ndarray, subject: int, random: np.random.Generator) -> Patc
     method, images, frames, true = resolve_detection("dog"), [], [], []
     for _ in range(_VIEWS):
         pixels, matrix = render(grey, random)
-        space = ScaleSpace(Image(pixels))
+        space = PreparedImage(Image(pixels))
         found = select_keypoints(space, method, max(pixels.size // _PIXELS_PER_KEYPOINT, 1), None)
         images.append(levels_of(space.pyramid))
         frames.append(np.dstack([found.frames, found.xy]))

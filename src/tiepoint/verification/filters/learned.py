@@ -11,7 +11,7 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.formats.access import PathLike
 from tiepoint.matching.motions import fit_affine, local_motions, points_of, radius
 from tiepoint.networks.runtime.running import inference
@@ -40,7 +40,7 @@ class LearnedFilter(Trained, Filter):
         """(M,) bool."""
         if len(matches) < FEWEST:
             return np.ones(len(matches), bool)
-        check_room(_BYTES_EACH * len(matches), f"the filter {self.name}")
+        check_memory(_BYTES_EACH * len(matches), f"the filter {self.name}")
         i, j = matches.indices.T
         rows = match_rows(*common_frame(a[i], b[j], matches.scores), matches.scores)
         with inference() as torch:

@@ -15,7 +15,7 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, sample
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.tasks.collection.features.extraction import IndexedImage
 from tiepoint.tasks.collection.features.files import PhotoFile
 from tiepoint.tasks.collection.jobs.context import Results, Run
@@ -81,7 +81,7 @@ def _frames(tracks: Tracks, nodes: np.ndarray) -> np.ndarray:
 
 def _opened(file: PhotoFile, frames: np.ndarray) -> tuple[Pyramid, Keypoints]:
     keypoints = Keypoints(frames[:, :2], frames[:, 2:].reshape(-1, 2, 2), np.zeros(len(frames)))
-    return ScaleSpace(read_image(file.checked())).pyramid, keypoints
+    return PreparedImage(read_image(file.checked())).pyramid, keypoints
 
 
 def _cut(job: tuple[np.ndarray, PhotoFile, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -101,7 +101,7 @@ def _fit(job: tuple[str, PhotoFile, np.ndarray, np.ndarray]) -> Results:
     down, along = np.divmod(np.arange(len(patches)), across)
     centres = Keypoints.from_points(np.column_stack([along, down]) * _SIDE + _SIDE // 2, scales=1)
     pyramid, keypoints = _opened(file, frames)
-    refined = refine_matches(ScaleSpace(Image(sheet)).pyramid, pyramid, centres, keypoints)
+    refined = refine_matches(PreparedImage(Image(sheet)).pyramid, pyramid, centres, keypoints)
     moves = np.hypot(*(refined.keypoints.xy - keypoints.xy).T)
     held = (refined.correlation > _LEAST_CORRELATION) & (moves < np.maximum(_FARTHEST, keypoints.scales))
     return [(key, Record({}, {"xy": np.where(held[:, None], refined.keypoints.xy, keypoints.xy)}))]

@@ -15,7 +15,7 @@ from tiepoint.core.values import Value
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.geometry.algebra import transfer
-from tiepoint.imaging.greys import Greys
+from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.pipeline.extract import read_mask
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import rival_models
@@ -115,8 +115,8 @@ def find_overlaps(
 def _reduced(pixels: int, options: MatchOptions, given: tuple[ImageSource, ImageLike | None]) -> _Reduced:
     source, mask = given
     step = max(min(round(math.sqrt(math.prod(source.size) / pixels)), *source.size), 1)
-    image = Image(Greys.of(source).reduced(step)) if step > 1 else source.image()
-    region = None if mask is None else Greys([~read_mask(mask, source.size)]).reduced(step) == 0
+    image = Image(GreyReader.of(source).reduced(step)) if step > 1 else source.image()
+    region = None if mask is None else GreyReader([~read_mask(mask, source.size)]).reduced(step) == 0
     enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
     return _Reduced(View.of(image, region, options), enlarge)
 

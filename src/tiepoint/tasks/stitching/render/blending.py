@@ -10,18 +10,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.compute import threads
-from tiepoint.tasks.stitching.render.layers import Grid, Layer
-from tiepoint.tasks.stitching.render.pyramid import Sheet, eroded
+from tiepoint.tasks.stitching.render.layers import CoarseGrid, CoarseImage
+from tiepoint.tasks.stitching.render.pyramid import Raster, eroded
 
 _FADE = 6  # cells over which a confined offset dies away
 
 
 def blend(
-    layers: Sequence[Layer], colours: Sequence[np.ndarray], mosaic: Sheet, owners: Sheet, grid: Grid
+    layers: Sequence[CoarseImage],
+    colours: Sequence[np.ndarray],
+    mosaic: Raster,
+    owners: Raster,
+    grid: CoarseGrid,
 ) -> list[np.ndarray]:
     """For each layer, the (C, H, W) offsets that take it to the blend."""
 
-    def pyramid(number: int) -> list[Sheet]:
+    def pyramid(number: int) -> list[Raster]:
         """From level 1 up: the differences, where they are known, and where the layer shows."""
         layer, place = layers[number], layers[number].colours
         own = owners.window(*place.box) == number + 1
@@ -38,19 +42,19 @@ def blend(
     pyramids = threads.run(pyramid, range(len(layers)))
     covers = [grid.blank(level=level + 1) for level in range(grid.levels)]
     for levels in pyramids:
-        for cover, sheet in zip(covers, levels, strict=True):
-            cover.add(sheet.holding(sheet.values[-1]))
+        for cover, raster in zip(covers, levels, strict=True):
+            cover.add(raster.holding(raster.values[-1]))
 
-    def bands(levels: list[Sheet]) -> tuple[list[Sheet], Sheet]:
+    def bands(levels: list[Raster]) -> tuple[list[Raster], Raster]:
         """A layer's weighted bands, coarsest first, and its finest difference."""
         weighted, coarser = [], None
-        for cover, sheet in zip(covers[::-1], levels[::-1], strict=True):
-            share = sheet.values[-1] / np.maximum(cover.window(*sheet.box), 1e-30)
+        for cover, raster in zip(covers[::-1], levels[::-1], strict=True):
+            share = raster.values[-1] / np.maximum(cover.window(*raster.box), 1e-30)
             # Beyond the image's edge, its difference is taken to go on as it is nearby.
-            difference = sheet.values[:-2] * ((1 - share) / (sheet.values[-2] + 1e-4))
-            band = difference if coarser is None else difference - coarser.expanded(*sheet.box)
-            weighted.append(sheet.holding(band * share))
-            coarser = sheet.holding(difference)
+            difference = raster.values[:-2] * ((1 - share) / (raster.values[-2] + 1e-4))
+            band = difference if coarser is None else difference - coarser.expanded(*raster.box)
+            weighted.append(raster.holding(band * share))
+            coarser = raster.holding(difference)
         assert coarser
         return weighted, coarser
 
@@ -72,7 +76,9 @@ def blend(
     return threads.run(offsets, range(len(layers)))
 
 
-def confined(offsets: Sequence[np.ndarray], layers: Sequence[Layer], grid: Grid) -> list[np.ndarray]:
+def confined(
+    offsets: Sequence[np.ndarray], layers: Sequence[CoarseImage], grid: CoarseGrid
+) -> list[np.ndarray]:
     """Offsets that fade out before they reach any pixel that one image alone shows."""
     counts = grid.blank(dtype=np.int16)
     for layer in layers:

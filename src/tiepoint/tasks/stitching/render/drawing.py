@@ -14,7 +14,7 @@ from tiepoint.formats.image.encoding import fitting_profile
 from tiepoint.formats.image.following import moved_grid
 from tiepoint.formats.image.pixels import Covered, Covering, is_huge, read_whole, window_of
 from tiepoint.formats.image.spool import Spool
-from tiepoint.imaging.warp import check_memory
+from tiepoint.imaging.warp import check_output_size
 from tiepoint.tasks.stitching.adjust.canvas import cropped, full_circle
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.cropping import largest_rectangle
@@ -33,7 +33,7 @@ def draw(
     if len(like.metadata.classes) == like.bands:
         exposure = blending = False
     if not (lazily := lazily and is_huge((*layout.size, math.prod(like.metadata.folded[1])))):
-        check_memory((*layout.size, like.pixels.size), like.pixels.dtype, layout.size)
+        check_output_size((*layout.size, like.pixels.size), like.pixels.dtype, layout.size)
     mosaic = Mosaic.of(circle or layout, tiles, exposure=bool(exposure), blending=bool(blending))
     if lazily and not (crop or circle or like.metadata.folded[1]):
         return layout, mosaic, _header(layout, tiles, mosaic.nodata)

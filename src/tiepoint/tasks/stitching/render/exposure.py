@@ -12,8 +12,8 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
-from tiepoint.tasks.stitching.render.layers import Grid, Layer
-from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.layers import CoarseGrid, CoarseImage
+from tiepoint.tasks.stitching.render.pyramid import Raster
 
 _SAMPLES = 256  # of a pair
 _SLIGHT = 0.004  # corrections that are all smaller are noise, and are not made
@@ -35,10 +35,10 @@ class Exposure:
     white: float = np.inf
 
     @classmethod
-    def unchanged(cls, layer: Layer) -> "Exposure":
+    def unchanged(cls, layer: CoarseImage) -> "Exposure":
         return cls(np.ones_like(layer.colours.values))
 
-    def applied(self, layer: Layer) -> np.ndarray:
+    def applied(self, layer: CoarseImage) -> np.ndarray:
         """The layer's colours, compensated."""
         colours = layer.colours.values.copy()
         _expose_all(colours.ravel(), self.gains.ravel(), np.float32(self.white))
@@ -58,7 +58,7 @@ def _expose_all(colours: np.ndarray, gains: np.ndarray, white: np.float32) -> No
         colours[i] = exposed(colours[i], gains[i], white)
 
 
-def compensate(layers: Sequence[Layer], grid: Grid) -> list[Exposure]:
+def compensate(layers: Sequence[CoarseImage], grid: CoarseGrid) -> list[Exposure]:
     """The exposures under which the overlaps agree best. The mean brightness stays as it is."""
     dtype = layers[0].source.pixels.dtype
     white = float(np.iinfo(dtype).max) if dtype.kind == "u" else np.inf
@@ -88,13 +88,13 @@ def compensate(layers: Sequence[Layer], grid: Grid) -> list[Exposure]:
         if metering:
             top, left, height, width = layer.colours.box
             half = (top // 2 - 1, left // 2 - 1, height // 2 + 4, width // 2 + 4)
-            logs -= Sheet(metering.expanded(*half), *half[:2]).expanded(*layer.colours.box)
+            logs -= Raster(metering.expanded(*half), *half[:2]).expanded(*layer.colours.box)
         return Exposure(np.exp(logs), white if metering or clipped else np.inf)
 
     return threads.run(exposure, range(len(layers)))
 
 
-def _metering(layers: Sequence[Layer], gains: np.ndarray, grid: Grid) -> Sheet | None:
+def _metering(layers: Sequence[CoarseImage], gains: np.ndarray, grid: CoarseGrid) -> Raster | None:
     """The smooth part of the log gains that is better left undone, over the whole canvas.
 
     A camera that meters each view squeezes a bright sky and a dark valley into one range. Undoing that would
@@ -114,22 +114,24 @@ def _metering(layers: Sequence[Layer], gains: np.ndarray, grid: Grid) -> Sheet |
     return total.holding(total.values[:-1] * (np.float32(strength) / np.maximum(total.values[-1], 1e-30)))
 
 
-def _means(layer: Layer, white: float) -> Sheet:
+def _means(layer: CoarseImage, white: float) -> Raster:
     """Local means, which small misalignments leave alone: (C + 2) planes of log colours, r² and trust."""
     colours = layer.colours.values
     usable = layer.valid & (colours.max(0) < _CLIPPED * white)
-    sheet = (
+    raster = (
         layer.colours.holding(np.concatenate([colours, [layer.radii, usable]]) * usable).reduced().reduced()
     )
-    share = sheet.values[-1]
-    light, radii = np.split(sheet.values[:-1] / np.maximum(share, 1e-6), [-1])
+    share = raster.values[-1]
+    light, radii = np.split(raster.values[:-1] / np.maximum(share, 1e-6), [-1])
     # Dark values are mostly noise and offset. A channel that is empty must not silence the others.
     floor = 0.02 * light.max((1, 2), keepdims=True).clip(min=0)
     trust = (share > 0.95) & (light > floor).any(0) & (light >= 0).all(0)
-    return sheet.holding(np.concatenate([np.log(np.maximum(light, 1e-30)), radii, [trust]], dtype=np.float32))
+    return raster.holding(
+        np.concatenate([np.log(np.maximum(light, 1e-30)), radii, [trust]], dtype=np.float32)
+    )
 
 
-def _shared(a: Sheet, b: Sheet, period: int) -> np.ndarray | None:
+def _shared(a: Raster, b: Raster, period: int) -> np.ndarray | None:
     """(C + 3, samples): b less a in log colours, r² and r⁴, then a weight; if they share enough."""
     top, left, height, width = a.box
     if period:

@@ -14,7 +14,7 @@ from tiepoint.compute.buffers import round_up
 from tiepoint.formats.image.pixels import Pixels, strips_of
 from tiepoint.tasks.stitching.adjust.canvas import bounds
 from tiepoint.tasks.stitching.adjust.layout import Layout
-from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.pyramid import Raster
 from tiepoint.tasks.stitching.tiles import Tile
 
 _CELLS, _ALL_CELLS = 36_000, 2_000_000  # that one image covers, and all of them together
@@ -23,7 +23,7 @@ _RIM = 2  # empty cells around a layer
 
 
 @dataclass(frozen=True)
-class Grid:
+class CoarseGrid:
     """Cells whose first is the canvas's first pixel, `across` and `down` pixels apart."""
 
     across: float
@@ -34,7 +34,7 @@ class Grid:
     wraps: bool
 
     @classmethod
-    def over(cls, layout: Layout) -> "Grid":
+    def over(cls, layout: Layout) -> "CoarseGrid":
         area = float(np.median([math.prod(layout.sizes[index]) for index in layout.placed]))
         step = max(round(math.sqrt(area / min(_CELLS, _ALL_CELLS / len(layout.placed)))), _FINEST)
         levels = max(round(math.log2(math.sqrt(area) / step / 6)), 1)  # the widest band: a sixth of an image
@@ -43,17 +43,17 @@ class Grid:
         across = width / columns if layout.wraps else step
         return cls(float(across), float(step), height // step + 2, columns, levels, layout.wraps)
 
-    def blank(self, *planes: int, level: int = 0, dtype: DTypeLike = np.float32) -> Sheet:
+    def blank(self, *planes: int, level: int = 0, dtype: DTypeLike = np.float32) -> Raster:
         """Zeros over the whole canvas, with room for what a pyramid spreads beyond it."""
         rim = _RIM + 2
         columns = (self.columns >> level) + (0 if self.wraps else 2 * rim)
-        return Sheet(
+        return Raster(
             np.zeros((*planes, (self.rows >> level) + 2 * rim, columns), dtype), -rim, -rim, self.wraps
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class CoarseImage:
     """One image on the grid.
 
     Attributes:
@@ -65,13 +65,13 @@ class Layer:
 
     index: int
     source: Tile
-    colours: Sheet
+    colours: Raster
     valid: np.ndarray
     place: np.ndarray
     radii: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, grid: Grid, index: int, source: Tile) -> "Layer":
+    def of(cls, layout: Layout, grid: CoarseGrid, index: int, source: Tile) -> "CoarseImage":
         steps, limits = np.array([grid.across, grid.down]), np.array([grid.columns, grid.rows])
         box = np.nan_to_num(bounds(layout, index).reshape(2, 2), nan=0) / steps
         first, last = np.floor(box[0]).clip(0, limits - 1), np.ceil(box[1]).clip(0, limits - 1)
@@ -99,7 +99,7 @@ class Layer:
         colours[:, ~valid] = 0
         place = (2 * xy / size - 1).clip(-1, 1)
         radii = ((place * size) ** 2).sum(0) / (size**2).sum()
-        return cls(index, source, Sheet(colours, int(top), int(left)), valid, place, radii)
+        return cls(index, source, Raster(colours, int(top), int(left)), valid, place, radii)
 
 
 def _picked(pixels: Pixels, y: np.ndarray, x: np.ndarray) -> np.ndarray:

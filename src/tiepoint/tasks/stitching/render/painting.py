@@ -12,7 +12,7 @@ from tiepoint.imaging.remap import Resampled
 from tiepoint.imaging.working_floats import interleave
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.exposure import exposed
-from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.pyramid import Raster
 from tiepoint.tasks.stitching.tiles import Tile
 
 
@@ -22,12 +22,12 @@ class Paint:
 
     index: int
     source: Tile
-    fields: Sheet
+    fields: Raster
     white: float
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class CanvasBlock:
     """A block of the canvas.
 
     Attributes:

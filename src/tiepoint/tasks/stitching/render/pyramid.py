@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Raster:
     """(..., H, W) `values` that start at `top` and `left`. With `wraps`, they repeat to either side."""
 
     values: np.ndarray
@@ -20,28 +20,28 @@ class Sheet:
         """Top, left, height and width."""
         return self.top, self.left, self.values.shape[-2], self.values.shape[-1]
 
-    def holding(self, values: np.ndarray) -> "Sheet":
+    def holding(self, values: np.ndarray) -> "Raster":
         """Other values in the same place."""
-        return Sheet(values, self.top, self.left, self.wraps)
+        return Raster(values, self.top, self.left, self.wraps)
 
     def window(self, top: int, left: int, height: int, width: int) -> np.ndarray:
-        """A copy of any rectangle, with zeros outside the sheet."""
+        """A copy of any rectangle, with zeros outside the raster."""
         values = np.zeros((*self.values.shape[:-2], height, width), self.values.dtype)
         for own, other in self._meetings(top, left, height, width):
             values[other] = self.values[own]
         return values
 
-    def add(self, other: "Sheet") -> None:
-        """Adds another sheet, where the two meet."""
+    def add(self, other: "Raster") -> None:
+        """Adds another raster, where the two meet."""
         for own, theirs in self._meetings(*other.box):
             self.values[own] += other.values[theirs]
 
-    def paste(self, other: "Sheet", where: np.ndarray) -> None:
-        """Takes over another sheet's values under its (H, W) mask."""
+    def paste(self, other: "Raster", where: np.ndarray) -> None:
+        """Takes over another raster's values under its (H, W) mask."""
         for own, theirs in self._meetings(*other.box):
             np.copyto(self.values[own], other.values[theirs], where=where[theirs])
 
-    def reduced(self) -> "Sheet":
+    def reduced(self) -> "Raster":
         """Blurred by the binomial (1 4 6 4 1) and halved, and grown to hold all that the blur spreads."""
         top, left, height, width = self.box
         y, x = (top - 1) // 2, (left - 1) // 2
@@ -54,7 +54,7 @@ class Sheet:
             + 6 * v[..., 2:-2:2, :]
         )
         v = v[..., :-4:2] + v[..., 4::2] + 4 * (v[..., 1:-3:2] + v[..., 3:-1:2]) + 6 * v[..., 2:-2:2]
-        return Sheet(v / 256, y, x)
+        return Raster(v / 256, y, x)
 
     def expanded(self, top: int, left: int, height: int, width: int) -> np.ndarray:
         """A rectangle of the grid that is twice as fine."""
@@ -71,7 +71,7 @@ class Sheet:
         return tall[..., top % 2 :, :][..., :height, :]
 
     def _meetings(self, top: int, left: int, height: int, width: int) -> Iterator[tuple[tuple, tuple]]:
-        """Indices into this sheet and into a rectangle, for each piece that they share."""
+        """Indices into this raster and into a rectangle, for each piece that they share."""
         rows, period = self.values.shape[-2:]
         y0, y1 = max(top, self.top), min(top + height, self.top + rows)
         first = left - (left - self.left) % period

@@ -8,15 +8,15 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
-from tiepoint.core.room import check_room
+from tiepoint.core.memory_limit import check_memory
 from tiepoint.formats.image.pixels import Covering, bounded
 from tiepoint.imaging.working_floats import fill_where, is_wide, keep_off
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.blending import blend, confined
 from tiepoint.tasks.stitching.render.exposure import Exposure, compensate
-from tiepoint.tasks.stitching.render.layers import Grid, Layer
-from tiepoint.tasks.stitching.render.painting import Block, Paint, finish
-from tiepoint.tasks.stitching.render.pyramid import Sheet
+from tiepoint.tasks.stitching.render.layers import CoarseGrid, CoarseImage
+from tiepoint.tasks.stitching.render.painting import CanvasBlock, Paint, finish
+from tiepoint.tasks.stitching.render.pyramid import Raster
 from tiepoint.tasks.stitching.render.seams import cut_seams
 from tiepoint.tasks.stitching.tiles import Tile
 
@@ -37,7 +37,7 @@ class Mosaic(Covering):
     """
 
     layout: Layout
-    grid: Grid
+    grid: CoarseGrid
     paints: Sequence[Paint]
     boxes: np.ndarray
     exposure: bool
@@ -47,10 +47,10 @@ class Mosaic(Covering):
     @classmethod
     def of(cls, layout: Layout, tiles: Sequence[Tile], *, exposure: bool, blending: bool) -> "Mosaic":
         """From a tile for each placed image. Exposures, seams and blending are decided here."""
-        grid, like = Grid.over(layout), tiles[0].header
+        grid, like = CoarseGrid.over(layout), tiles[0].header
         cells = sum(math.prod(tile.pixels.shape[:2]) for tile in tiles) / (grid.across * grid.down)
         needed = 4 * (grid.rows * grid.columns + _FIELDS * cells) * (like.pixels.size + 2)
-        check_room(needed, f"choosing the seams of {len(tiles):,} such images")
+        check_memory(needed, f"choosing the seams of {len(tiles):,} such images")
         paints = _prepare(layout, grid, tiles, exposure, blending)
         nodata = next((tile.header.nodata for tile in tiles if tile.header.nodata is not None), None)
         if nodata is None and like.pixels.dtype.kind == "f" and not like.alpha:
@@ -95,14 +95,14 @@ class Mosaic(Covering):
         paints = (self.paints[i] for i in np.flatnonzero(near).tolist())
         fields = {paint: _wrapped(paint.fields, cells, grid) for paint in paints}
         steps = (y - cells[0]).astype(np.float32), (x - cells[1]).astype(np.float32)
-        nearest = Block(self.layout, (top, left), (np.floor(steps[0] + 0.5), np.floor(steps[1] + 0.5)))
+        nearest = CanvasBlock(self.layout, (top, left), (np.floor(steps[0] + 0.5), np.floor(steps[1] + 0.5)))
         if not (fields and (self.exposure or self.blending)):
             _paste(nearest, fields, pixels, mask)
             return
         classes = list(self.paints[0].source.header.metadata.classes)
         if classes or is_wide(self.dtype):
             _paste(nearest, fields, exact := np.zeros_like(pixels), np.zeros_like(mask))
-        block = Block(self.layout, (top, left), steps) if self.blending else nearest
+        block = CanvasBlock(self.layout, (top, left), steps) if self.blending else nearest
         _mix(block, fields, max(grid.down / _SOFTNESS, 1), pixels, mask)
         if self.nodata is not None:
             keep_off(pixels, self.nodata)
@@ -112,7 +112,7 @@ class Mosaic(Covering):
             pixels[..., classes] = exact[..., classes]
 
 
-def _paste(block: Block, fields: dict[Paint, np.ndarray], pixels: np.ndarray, mask: np.ndarray) -> None:
+def _paste(block: CanvasBlock, fields: dict[Paint, np.ndarray], pixels: np.ndarray, mask: np.ndarray) -> None:
     """Each pixel from the one image that shows its cell, with that image's very values."""
     rows, columns = (steps.astype(np.intp) for steps in block.steps)
     for paint, values in fields.items():
@@ -125,7 +125,11 @@ def _paste(block: Block, fields: dict[Paint, np.ndarray], pixels: np.ndarray, ma
 
 
 def _mix(
-    block: Block, fields: dict[Paint, np.ndarray], sharpness: float, pixels: np.ndarray, mask: np.ndarray
+    block: CanvasBlock,
+    fields: dict[Paint, np.ndarray],
+    sharpness: float,
+    pixels: np.ndarray,
+    mask: np.ndarray,
 ) -> None:
     """As `_paste`, but weighted means of the images, with their gains and offsets."""
     sums = scratch("stitch sums", (pixels.shape[2] + 1, *mask.shape), np.float32)
@@ -143,10 +147,10 @@ def _mix(
 
 
 def _prepare(
-    layout: Layout, grid: Grid, sources: Sequence[Tile], exposure: bool, blending: bool
+    layout: Layout, grid: CoarseGrid, sources: Sequence[Tile], exposure: bool, blending: bool
 ) -> list[Paint]:
     layers = threads.run(
-        lambda job: Layer.of(layout, grid, *job), list(zip(layout.placed, sources, strict=True))
+        lambda job: CoarseImage.of(layout, grid, *job), list(zip(layout.placed, sources, strict=True))
     )
     exposures = compensate(layers, grid) if exposure else [Exposure.unchanged(layer) for layer in layers]
     colours = [one.applied(layer) for one, layer in zip(exposures, layers, strict=True)]
@@ -164,7 +168,7 @@ def _prepare(
     return paints
 
 
-def _wrapped(fields: Sheet, cells: tuple[int, int, int, int], grid: Grid) -> np.ndarray:
+def _wrapped(fields: Raster, cells: tuple[int, int, int, int], grid: CoarseGrid) -> np.ndarray:
     """A layer's fields on some cells of the canvas, which it may reach by going round."""
     top, left, height, width = cells
     values = fields.window(*cells)

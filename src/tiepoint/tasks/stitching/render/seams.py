@@ -8,15 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.tasks.stitching.render.graph_cut import FREE, SINK, SOURCE, minimum_cut
-from tiepoint.tasks.stitching.render.layers import Grid, Layer
-from tiepoint.tasks.stitching.render.pyramid import Sheet, eroded
+from tiepoint.tasks.stitching.render.layers import CoarseGrid, CoarseImage
+from tiepoint.tasks.stitching.render.pyramid import Raster, eroded
 
 _SURE = 0.85  # an image this much the deeper at a cell keeps it, whatever it shows
 _LENGTH = 0.03  # what a step of a seam costs where images agree, in units of their contrast
 _QUANTA = 150  # of a cost, per unit of contrast
 
 
-def cut_seams(layers: Sequence[Layer], colours: Sequence[np.ndarray], grid: Grid) -> tuple[Sheet, Sheet]:
+def cut_seams(
+    layers: Sequence[CoarseImage], colours: Sequence[np.ndarray], grid: CoarseGrid
+) -> tuple[Raster, Raster]:
     """The mosaic of the layers' `colours`, and for each cell its layer's number, from 1."""
     mosaic, depths, owners = grid.blank(len(colours[0])), grid.blank(), grid.blank(dtype=np.int16)
     samples = np.hstack(
@@ -61,7 +63,7 @@ def _banded_cut(costs: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return minimum_cut(np.ceil(costs), np.where(sides == FREE, settled, sides))
 
 
-def _depth(layer: Layer) -> np.ndarray:
+def _depth(layer: CoarseImage) -> np.ndarray:
     """How far inside its image each cell lies. Blending needs a few cells of room behind a seam."""
     depth = (1.02 - np.abs(layer.place)).prod(0) * layer.valid
     inner = layer.valid

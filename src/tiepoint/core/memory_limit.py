@@ -29,7 +29,7 @@ def usable_bytes() -> float:
     return _USABLE * min(limits)
 
 
-def check_room(needed: float, what: str, most: float = math.inf) -> None:
+def check_memory(needed: float, what: str, most: float = math.inf) -> None:
     """Refuses so many bytes, if they are more than `most` or than this machine has to give."""
     if needed > (limit := min(usable_bytes(), most)):
         raise TiepointError(

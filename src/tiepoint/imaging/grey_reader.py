@@ -26,7 +26,7 @@ _SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Greys:
+class GreyReader:
     """(H, W) float32 `Pixels`: the mean of some planes' grey values, with NaN for no data.
 
     Attributes:
@@ -44,7 +44,7 @@ class Greys:
     span: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, source: ImageSource, numbers: np.ndarray | None = None) -> "Greys":
+    def of(cls, source: ImageSource, numbers: np.ndarray | None = None) -> "GreyReader":
         """Of some planes of a source; by default, of its first frame."""
         check_limit(math.prod(source.size), _MOST_PIXELS, "pixels")
         planes = source.matched(source.frames()[0] if numbers is None else numbers).tolist()
@@ -86,7 +86,7 @@ class Greys:
         single = len(self.planes) == 1 and self.mask is None
         return self.interpret(self.planes[0][:, :]) if single else Image(self[:, :])
 
-    def normalised(self) -> "Greys":
+    def normalised(self) -> "GreyReader":
         """On the scale that `intensity` would give the whole image."""
         result, span = self, self._span()
         if self.planes[0].dtype.itemsize > 1:
@@ -99,7 +99,7 @@ class Greys:
         """The means of `step` × `step` blocks."""
         return self._shrunk(step, lambda y0, y1, x0, x1: block_means(self[y0:y1, x0:x1][None], step)[0])
 
-    def decimated(self, step: int) -> "Greys":
+    def decimated(self, step: int) -> "GreyReader":
         """Every `step`th pixel, as sharp as a camera's at that size."""
         side = gaussian_taps(CAMERA_BLUR * math.sqrt(step**2 - 1))
         taps, reach = np.r_[side[:0:-1], side], len(side) - 1
@@ -113,7 +113,7 @@ class Greys:
                 grey = np.einsum("yxk,k->yx", windows, taps).T.copy()
             return grey
 
-        return Greys([self._shrunk(step, piece)])
+        return GreyReader([self._shrunk(step, piece)])
 
     def _read(self, pixels: np.ndarray) -> np.ndarray:
         grey = np.empty(pixels.shape[:2], np.float32)
@@ -149,9 +149,9 @@ class Greys:
         return float(min(lows)), float(max(highs))
 
 
-def read_unless_huge(image: ImageLike) -> Image | Greys:
+def read_unless_huge(image: ImageLike) -> Image | GreyReader:
     """An image's first page: whole, or else its grey values in windows."""
     if isinstance(image, Image) and not is_huge(image.size):
         return image
     source = open_image(image)
-    return Greys.of(source.page(0)) if source.huge else source.image()
+    return GreyReader.of(source.page(0)) if source.huge else source.image()
