@@ -135,11 +135,12 @@ class _OpenTiff:
             if series.offset is None:
                 if (page := series.planes[number]) is None:
                     raise TiepointError(f"its plane {number} is missing")
+                page = page.aspage() if is_huge(size) else page  # a mere frame repeats the first one's tags
                 if (page.shape, page.dtype) != (first.shape, first.dtype):
                     raise TiepointError(f"its plane {number} differs from the first in size or type")
                 _check_whole(page)
                 if is_huge(size):
-                    _check_page(page := page.aspage())
+                    _check_page(page)
                     return TiffWindows(self.name, page)
             check_size(size, first.samplesperpixel * dtype.itemsize)
             if series.offset is None:
