@@ -21,7 +21,6 @@ import tifffile
 from scipy import ndimage
 
 import tiepoint as tp
-from tiepoint.formats.image.tiff.windows import TiffWindows
 from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.warp import warped
 
@@ -165,8 +164,7 @@ def huge(parent: Path) -> None:
         print(f"{found['model']}, corners off by {error:.4f} px")
         print(measured("features", moving)["count"], "features")
         middle = np.s_[9000:11000, 9000:11000]
-        with tifffile.TiffFile(output) as tiff:
-            gap = abs(TiffWindows(output, tiff.pages.first)[middle].astype(float) - view[middle])
+        gap = abs(tp.open_image(output).read(window=middle).astype(float) - view[middle])
         print(f"the output differs from the reference by {gap.mean():.1f} of 65,535 on average")
 
 

@@ -12,7 +12,6 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from tiepoint.formats.image.tiff.windows import TiffWindows
 from tiepoint.imaging.grey_reader import read_unless_huge
 from tiepoint.pipeline.extract import describe_keypoints
 from tiepoint.pipeline.method import resolve_method
@@ -130,8 +129,9 @@ def test_any_window_of_any_tiff_is_its_array_s(tmp_path, monkeypatch, planar, st
     pixels = rng.integers(0, 65535, (150, 170, 3), np.uint16)
     stored = pixels if planar == "contig" else np.moveaxis(pixels, 2, 0)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", planarconfig=planar, **storage)
-    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
-        windows = TiffWindows(tmp_path / "a.tif", tiff.pages.first)
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 0)
+    windows = tp.open_image(tmp_path / "a.tif").plane(0)
+    assert not isinstance(windows, np.ndarray)
     assert np.array_equal(windows[:, :], pixels)
     for top, left, height, width in rng.integers(0, 149, (20, 4)):
         window = np.s_[top : top + height + 1, left : left + width + 1]

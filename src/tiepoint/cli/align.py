@@ -10,6 +10,7 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import inputs, options
+from tiepoint.cli.inputs import open_series
 from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, name_for
 
 _RECORDS = (".json", ".html")
@@ -59,8 +60,10 @@ def align(
     check_all(saved, _RECORDS, [*images, transform, *masks])
     others = [path for path in outputs if path not in saved]
     # A file that is opened here is not decoded again, but many must not all be held at once.
-    opened = [_opened(path, series) if series is not None or len(moving) == 1 else path for path in moving]
-    reference = _opened(reference, series) if isinstance(reference, str) else reference
+    opened = [
+        open_series(path, series) if series is not None or len(moving) == 1 else path for path in moving
+    ]
+    reference = open_series(reference, series) if isinstance(reference, str) else reference
     targets = (
         _given_targets(moving, others, [*images, *masks]) if outputs else _default_targets(opened, reference)
     )
@@ -92,16 +95,6 @@ def _roles(images: Sequence[str], frame: int | None, transform: str | None) -> t
     if frame is not None:
         raise tp.TiepointError("--frame is for a stack that is given alone")
     return (images[:-1], images[-1]) if transform is None else (images, tp.Transform.load(transform))
-
-
-def _opened(path: str, series: int | None) -> Any:
-    """With one series of a file that has several."""
-    source = tp.open_image(path)
-    return (
-        tp.open_image(path, series=series)
-        if series is not None and (source.series or source.others)
-        else source
-    )
 
 
 def _default_targets(moving: Sequence[Any], reference: Any) -> list[Any]:

@@ -36,3 +36,10 @@ def for_each(option: str, given: Sequence[Any]) -> tuple[Any, Any]:
     if len(given) > 2:
         raise tp.TiepointError(f"give {option} once for both images or once for each, not {len(given)} times")
     return given[0], given[-1]
+
+
+def open_series(path: str, series: int | None) -> Any:
+    """A file's source, with only one series if it has several."""
+    source = tp.open_image(path)
+    several = source.series or source.others
+    return tp.open_image(path, series=series) if series is not None and several else source

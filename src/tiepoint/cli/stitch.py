@@ -39,6 +39,7 @@ _LARGEST_PICTURE = 100_000_000  # pixels
 @click.option("--crop", is_flag=True, help="Keep the largest rectangle without a gap.")
 @options.band
 @options.nodata
+@options.series
 @options.interpolation
 @click.option("--layout", metavar="FILE", help="Place the images as this saved layout says.")
 @options.matching(
@@ -52,6 +53,7 @@ def stitch(
     outputs: Sequence[str],
     band: int | None,
     nodata: float | None,
+    series: int | None,
     layout: str | None,
     masks: Sequence[str],
     as_json: bool,
@@ -66,7 +68,8 @@ def stitch(
             f"{images[0]!r} is a folder; name its images, as in {Path(images[0], '*.jpg')}"
         )
     check_all(outputs, (*SUFFIXES, ".html"), [*images, layout, *masks])
-    read = read_all(_without_own_outputs(images), band, nodata)
+    paths = _without_own_outputs(images)
+    read = read_all(paths if series is None else [inputs.open_series(x, series) for x in paths], band, nodata)
     for path in outputs:
         check_target(path, read)
     result = tp.stitch(read, layout=layout, masks=inputs.masks_of(masks, len(read)), **rest)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import struct
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -135,5 +136,5 @@ def using_rasterio() -> Iterator[Any]:
     try:
         with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
             yield rasterio
-    except (rasterio.errors.RasterioError, ArithmeticError, TypeError, ValueError) as error:
+    except (rasterio.errors.RasterioError, ArithmeticError, TypeError, ValueError, struct.error) as error:
         raise TiepointError(f"its georeferencing is unsound ({error})") from error

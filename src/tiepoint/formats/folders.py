@@ -8,22 +8,8 @@ from pathlib import Path
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.access import PathLike, quoted, suffix_of
+from tiepoint.formats.image.kinds import READ_SUFFIXES
 from tiepoint.formats.sqlite import files_of
-
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".bmp",
-    ".pgm",
-    ".ppm",
-    ".pnm",
-    ".heic",
-    ".heif",
-)
 
 
 def find_files(
@@ -52,7 +38,7 @@ def find_files(
             folders.append(path if path.is_dir() else path.parent)
     if not files:
         where = f" in {quoted(given[0])}" if len(given) == 1 else ""
-        raise TiepointError(f"there are no images{where}; their extensions are {', '.join(SUFFIXES)}")
+        raise TiepointError(f"there are no images{where}; their extensions are {', '.join(READ_SUFFIXES)}")
     root = Path(os.path.commonpath(folders))
     return root, sorted((file.relative_to(root).as_posix() for file in files), key=_natural)
 
@@ -67,7 +53,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for entry in entries:
         if entry.is_dir():
             yield from () if entry.resolve() in above else _walk(entry, above)
-        elif suffix_of(entry) in SUFFIXES:
+        elif suffix_of(entry) in READ_SUFFIXES:
             yield entry
 
 

@@ -3,6 +3,7 @@
 Files seldom say either, so both are told from samples of the pixels.
 """
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,12 +45,13 @@ class Resampling:
         header, numbers = source.header, np.arange(source.count)
         channels, samples = source.channels_of(numbers), header.pixels.size
         nodata = header.nodata if header.nodata is not None and holds(source.dtype, header.nodata) else None
+        sampled = replace(source, plane=functools.lru_cache(1)(source.plane))  # both tests start with plane 0
         if nodata is None and source.dtype.itemsize > 1 and not (header.alpha or source.metadata.indexed):
-            nodata = _undeclared_fill(source.plane(0))
+            nodata = _undeclared_fill(sampled.plane(0))
         classes: list[int] = []
         for channel in range(channels.max() + 1) if interpolation == "auto" else ():
             own = numbers[channels == channel]
-            found = _classes(source, sorted({own[0], own[len(own) // 2], own[-1]}), nodata)
+            found = _classes(sampled, sorted({own[0], own[len(own) // 2], own[-1]}), nodata)
             classes += [channel * samples + band for band in found]
         described = replace(source, header=replace(header, nodata=nodata)).describing(classes=tuple(classes))
         return cls(

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from round_trips import COVERED, INSIDE, SCENE, TILES, in_imagej, shift, shifted
 
 import tiepoint as tp
+from tiepoint.cli import main
 
 STACK = SCENE + 100 * np.arange(6, dtype=np.uint16).reshape(3, 2, 1, 1)
 IMAGEJ = {"imagej": True, "resolution": (4, 4)}
@@ -81,6 +82,9 @@ def test_unlike_series_are_refused_until_one_is_chosen():
     with pytest.raises(tp.TiepointError, match=r"2 series .* choose a series"):
         tp.align("mixed.ome.tif", SCENE)
     assert_array_equal(tp.align(tp.open_image("mixed.ome.tif", series=1), shift()).image, shifted(SCENE))
+    files = [write_ome(f"{k}.ome.tif", SCENE[:50], SCENE[tile]) for k, tile in enumerate(TILES)]
+    assert main(["stitch", *files]) == 2 and main(["stitch", *files, "--series", "1"]) == 0
+    assert_array_equal(tifffile.imread("0_stitched.ome.tif"), SCENE * COVERED)
 
 
 @pytest.mark.parametrize("count", [1, 2])

@@ -35,9 +35,15 @@ def _marked(source: ImageSource, value: float | None) -> ImageSource:
     def derive(pixels: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if pixels is source.header.pixels or (value is None and covered.all()):
             return pixels, covered
-        inside = covered if pixels.ndim == 2 else covered[..., None]
-        if value is None or (not math.isnan(value) and ((pixels == value) & inside).any()):
+        if value is None:
             raise _UnfitError
+        inside = covered if pixels.ndim == 2 else covered[..., None]
+        if not math.isnan(value):
+            marked = pixels == pixels.dtype.type(value)
+            if (marked & inside).any():
+                raise _UnfitError
+            if (marked | inside).all():  # as resampling leaves them, if the value is 0
+                return pixels, covered
         return np.where(inside, pixels, pixels.dtype.type(value)), covered
 
     return source.derived(derive, nodata=value)

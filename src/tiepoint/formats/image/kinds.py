@@ -14,6 +14,7 @@ class Kind(NamedTuple):
     Attributes:
         reader: from an open file, its path and this kind's name to an `ImageSource` for each series.
         writer: a module with `check(source, path)` and `write(source, path)`, for these `suffixes`.
+        read_only: the suffixes of a format that is not written, by which its files are found in a folder.
     """
 
     name: str
@@ -21,6 +22,7 @@ class Kind(NamedTuple):
     reader: str = "decoding:read"
     suffixes: tuple[str, ...] = ()
     writer: str = "encoding"
+    read_only: tuple[str, ...] = ()
 
 
 KINDS = (
@@ -30,13 +32,14 @@ KINDS = (
     Kind("WebP", rb"(?s)RIFF....WEBP", suffixes=(".webp",)),
     Kind("BMP", rb"BM", suffixes=(".bmp",)),
     Kind("PNM", rb"P[1-6f]\s", suffixes=(".pgm", ".ppm", ".pnm")),
-    Kind("GIF", rb"GIF8[79]a"),
-    Kind("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
-    Kind("HEIC", rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)"),
+    Kind("GIF", rb"GIF8[79]a", read_only=(".gif",)),
+    Kind("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", read_only=(".jp2", ".j2k")),
+    Kind("HEIC", rb"(?s)....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", read_only=(".heic", ".heif")),
     Kind("FITS", rb"SIMPLE  =|\x1f\x8b", "fits:read", (".fits", ".fit", ".fts"), "fits"),  # or gzip
 )
 WRITERS = {suffix: kind.writer for kind in KINDS for suffix in kind.suffixes}
 IMAGE_SUFFIXES = tuple(WRITERS)
+READ_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes + kind.read_only)
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 

@@ -135,7 +135,14 @@ def stacked(planes: Sequence[Pixels]) -> Pixels:
 
 def with_alpha(pixels: np.ndarray, opaque: np.ndarray) -> np.ndarray:
     """Pixels with a mask as their last channel."""
-    return np.dstack([pixels, (opaque > 0) * opaque_value(pixels.dtype)])
+    bands = np.atleast_3d(pixels)
+    if bands.shape[2] > 3:
+        return np.dstack([bands, (opaque > 0) * opaque_value(pixels.dtype)])
+    joined = np.empty((*bands.shape[:2], bands.shape[2] + 1), bands.dtype)
+    for band in range(bands.shape[2]):  # several times as fast as copying so few channels at once
+        joined[..., band] = bands[..., band]
+    np.multiply(opaque > 0, opaque_value(pixels.dtype), out=joined[..., -1])
+    return joined
 
 
 def opaque_value(dtype: np.dtype) -> Any:

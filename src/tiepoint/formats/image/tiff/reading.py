@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
@@ -97,8 +98,8 @@ class _OpenTiff:
         page, first = series.page, self.tiff.pages.first
         exif = page.tags.valueof("ExifTag")
         exif = (exif if isinstance(exif, dict) else {}) | {"Orientation": page.tags.valueof("Orientation")}
-        tags = {**tags_of(first, GRID_TAGS), **tags_of(page, GRID_TAGS)} if page.shape == first.shape else {}
-        grid = grid_of(tags or tags_of(page, GRID_TAGS), series.units)
+        shared = tags_of(first, GRID_TAGS) if page is not first and page.shape == first.shape else {}
+        grid = grid_of({**shared, **tags_of(page, GRID_TAGS)}, series.units)
         if grid.georeference and orientation_of(exif) != 1:
             grid = replace(
                 grid, unread="it is turned by an orientation tag, which its georeferencing ignores"
@@ -141,14 +142,20 @@ class _OpenTiff:
                 _check_whole(page)
                 if is_huge(size):
                     _check_page(page)
-                    return TiffWindows(self.name, page)
-            check_size(size, first.samplesperpixel * dtype.itemsize)
-            if series.offset is None:
-                stored = page.asarray()
-            else:  # ImageJ's large stacks have one directory, with all planes after it
-                start, order = series.offset + number * first.nbytes, dtype.newbyteorder(self.tiff.byteorder)
-                stored = self.tiff.filehandle.read_array(order, first.size, start).reshape(first.shape)
-            stored = stored.transpose([first.axes.index(axis) for axis in "YXS" if axis in first.axes])
+                    return TiffWindows(self.name, page, functools.partial(self._decoded, page, page.asarray))
+        if series.offset is None:
+            return self._decoded(first, page.asarray)
+        # ImageJ's large stacks have one directory, with all planes after it.
+        start, order = series.offset + number * first.nbytes, dtype.newbyteorder(self.tiff.byteorder)
+        return self._decoded(first, lambda: self.tiff.filehandle.read_array(order, first.size, start))
+
+    def _decoded(self, like: Any, decode: Callable[[], np.ndarray]) -> np.ndarray:
+        """All the samples of a plane that is stored like a page."""
+        dtype = like.dtype.newbyteorder("=")
+        with reading(self.name, "image"), self.tiff.filehandle.lock, unchecked():
+            check_size((like.imagewidth, like.imagelength), like.samplesperpixel * dtype.itemsize)
+            stored = decode().reshape(like.shape)
+            stored = stored.transpose([like.axes.index(axis) for axis in "YXS" if axis in like.axes])
             return np.ascontiguousarray(stored, dtype)
 
     def _unpacked_by_gdal(self, series: Series) -> Pixels:

@@ -33,7 +33,7 @@ class Storage:
         """Those of some whole rows of a page, as tifffile's writer takes them."""
         tall, wide = self.rows(strip.shape, strip.dtype), self.tile or strip.shape[1]
         if not (self.compressed or self.tile):
-            return [_packed(strip).tobytes()]
+            return [_packed(strip).tobytes() if strip.dtype == bool else strip]
         corners = [(y, x) for y in range(0, len(strip), tall) for x in range(0, strip.shape[1], wide)]
         blocks = [strip[y : y + tall, x : x + wide] for y, x in corners]
         return list(threads.run(self._deflated, blocks) if self.compressed else blocks)

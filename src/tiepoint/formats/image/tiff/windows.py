@@ -5,7 +5,7 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,14 +25,15 @@ class TiffWindows:
     """The samples of a TIFF page as `Pixels`, for use on any thread.
 
     Tiles and uncompressed rows are read where they lie. Compressed strips are first unpacked into a temporary
-    file, because a narrow window would otherwise decode each strip's whole width again.
+    file, because a narrow window would otherwise decode each strip's whole width again. The window of all
+    pixels is left to `whole`, which also keeps the page's own file open.
     """
 
-    def __init__(self, path: PathLike, page: Any) -> None:
+    def __init__(self, path: PathLike, page: Any, whole: Callable[[], np.ndarray]) -> None:
         planes, _, height, width, samples = page.shaped
         self.shape = (height, width) if planes * samples == 1 else (height, width, planes * samples)
         self.dtype = np.dtype(page.dtype).newbyteorder("=")
-        self._path, self._page, self._lock = path, page, threading.Lock()
+        self._path, self._page, self._whole, self._lock = path, page, whole, threading.Lock()
         self._files = contextlib.ExitStack()
         weakref.finalize(self, self._files.close)
         if page.is_tiled:
@@ -42,12 +43,15 @@ class TiffWindows:
             self._block, rows = _BLOCK, (self._open(), page.dataoffsets[0], page.parent.byteorder)
             read = functools.partial(_read_rows, self._lock, page.shaped, self.dtype, *rows)
         else:
-            self._block, read = _BLOCK, functools.partial(_read_unpacked, self._unpack(), height)
+            self._block, unpacked = _BLOCK, functools.cache(functools.partial(_unpack, page, self.dtype))
+            read = functools.partial(_read_unpacked, self._lock, unpacked, height)
         block_bytes = self._block[0] * self._block[1] * samples * self.dtype.itemsize
         self._read = functools.lru_cache(max(_CACHE_BYTES // block_bytes, 1))(read)
 
     def __getitem__(self, window: Window) -> np.ndarray:
         (top, bottom), (left, right) = ((span.start, span.stop) for span in bounded(window, self.shape))
+        if (bottom - top, right - left) == self.shape[:2]:
+            return self._whole()
         (planes, *_, samples), (height, width) = self._page.shaped, self._block
         pixels = np.empty((bottom - top, right - left, planes, samples), self.dtype)
         rows, columns = range(top // height, -(-bottom // height)), range(left // width, -(-right // width))
@@ -65,14 +69,15 @@ class TiffWindows:
     def _open(self) -> BinaryIO:
         return self._files.enter_context(Path(self._path).open("rb", buffering=0))
 
-    def _unpack(self) -> Pixels:
-        """The planes of separate samples lie one below the other."""
-        planes, _, height, width, samples = self._page.shaped
-        kept, top = Spool().reserve((planes * height, width, samples), self.dtype), 0
-        for strip in _strips(self._page):
-            kept.write(top, strip)
-            top += len(strip)
-        return kept
+
+def _unpack(page: Any, dtype: np.dtype) -> Pixels:
+    """The planes of separate samples lie one below the other."""
+    planes, _, height, width, samples = page.shaped
+    kept, top = Spool().reserve((planes * height, width, samples), dtype), 0
+    for strip in _strips(page):
+        kept.write(top, strip)
+        top += len(strip)
+    return kept
 
 
 def _strips(page: Any) -> Iterator[np.ndarray]:
@@ -92,7 +97,11 @@ def _read_tile(
     return (np.full(shape, page.nodata, page.dtype) if tile is None else tile)[0]  # a sparse file omits tiles
 
 
-def _read_unpacked(kept: Pixels, height: int, plane: int, row: int, column: int) -> np.ndarray:
+def _read_unpacked(
+    lock: threading.Lock, unpacked: Callable[[], Pixels], height: int, plane: int, row: int, column: int
+) -> np.ndarray:
+    with lock:
+        kept = unpacked()
     top, left = plane * height + row * _BLOCK[0], column * _BLOCK[1]
     return kept[top : min(top + _BLOCK[0], (plane + 1) * height), left : left + _BLOCK[1]]
 
