@@ -133,6 +133,16 @@ def test_a_large_ome_mosaic_has_a_pyramid(all_is_large):
         )
 
 
+def test_a_large_mosaic_of_plain_stacks_keeps_its_shape(all_is_large):
+    for number, tile in enumerate(TILES):
+        tifffile.imwrite(f"{number}.tif", STACK[tile], photometric="minisblack")
+    tp.stitch(["0.tif", "1.tif"]).save("out.tif")
+    with tifffile.TiffFile("out.tif") as out:
+        assert_array_equal(out.asarray(), STACK * COVERED, strict=True)
+        assert out.series[0].levels[1].shape == (3, 2, 100, 150)
+    assert tp.open_image("out.tif").lengths == (3, 2)
+
+
 def test_imagej_opens_what_came_from_it(request):
     words = {"axes": "ZCYX", "unit": "um", "spacing": 2.5}
     tifffile.imwrite(

@@ -97,10 +97,11 @@ def _write_levels(
     tiff: Any, source: ImageSource, storage: Storage, first: dict[str, Any], count: int, masked: bool
 ) -> None:
     spool, gaps = Spool() if count else None, False
+    described = first["metadata"] if source.lengths else None  # tifffile wants the axes of each level too
     for number in range(count + 1):
         level = Level(source, storage, masked, spool if number < count else None)
         kind = _REDUCED * bool(number)
-        arguments = _samples(source) | ({"subfiletype": kind, "metadata": None} if number else first)
+        arguments = _samples(source) | ({"subfiletype": kind, "metadata": described} if number else first)
         _write_page(tiff, level.segments(), source.lengths + source.shape, source.dtype, storage, **arguments)
         if gaps := gaps or level.gaps:
             arguments = {"subfiletype": kind | _MASK, "photometric": "mask", "metadata": None}
