@@ -10,7 +10,6 @@ import click
 
 import tiepoint as tp
 from tiepoint.cli import inputs, options
-from tiepoint.cli.inputs import open_series
 from tiepoint.cli.outputs import BULKY_FIELDS, announce, check_all, name_for
 
 _RECORDS = (".json", ".html")
@@ -60,10 +59,8 @@ def align(
     check_all(saved, _RECORDS, [*images, transform, *masks])
     others = [path for path in outputs if path not in saved]
     # A file that is opened here is not decoded again, but many must not all be held at once.
-    opened = [
-        open_series(path, series) if series is not None or len(moving) == 1 else path for path in moving
-    ]
-    reference = open_series(reference, series) if isinstance(reference, str) else reference
+    opened = [inputs.open_series(x, series) if series is not None or len(moving) == 1 else x for x in moving]
+    reference = inputs.open_series(reference, series) if isinstance(reference, str) else reference
     targets = (
         _given_targets(moving, others, [*images, *masks]) if outputs else _default_targets(opened, reference)
     )
