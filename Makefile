@@ -2,10 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo check test lint bench gpu
 
 demo: .venv/demo-ready
 	$(BIN)/tiepoint demo
+
+# For the working loop: the default method from end to end, each task once, and the files of earlier releases.
+QUICK := pipeline/test_match.py pipeline/test_extract.py pipeline/test_attempts.py pipeline/test_slips.py \
+	detectors/test_dog.py descriptors/test_sift.py matching/test_nearest.py verification \
+	geometry/test_estimate.py geometry/test_solvers.py formats/test_images.py formats/test_results.py results \
+	tasks/test_align.py collection/test_match_all.py collection/test_store.py cli/test_stitch.py \
+	cli/test_matching_options.py released/test_released_files.py docs/test_docstrings.py \
+	docs/test_examples.py::test_the_api_reference_is_current docs/test_examples.py::test_the_links_lead_somewhere
+
+check: lint
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not process" $(addprefix tests/,$(QUICK))
 
 # The second run checks the bounds of every array access in the kernels, vector loads included.
 test: lint

@@ -22,11 +22,8 @@ SECTIONS = {
     "Geometry": ("geometry",),
     "Tasks": ("tasks", "imaging"),
     "Results and errors": ("core",),
-    "Files and other tools": ("formats",),
-    "Pictures": (
-        "report",
-        "results",
-    ),
+    "Files and other tools": ("formats", "results"),
+    "Pictures": ("report",),
     "Evaluation and training": ("evaluation", "training"),
     "Detectors and refiners": ("detectors",),
     "Descriptors": ("descriptors",),

@@ -247,7 +247,7 @@ def methods() -> Catalogue:
         entry has `.summary`, `.invariant` and `.extra`, and calling it gives the method with any options.
 
     Example:
-        dog = tp.methods().detectors["dog"](upright=True)
+        names = list(tp.methods().detectors)
     """
     return Catalogue(*map(dict, ENTRIES.values()))
 

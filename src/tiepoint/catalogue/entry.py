@@ -73,7 +73,7 @@ class Entry:
 
     @property
     def kind(self) -> Any:
-        """Its options class."""
+        """The method's options class."""
         return imported(f"tiepoint:{self.class_name}")
 
     @property

@@ -47,7 +47,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_threads(count: int | None) -> None:
-    """Caps the threads that one call uses. `None` restores the default: the cores this process may use."""
+    """Caps the threads that one call uses.
+
+    Args:
+        count: `None` restores the default, which is the cores that this process may use.
+
+    Example: `tp.set_threads(1)`
+    """
     count = _usable_cores() if count is None else count
     check_count("the number of threads", count)
     _Chosen.pool = _Pool(int(count))

@@ -33,7 +33,10 @@ class GeoReference:
 
     @classmethod
     def of(cls, *, point: bool = False, **placement: Any) -> "GeoReference":
-        """From rasterio's `crs`, `transform`, `gcps` and `rpcs`. With `point`, pixels are point samples."""
+        """A georeference from rasterio's `crs`, `transform`, `gcps` and `rpcs`.
+
+        With `point`, pixels are point samples.
+        """
         import tifffile
 
         with using_rasterio() as rasterio, rasterio.MemoryFile() as file:
@@ -66,7 +69,7 @@ class GeoReference:
         return self._placement["rpcs"]
 
     def moved(self, motion: Regridding) -> "GeoReference | None":
-        """For the image after it was resampled. A sensor's polynomials stay true only under a shift."""
+        """The resampled image's georeference. A sensor's polynomials stay true only under a shift."""
         with using_rasterio() as rasterio:
             point, transform, gcps, rpcs = rasterio.control.GroundControlPoint, self.transform, None, None
             before, after = motion.before + 0.5, motion.after + 0.5
@@ -120,7 +123,7 @@ def placement_of(dataset: Any) -> dict[str, Any]:
 
 
 def tags_of(page: Any, codes: tuple[int, ...]) -> Tags:
-    """Those of these tags that a tifffile page has."""
+    """The tags among these that a tifffile page has."""
     found = (page.tags[code] for code in codes if code in page.tags)
     return {tag.code: (int(tag.dtype), tag.count, _plain(tag.value)) for tag in found}
 

@@ -14,7 +14,7 @@ _USABLE = 0.8  # the rest is for the system and for working buffers
 
 @functools.cache
 def usable_bytes() -> float:
-    """Of the machine, its container or the process's own cap. Infinite on a system that does not say."""
+    """The memory that the machine, its container and the process's cap allow. Infinite if none says."""
     limits = [math.inf]
     with contextlib.suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

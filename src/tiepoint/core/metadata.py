@@ -89,7 +89,7 @@ class PixelGrid:
 
     @property
     def placed(self) -> bool:
-        """It has coordinates, on the Earth or in the sky."""
+        """Whether the grid has coordinates, on the Earth or in the sky."""
         return bool(self.georeference or self.wcs or self.unread)
 
     def check_known(self, whose: str = "its") -> None:

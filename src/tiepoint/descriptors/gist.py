@@ -29,6 +29,9 @@ def gist(image: ImageLike) -> np.ndarray:
 
     Direction k answers to waves that run at kπ/8 from +x towards +y. It bears no rotation or crop.
 
+    Args:
+        image: a path, an array or an `Image`.
+
     Returns:
         (512,) float32 to compare by L2 distance: 4 scales from the finest, 8 directions, and 4 × 4 cells.
 

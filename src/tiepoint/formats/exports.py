@@ -31,7 +31,7 @@ def check_folder(folder: PathLike, names: Iterable[str], overwrite: bool) -> Non
 
 
 def real(path: PathLike) -> Path:
-    """With its links followed. Unlike `Path.resolve`, it takes a link that leads to itself."""
+    """A path with its links followed. Unlike `Path.resolve`, it takes a link that leads to itself."""
     return Path(os.path.realpath(path))
 
 

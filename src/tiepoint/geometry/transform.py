@@ -39,7 +39,7 @@ class Transform(Value):
 
     @classmethod
     def onto(cls, grid: PixelGrid, **fields: Any) -> "Transform":
-        """With the tags, units and WCS of a reference's grid."""
+        """A transform with the tags, units and WCS of a reference's grid."""
         return cls(tags=tags_for(grid), units=units_for(grid), wcs=grid.wcs, **fields)
 
     @property

@@ -45,7 +45,7 @@ class GreyReader:
 
     @classmethod
     def of(cls, source: ImageSource, numbers: np.ndarray | None = None) -> "GreyReader":
-        """Of some planes of a source; by default, of its first frame."""
+        """A reader of some planes of a source; by default, of its first frame."""
         check_limit(math.prod(source.size), _MOST_PIXELS, "pixels")
         planes = source.matched(source.frames()[0] if numbers is None else numbers).tolist()
         return cls([source.plane(number) for number in planes], source.interpret, source.header.orientation)
@@ -65,7 +65,7 @@ class GreyReader:
 
     @property
     def huge(self) -> bool:
-        """It is too large to be matched whole."""
+        """Whether the image is too large to be matched whole."""
         return is_huge(self.shape)
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
@@ -87,7 +87,7 @@ class GreyReader:
         return self.interpret(self.planes[0][:, :]) if single else Image(self[:, :])
 
     def normalised(self) -> "GreyReader":
-        """On the scale that `intensity` would give the whole image."""
+        """A reader on the scale that `intensity` would give the whole image."""
         result, span = self, self._span()
         if self.planes[0].dtype.itemsize > 1:
             rows = np.linspace(0, self.shape[0] - 1, _SAMPLED_ROWS).astype(int).tolist()

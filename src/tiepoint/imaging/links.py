@@ -38,7 +38,7 @@ class Schedule:
 
 
 def schedule(down: np.ndarray, across: np.ndarray) -> Schedule:
-    """From the uint8 levels of the (H - 1, W) links between rows and the (H, W - 1) between columns."""
+    """The order of links by uint8 level: (H - 1, W) between rows, and (H, W - 1) between columns."""
     height, width = len(across), down.shape[1]
     size, padded = height * width, (height + 1) * width + 2 * LANES
     # Each pixel owns the links above it and to its left. The rim's missing links never close.

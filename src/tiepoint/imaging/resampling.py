@@ -59,7 +59,7 @@ class Resampling:
         )
 
     def options(self, plane: int) -> dict[str, Any]:
-        """Those of `Resampled`, for a plane."""
+        """The options of `Resampled`, for a plane."""
         header, samples = self.source.header, self.source.header.pixels.size
         first = int(self.source.channels_of(np.array(plane))) * samples
         classes = tuple(k - first for k in header.metadata.classes if 0 <= k - first < samples)

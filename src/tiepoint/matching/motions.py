@@ -43,7 +43,7 @@ class Motions:
     component: np.ndarray
 
     def inverse(self) -> "Motions":
-        """From the second image to the first."""
+        """The motions from the second image to the first."""
         p, q = inverted(self.p, self.q)
         return replace(self, source=self.target, target=self.source, p=p, q=q, error=self.error * np.abs(p))
 

@@ -15,10 +15,18 @@ _RADIUS = 2  # in σ: a little beyond the edge of a blob, which lies at √2 σ
 
 
 def draw_keypoints(image: Backdrop, keypoints: Keypoints | Features) -> np.ndarray:
-    """An image with its keypoints, as (H, W, 3) uint8 RGB with a caption.
+    """A picture of an image with its keypoints.
 
     Each frame is an ellipse of radius 2σ with a spoke along its first axis, from yellow for the strongest
-    to blue for the weakest. `Features` in place of the image give a plain background.
+    to blue for the weakest.
+
+    Args:
+        image: or `Features`, for a plain background.
+
+    Returns:
+        (H, W, 3) uint8 RGB, with a caption.
+
+    Example: `picture = tp.draw_keypoints("a.jpg", tp.detect("a.jpg"))`
     """
     if isinstance(keypoints, Features):
         keypoints = keypoints.keypoints

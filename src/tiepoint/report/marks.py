@@ -28,7 +28,7 @@ def crosses(xy: np.ndarray, arm: float) -> np.ndarray:
 
 
 def ellipses(xy: np.ndarray, frames: np.ndarray, corners: int) -> np.ndarray:
-    """From each centre along its frame's first axis, then once round the unit circle's image."""
+    """Strokes from each centre along its frame's first axis, then once round the unit circle's image."""
     turn = np.linspace(0, 2 * np.pi, corners + 1)
     unit = np.vstack([(0, 0), np.stack([np.cos(turn), np.sin(turn)], axis=1)])
     return xy[:, None] + unit @ frames.transpose(0, 2, 1)

@@ -16,10 +16,18 @@ _MOST_LINES = 48
 
 
 def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
-    """The two images side by side, as (H, W, 3) uint8 RGB with a caption.
+    """A picture of two images side by side, with their matches.
 
     Each inlier is a dot of the same colour in both, and lines join up to 48 well-spread ones. The other
-    putative matches are red crosses. `Features` in place of an image give a plain background.
+    putative matches are red crosses.
+
+    Args:
+        a, b: the images, or `Features` for a plain background.
+
+    Returns:
+        (H, W, 3) uint8 RGB, with a caption.
+
+    Example: `picture = tp.draw_matches("a.jpg", "b.jpg", found)`
     """
     if not isinstance(geometry, Geometry):
         raise TiepointError(f"geometry must be a Geometry, not {type(geometry).__name__}")

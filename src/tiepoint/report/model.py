@@ -17,7 +17,16 @@ _PYRAMID = [0, 1, 2, 0, 3, 4, 1, 0, 4, 3, 2]  # one stroke through the apex and 
 
 
 def draw_model(model: Model) -> np.ndarray:
-    """(H, W, 3) uint8 RGB with a caption. Cameras are pyramids, from yellow to blue in the order of names."""
+    """A picture of a reconstruction. Cameras are pyramids, from yellow to blue in the order of names.
+
+    Args:
+        model: from `reconstruct`.
+
+    Returns:
+        (H, W, 3) uint8 RGB, with a caption.
+
+    Example: `tp.save(tp.draw_model(model), "model.png")`
+    """
     if not isinstance(model, Model) or not model:
         raise TiepointError(f"there is no model to draw in {model!r}")
     shots = list(model.shots.values())

@@ -29,7 +29,7 @@ class Preview:
 
     @classmethod
     def of(cls, source: ImageLike, longest: float, planes: np.ndarray | None = None) -> "Preview":
-        """With no side over `longest`. `planes` are as in `thinned`."""
+        """A preview with no side over `longest`. `planes` are as in `thinned`."""
         raster = open_image(source)
         shown = fitted(raster.size, longest)
         image, extent = thinned(raster, shown, planes)

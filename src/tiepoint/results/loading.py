@@ -6,10 +6,8 @@ from typing import Any
 import tiepoint
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.values import Value
-from tiepoint.formats import regions
 from tiepoint.formats.access import PathLike, reading, suffix_of, text_of, unchecked
 from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
-from tiepoint.formats.results.archive import read_archive
 from tiepoint.formats.results.kinds import FEATURE_SUFFIXES
 
 _FROM_JSON = ("Transform", "Layout", "Evaluation")
@@ -27,6 +25,9 @@ def load(path: PathLike) -> Any:
 
     Example: `found = tp.load("result.npz")`
     """
+    from tiepoint.formats import regions  # late, so that one format does not import them all
+    from tiepoint.formats.results.archive import read_archive
+
     if (suffix := suffix_of(str(path))) in IMAGE_SUFFIXES:
         return tiepoint.read_image(path)
     if suffix in FEATURE_SUFFIXES[1:]:

@@ -55,7 +55,7 @@ class Refined:
         return cls(keypoints, np.zeros(len(keypoints), np.float32), 1 + keypoints.scales**2)
 
     def joined(self, other: "Refined") -> "Refined":
-        """These, then the others."""
+        """These refined keypoints, then the others."""
         keypoints = Keypoints.join([self.keypoints, other.keypoints])
         return Refined(
             keypoints, np.r_[self.correlation, other.correlation], np.r_[self.variance, other.variance]

@@ -28,7 +28,7 @@ class CameraTags:
 
     @classmethod
     def of(cls, block: bytes) -> "CameraTags | None":
-        """Those of an image's EXIF block, if it has any that can be written again."""
+        """The tags of an image's EXIF block, if it has any that can be written again."""
         main, exif, gps = directories(block)
         words = {code: main[code] for code in WORDS if isinstance(main.get(code), str)}
         found = cls(words, {code: value for code, value in exif.items() if code not in _STALE}, gps)
@@ -39,13 +39,13 @@ class CameraTags:
         return None
 
     def moved(self, motion: Regridding, size: tuple[int, int]) -> "CameraTags":
-        """For the view in a frame of `size`. A focal length holds only if it is scaled about evenly."""
+        """The tags of the view in a frame of `size`. A focal length holds only under a nearly even scale."""
         if not (scales := motion.side_scales).max() < _EVEN * scales.min():
             return self.without_focal()
         return self._scaled(float(scales.mean()), motion.size, size)
 
     def without_focal(self) -> "CameraTags":
-        """For an image that no longer is one camera's view."""
+        """The tags for an image that no longer is one camera's view."""
         return replace(self, exif={code: x for code, x in self.exif.items() if code not in _OF_THE_GRID})
 
     def _scaled(self, scale: float, old: tuple[int, int], new: tuple[int, int]) -> "CameraTags":
@@ -66,7 +66,7 @@ class CameraTags:
         return replace(self, exif=exif | {_WIDTH: new[0], _HEIGHT: new[1]})
 
     def block(self) -> bytes:
-        """As a JPEG holds them, saying that the pixels are upright."""
+        """The tags as a JPEG holds them, saying that the pixels are upright."""
         from PIL.Image import Exif
 
         tags = Exif()

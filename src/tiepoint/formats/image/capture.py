@@ -15,7 +15,7 @@ _DEVICE_TAGS = "Make", "Model", "LensModel", "BodySerialNumber"
 
 
 class Capture(NamedTuple):
-    """As in `Photo`."""
+    """How a photograph was taken, as `Photo` gives it."""
 
     device: str = ""
     position: tuple[float, float, float | None] | None = None

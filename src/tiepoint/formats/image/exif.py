@@ -58,7 +58,7 @@ def read_exif(picture: Any) -> dict[str, Any]:
 
 
 def orientation_of(exif: Mapping[str, Any]) -> int:
-    """From 1 to 8."""
+    """The EXIF orientation, from 1 to 8."""
     return int(exif["Orientation"]) if exif.get("Orientation") in range(1, 9) else 1
 
 

@@ -115,7 +115,7 @@ def read_covered(
 
 
 def read_whole(pixels: Pixels) -> Covered:
-    """In memory."""
+    """All the pixels, in memory."""
     return Covered(*read_covered(pixels))
 
 

@@ -51,7 +51,7 @@ class ImageSource:
 
     @classmethod
     def of(cls, image: Image) -> "ImageSource":
-        """Of pixels in memory."""
+        """A source of pixels in memory."""
         pixels = image.pixels
         return cls(lambda _: pixels, image.size, replace(image, pixels=pixels[:1, :1].copy()))
 
@@ -72,7 +72,7 @@ class ImageSource:
 
     @property
     def name(self) -> str:
-        """Its file, or ""."""
+        """The source's file, or ""."""
         return self.header.name
 
     @property
@@ -132,27 +132,27 @@ class ImageSource:
         return replace(header, pixels=colours, alpha=alpha, nodata=None, metadata=shown)
 
     def describing(self, **changes: Any) -> "ImageSource":
-        """With some fields of its metadata changed, in every series."""
+        """This source with some fields of its metadata changed, in every series."""
         header = replace(self.header, metadata=replace(self.metadata, **changes))
         return replace(self, header=header, series=tuple(replace(one, **changes) for one in self.series))
 
     def derived(
         self, derive: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]], **changes: Any
     ) -> "ImageSource":
-        """With a function applied to every window and its mask, and some fields of its header changed."""
+        """A source that applies a function to every window and its mask, with some header fields changed."""
         like = derive(self.header.pixels, np.ones((1, 1), bool))[0]
         header = replace(self.header, pixels=like, band=None, **changes)
         return replace(self, plane=lambda number: Derived(self.plane(number), derive, like), header=header)
 
     def in_colours(self) -> "ImageSource":
-        """With a palette's colours in place of its indices."""
+        """This source with a palette's colours in place of its indices."""
         if not self.metadata.indexed:
             return self
         colours = self.derived(lambda pixels, covered: (self.interpret(pixels).pixels, covered), alpha=False)
         return replace(colours, header=self.interpret(self.header.pixels))
 
     def with_fill_as_alpha(self) -> "ImageSource":
-        """With an alpha channel that is 0 wherever there is no data."""
+        """This source with an alpha channel that is 0 wherever there is no data."""
 
         def derive(pixels: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             valid = self.valid(pixels, covered)
@@ -163,7 +163,7 @@ class ImageSource:
         return self.derived(derive, alpha=True)
 
     def with_alpha_as_fill(self) -> "ImageSource":
-        """Without its alpha channel, and with the pixels that were mostly clear counted as fill."""
+        """This source without its alpha channel. The pixels that were mostly clear count as fill."""
         half, bands, nodata = opaque_value(self.dtype) / 2, self.header.bands, self.header.nodata
 
         def derive(pixels: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +175,7 @@ class ImageSource:
         return self.derived(derive, alpha=False) if self.header.alpha else self
 
     def without_band_axis(self) -> "ImageSource":
-        """With planes of shape (H, W) in place of (H, W, 1)."""
+        """This source with planes of shape (H, W) in place of (H, W, 1)."""
         if self.shape[2:] != (1,):
             return self
         return self.derived(lambda pixels, covered: (pixels[..., 0], covered))
@@ -188,7 +188,7 @@ class ImageSource:
         return covered & replace(header, pixels=pixels, band=None).valid()
 
     def with_choices(self, band: int | None, nodata: float | None) -> "ImageSource":
-        """With the band or channel in which to find features, if there are several, and a no-data value."""
+        """This source with a no-data value, and the band or channel to match if there are several."""
         result = self if nodata is None else replace(self, header=replace(self.header, nodata=nodata))
         if band is None:
             return result
@@ -240,7 +240,7 @@ class ImageSource:
         return np.unravel_index(numbers, self.lengths)[self.axes.index("C")]
 
     def matched(self, numbers: np.ndarray) -> np.ndarray:
-        """Those of a frame's planes in which features are found."""
+        """The planes of a frame in which features are found."""
         chosen = numbers[self.channels_of(numbers) == self.channel]
         return chosen if len(chosen) else numbers
 
@@ -309,7 +309,7 @@ class ImageSource:
             )
 
     def holding(self, pixels: np.ndarray, mask: np.ndarray) -> "ImageSource":
-        """With all its planes in memory, and their masks."""
+        """This source with all its planes in memory, and their masks."""
         planes, masks = pixels.reshape(-1, *self.shape), mask.reshape(-1, *self.shape[:2])
         return replace(self, plane=lambda number: Covered(planes[number], masks[number]))
 

@@ -23,16 +23,24 @@ from tiepoint.formats.interchange.outside import Entries, StoredFeatures
 
 
 def is_hdf5(file: io.BufferedReader) -> bool:
-    """By an open file's first bytes."""
+    """Whether an open file is HDF5, by its first bytes."""
     return file.peek(4).startswith(b"\x89HDF")
 
 
 def read_hloc(
     features: PathLike, matches: PathLike | None = None
 ) -> tuple[StoredFeatures, Mapping[tuple[str, str], Matches]]:
-    """Features by image name, and matches by pair of names. Each entry is read when it is asked for.
+    """Reads hloc's features and matches. Each entry is read when it is asked for.
 
     Positions are in stored pixels. `oris` counts as degrees, as hloc's own detector writes it.
+
+    Args:
+        features, matches: its two HDF5 files.
+
+    Returns:
+        Features by image name, and matches by pair of names.
+
+    Example: `features, matches = tp.read_hloc("features.h5", "matches.h5")`
     """
     with _opened(features) as file:
         names = _groups_with(file, "keypoints")

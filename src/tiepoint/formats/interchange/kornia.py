@@ -20,11 +20,15 @@ _SIFT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8)].T.ravel()  # our b
 
 
 def to_kornia(result: Keypoints | Features, *, radius: float = RADIUS) -> tuple[Any, ...]:
-    """Tensors as kornia's modules give them: frames (1, N, 2, 3), responses (1, N) and, for `Features`,
-    descriptors (1, N, D) of length 1.
+    """Converts `Keypoints` or `Features` to tensors, as kornia's modules give them.
 
     Args:
         radius: half the width of kornia's patch, in σ.
+
+    Returns:
+        Frames (1, N, 2, 3), responses (1, N) and, for `Features`, descriptors (1, N, D) of length 1.
+
+    Example: `frames, responses, descriptors = tp.to_kornia(features)`
     """
     check_range("radius", radius, 0, above=True)
     if not isinstance(result, (Keypoints, Features)):
@@ -45,11 +49,16 @@ def from_kornia(
     descriptor: str = "",
     radius: float = RADIUS,
 ) -> Keypoints | Features:
-    """`Keypoints`, or `Features` if there are descriptors, from one image's tensors. Padding is dropped.
+    """Converts one image's tensors from kornia. Padding is dropped.
 
     Args:
         descriptor: their name. "sift" and "rootsift" are put in our order, and then match ours.
         radius: half the width of kornia's patch, in σ.
+
+    Returns:
+        `Keypoints`, or `Features` if there are descriptors.
+
+    Example: `features = tp.from_kornia(frames, responses, descriptors)`
     """
     check_range("radius", radius, 0, above=True)
     frames = _one_image("frames", frames, (None, 2, 3))

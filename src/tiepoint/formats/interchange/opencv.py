@@ -23,11 +23,16 @@ NORM_L2, NORM_L2SQR, NORM_HAMMING, NORM_HAMMING2 = 4, 5, 6, 7
 
 
 def to_opencv(result: Keypoints | Features | Matches) -> Any:
-    """What OpenCV's own calls would return.
+    """Converts a result to what OpenCV's own calls would return.
 
-    `Keypoints` become a tuple of `KeyPoint`, which keeps no affine shape. `Features` become that tuple and
-    an array, float32 unless it holds bits. `Matches` become a tuple of `DMatch` whose distance is one minus
-    the score.
+    Args:
+        result: `Keypoints`, `Features` or `Matches`.
+
+    Returns:
+        A tuple of `KeyPoint`, which keeps no affine shape; that tuple and an array, float32 unless it holds
+        bits; or a tuple of `DMatch` whose distance is one minus the score.
+
+    Example: `keypoints, descriptors = tp.to_opencv(features)`
     """
     cv2 = require("cv2")
     if isinstance(result, Features):
@@ -50,13 +55,18 @@ def from_opencv(
     span: float | None = None,
     norm: int | None = None,
 ) -> Keypoints | Features:
-    """`Keypoints` from OpenCV's, or `Features` if there are descriptors.
+    """Converts OpenCV's keypoints, and any descriptors.
 
     Args:
         span: how many σ a keypoint's size is. By default it is 16 for ORB's keypoints and 3 for AKAZE's,
             which their levels give away, and otherwise SIFT's 2.
         norm: the extractor's `defaultNorm()`. Without it, floats and SIFT's 128 bytes are compared by L2,
             and other bytes as bits. ORB needs it when `WTA_K` is 3 or 4.
+
+    Returns:
+        `Keypoints`, or `Features` if there are descriptors.
+
+    Example: `features = tp.from_opencv(*cv2.SIFT_create().detectAndCompute(grey, None))`
     """
     try:
         table = np.array([(*k.pt, k.size, k.angle, k.response, k.octave, k.class_id) for k in keypoints])
@@ -81,7 +91,16 @@ def from_opencv(
 
 
 def matches_from_opencv(matches: Sequence[Any]) -> Matches:
-    """`Matches` from a sequence of `DMatch`. Scores fall from 1 at no distance to 0 at the largest."""
+    """Converts OpenCV's matches.
+
+    Args:
+        matches: a sequence of `DMatch`.
+
+    Returns:
+        `Matches`, whose scores fall from 1 at no distance to 0 at the largest.
+
+    Example: `matches = tp.matches_from_opencv(cv2.BFMatcher().match(rows_a, rows_b))`
+    """
     try:
         table = np.array([(m.queryIdx, m.trainIdx, m.distance) for m in matches]).reshape(-1, 3)
     except (AttributeError, TypeError):

@@ -36,7 +36,7 @@ class Checkpoint:
         return self.path.name == _TENSORS
 
     def config(self) -> dict[str, Any]:
-        """Its config.json; empty if it has none."""
+        """The checkpoint's config.json; empty if it has none."""
         if not (path := self._beside(_CONFIG)):
             return {}
         with reading(path, "settings") as file, unchecked():

@@ -29,7 +29,7 @@ class Weights:
 
     @classmethod
     def rounded(cls, floats: Mapping[str, np.ndarray], record: dict[str, Any]) -> "Weights":
-        """With every matrix and convolution kernel in 8 bits, and a step for each output."""
+        """The weights with every matrix and convolution kernel in 8 bits, and a step for each output."""
         tensors = {}
         for name, values in floats.items():
             if values.ndim > 1:

@@ -28,7 +28,7 @@ class Accumulation(NamedTuple):
 
     @property
     def words(self) -> int:
-        """Of a round."""
+        """The number of words in a round."""
         return max(self.starts) + 2
 
 

@@ -35,7 +35,7 @@ class HingeFilters(nn.Module):
         self.register_buffer("window", torch.outer(taps, taps), persistent=False)
 
     def filters(self) -> tuple[Tensor, Tensor]:
-        """Their taps and their biases."""
+        """The filters' taps and biases."""
         level = (self.weight * self.window).sum((2, 3), keepdim=True) / self.window.sum()
         return (self.weight - level) * self.window * _FILTER_GAIN, self.bias * _BIAS_GAIN
 

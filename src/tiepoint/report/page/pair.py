@@ -33,7 +33,7 @@ class PageImage(NamedTuple):
 
 
 def match_page(found: Geometry, images: Sequence[Any], cameras: Any) -> Page:
-    """For the result of `match` or `estimate`."""
+    """The report on a result of `match` or `estimate`."""
     rasters = [backdrop(image) for image in images]
     names = short_names([raster.name for raster in rasters], ["Image A", "Image B"])
     a, b = (PageImage(name, Preview.of(raster, LONGEST)) for name, raster in zip(names, rasters, strict=True))

@@ -19,7 +19,7 @@ from tiepoint.tasks.align.alignment import Alignment
 
 @page_of.register
 def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
-    """Of a stack, the frame with the fewest tie points is shown, and every frame is listed."""
+    """The report on an alignment. Of a stack, it shows the frame with the fewest tie points."""
     check_images(images, 2, "(moving, reference)")
     moving, reference = images
     if (found := result.geometry) is None:
@@ -58,7 +58,7 @@ def alignment_page(result: Alignment, images: Sequence[Any]) -> Page:
 
 @figure_of.register
 def alignment_figure(result: Alignment) -> str:
-    """Of a stack, the first plane. An array does not say whether a channel is alpha, so none is."""
+    """The aligned image, or a stack's first plane. An array does not mark alpha, so it has none."""
     words = summary(result.geometries[0]) if result and len(result.geometries) == 1 else repr(result)
     if (pixels := result.image) is None or result.transform is None:
         return figure(None, words)

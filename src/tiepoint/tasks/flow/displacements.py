@@ -22,7 +22,7 @@ def read(values: np.ndarray, xy: np.ndarray) -> np.ndarray:
 
 
 def median(motion: np.ndarray) -> np.ndarray:
-    """Of each part of the vectors, over 3 × 3."""
+    """The 3 × 3 median of each part of the vectors."""
     return ndimage.median_filter(motion, (3, 3, 1))
 
 

@@ -55,6 +55,11 @@ def flow(a: ImageLike, b: ImageLike, *, weights: PathLike = "ucn") -> Flow:
     Args:
         a, b: paths, arrays or `Image`s, of any two sizes up to 25 megapixels.
         weights: those of a UCN network, as a file or a name.
+
+    Returns:
+        Each pixel's motion, with where it is valid.
+
+    Example: `vectors = tp.flow("a.jpg", "b.jpg").vectors`
     """
     network, images = Ucn(weights=weights).model.network, [as_image(a), as_image(b)]
     for image in images:

@@ -52,7 +52,7 @@ def polished(own: np.ndarray, other: np.ndarray, motion: np.ndarray) -> np.ndarr
 
 
 def correlation(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Of two standardised images around each pixel, from 0 to 1. Where they are blank, it is 0."""
+    """The correlation of two standardised images around each pixel: up to 1, and 0 where blank."""
     shared, first, second = (_mean(_mean(part)) for part in (own * other, own**2, other**2))
     return (shared / np.sqrt(abs(first * second) + 1e-6)).clip(0, 1)
 

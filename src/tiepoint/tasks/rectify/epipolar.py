@@ -21,7 +21,7 @@ def common_focal(cameras: tuple[Camera, Camera]) -> float:
 def calibrated(
     rotation: np.ndarray, translation: np.ndarray, cameras: tuple[Camera, Camera]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From undistorted pixels to views of one focal length, with the principal point at (0, 0)."""
+    """Homographies from undistorted pixels to views of one focal length, centred on (0, 0)."""
     across = rotation.T @ translation
     across = across * np.copysign(1 / np.linalg.norm(across), across[0])
     down = np.cross([0, 0, 1] + rotation[2], across)
@@ -32,7 +32,7 @@ def calibrated(
 
 
 def uncalibrated(fundamental: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From the pixels of two images, whose widths and heights are the rows of `sizes`."""
+    """Rectifying homographies of two images, whose widths and heights are the rows of `sizes`."""
     unit = sizes.max() / 2
     to_pixels = [np.array([[unit, 0, x], [0, unit, y], [0, 0, 1]]) for x, y in (sizes - 1) / 2]
     f = to_pixels[1].T @ fundamental @ to_pixels[0]

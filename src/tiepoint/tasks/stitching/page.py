@@ -31,7 +31,7 @@ _DEPTHS = "1 image", "2 images", "3 images", "4 or more"
 
 @page_of.register
 def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
-    """For the result of `stitch`, found or not."""
+    """The report on a result of `stitch`, found or not."""
     check_images(images, len(result.names), "[...]")
     names = short_names(result.files, [f"image {k}" for k in range(len(images))])
     title = f"{names[0]} and {names[1] if len(names) == 2 else counted(len(names) - 1, 'other')}"

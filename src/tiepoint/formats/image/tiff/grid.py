@@ -15,7 +15,7 @@ _MICROMETRES, _FINE = {INCH: 25_400, CENTIMETRE: 10_000}, {INCH: 5, CENTIMETRE: 
 
 
 def grid_of(tags: Tags, units: Mapping[str, Any]) -> PixelGrid:
-    """From a page's tags, and ImageJ's "unit" or OME's "PhysicalSizeX" and the like."""
+    """The pixel grid from a page's tags, and ImageJ's "unit" or OME's "PhysicalSizeX" and the like."""
     geotiff = {code: tag for code, tag in tags.items() if code in GEO_TAGS}
     georeference, resolution, sizes = GeoReference(geotiff) if geotiff else None, _resolution(tags), None
     if "PhysicalSizeX" in units:

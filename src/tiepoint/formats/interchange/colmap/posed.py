@@ -54,13 +54,13 @@ class Posed:
 
     @property
     def rotation(self) -> np.ndarray:
-        """From the world to the camera."""
+        """The rotation from the world to the camera."""
         from scipy.spatial.transform import Rotation
 
         return Rotation.from_quat(np.roll(self.pose[:4], -1)).as_matrix()
 
     def shot(self, size: tuple[int, int], orientation: int) -> Shot:
-        """For the upright image of `size`, which may have been resized since the model was made."""
+        """The shot of the upright image of `size`, which may have been resized since the model was made."""
         stored, parameters = stored_size(size, orientation), self.parameters.copy()
         x, y = np.divide(stored, self.size)
         if abs(x - y) > 1 / self.size[0] + 1 / self.size[1]:

@@ -22,10 +22,18 @@ _SIFT = 0  # later types are floats
 
 
 def read_colmap(path: PathLike) -> tuple[StoredFeatures, Mapping[tuple[str, str], Matches]]:
-    """Features by image name, and matches by pair of names: the raw ones, or else the verified ones.
+    """Reads the features and matches of a COLMAP database.
 
     Positions are in stored pixels, with the centre of the first at (0, 0). SIFT comes as "rootsift", and
     missing descriptors have no length. Each entry is read when it is asked for.
+
+    Args:
+        path: a database of any version.
+
+    Returns:
+        Features by image name, and matches by pair of names: the raw ones, or else the verified ones.
+
+    Example: `features, matches = tp.read_colmap("colmap.db")`
     """
     with _opened(path) as database:
         tables = {row["name"] for row in database.execute("SELECT name FROM sqlite_master")}

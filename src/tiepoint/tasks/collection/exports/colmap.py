@@ -80,6 +80,8 @@ def write_colmap(
             each other image its own. "shared" has one for each image size. Otherwise a calibration in
             upright pixels: a `Camera` or 3×3 matrix, a mapping from names to those, or a camera file.
         overwrite: replace an existing file. Without it, one is refused.
+
+    Example: `tp.write_colmap(store, "colmap.db", camera="shared")`
     """
     check_colmap(path, [photo.name for photo in store.photos], camera, overwrite)
     check_apart([Path(path)], [store.path, camera, *(photo.path for photo in store.photos)])

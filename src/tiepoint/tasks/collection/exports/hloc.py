@@ -24,6 +24,8 @@ def write_hloc(store: Store, folder: PathLike, *, overwrite: bool = False) -> No
 
     Args:
         overwrite: replace those files if they exist. Without it, they are refused.
+
+    Example: `tp.write_hloc(store, "hloc")`
     """
     names = [photo.name for photo in store.photos]
     check_hloc(folder, names, overwrite)

@@ -9,7 +9,13 @@ from tiepoint.tasks.collection.store.reader import Store
 
 
 def write_tracks(store: Store, path: PathLike) -> None:
-    """Writes a store's tracks as CSV, with a row for each point: track, image, keypoint, x, y."""
+    """Writes a store's tracks as CSV, with a row for each point: track, image, keypoint, x, y.
+
+    Args:
+        store: from `match_all`.
+
+    Example: `tp.write_tracks(store, "tracks.csv")`
+    """
     if not isinstance(store, Store):
         raise TiepointError(f"the store must be a Store, not {type(store).__name__}")
     check_output(path, [".csv"], [store.path])

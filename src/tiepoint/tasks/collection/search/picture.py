@@ -20,7 +20,16 @@ _ACROSS = 4
 
 
 def draw_hits(query: ImageLike, hits: Sequence[Hit]) -> np.ndarray:
-    """A contact sheet, as (H, W, 3) uint8 RGB. A photograph that is no longer in place shows as grey."""
+    """A contact sheet of a search. A photograph that is no longer in place shows as grey.
+
+    Args:
+        query, hits: what `search` was given, and what it found.
+
+    Returns:
+        (H, W, 3) uint8 RGB.
+
+    Example: `tp.save(tp.draw_hits("logo.png", hits), "hits.png")`
+    """
     image = as_image(query)
     tiles = [_tile(image, "Query" if hits else "Query: no picture shows it")]
     for place, hit in enumerate(hits, 1):

@@ -57,13 +57,18 @@ def search(
     mask: ImageLike | None = None,
     method: MethodLike | None = None,
 ) -> tuple[Hit, ...]:
-    """The pictures that geometry proves to show the query, with the most tie points first. There may be none.
+    """Finds the pictures of a store that geometry proves to show the query.
 
     Args:
         store: what `match_all` made. The photographs themselves are not read.
         top: the most hits. Twice as many candidates are verified, unless the first ones fill the list.
         mask: the query's size; only where it is not zero counts as the object.
         method: needed only if `match_all` was given a weights file or a part of your own.
+
+    Returns:
+        The hits, with the most tie points first. There may be none.
+
+    Example: `hits = tp.search("logo.png", store="project.db")`
     """
     check_count("top", top)
     store = store if isinstance(store, Store) else Store(store)

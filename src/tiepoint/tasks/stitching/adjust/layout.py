@@ -151,7 +151,7 @@ class Layout(Value):
         )
 
     def transform(self, index: int) -> np.ndarray:
-        """That of one image, which must have a place."""
+        """The matrix of one image, which must have a place."""
         if (matrix := self.transforms[index]) is None:
             raise TiepointError(f"image {index} was left out, so it has no place on the canvas")
         return matrix

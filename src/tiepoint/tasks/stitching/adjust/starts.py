@@ -26,7 +26,7 @@ def chained(ties: Ties, tree: Tree, b_from_a: np.ndarray) -> np.ndarray:
 
 
 def flat_start(model: str, ties: Ties, tree: Tree) -> Estimate:
-    """From each pair's translation or similarity, in closed form over the complex numbers."""
+    """A first estimate from each pair's translation or similarity, in closed form over complex numbers."""
     a, b = ties.a[:, 0] + 1j * ties.a[:, 1], ties.b[:, 0] + 1j * ties.b[:, 1]
     mean_a, mean_b = a.mean(1), b.mean(1)
     a, b = a - mean_a[:, None], b - mean_b[:, None]
@@ -39,7 +39,7 @@ def flat_start(model: str, ties: Ties, tree: Tree) -> Estimate:
 
 
 def rotating_start(model: str, ties: Ties, tree: Tree, zooms: np.ndarray, focal: float | None) -> Estimate:
-    """With the focal length, times each image's `zooms`, that lets rotations explain the pairs best.
+    """A first estimate with the focal length, times each image's `zooms`, that explains the pairs best.
 
     Trying a range of them is steadier than reading one off homographies, which narrow overlaps leave vague.
     """
@@ -50,7 +50,7 @@ def rotating_start(model: str, ties: Ties, tree: Tree, zooms: np.ndarray, focal:
 
 
 def circling_start(like: Estimate, ties: Ties, tree: Tree, open_pairs: np.ndarray) -> Estimate | None:
-    """With the longest focal length at which the chain comes round to meet its `open_pairs`, if there is one.
+    """An estimate with the longest focal length, if any, at which the chain meets its `open_pairs`.
 
     Pairs alone say little about a long focal length, so that a full circle may start far from closed.
     """

@@ -46,7 +46,7 @@ class Mosaic(Covering):
 
     @classmethod
     def of(cls, layout: Layout, tiles: Sequence[Tile], *, exposure: bool, blending: bool) -> "Mosaic":
-        """From a tile for each placed image. Exposures, seams and blending are decided here."""
+        """A mosaic of a tile for each placed image. Exposures, seams and blending are decided here."""
         grid, like = CoarseGrid.over(layout), tiles[0].header
         cells = sum(math.prod(tile.pixels.shape[:2]) for tile in tiles) / (grid.across * grid.down)
         needed = 4 * (grid.rows * grid.columns + _FIELDS * cells) * (like.pixels.size + 2)
