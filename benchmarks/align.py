@@ -22,7 +22,7 @@ from scipy import ndimage
 
 import tiepoint as tp
 from tiepoint.geometry.algebra import transfer
-from tiepoint.imaging.warp import warped
+from tiepoint.imaging.warping.warp import warped
 
 WARPS = {
     "translation": np.array([[1, 0, 13.25], [0, 1, -7.7], [0, 0, 1]]),

@@ -82,7 +82,7 @@ from .geometry.locate import locate as locate
 from .geometry.transform import Transform as Transform
 from .geometry.triangulation import triangulate as triangulate
 from .geometry.uncertainty import error_bars as error_bars
-from .imaging.warp import warp as warp
+from .imaging.warping.warp import warp as warp
 from .matching.learned.attentional import LightGlue as LightGlue
 from .matching.learned.attentional import SuperGlue as SuperGlue
 from .matching.learned.rerank import Reranker as Reranker

@@ -16,8 +16,8 @@ from tiepoint.descriptors.freak import Freak
 from tiepoint.descriptors.orb import OrbDescriptor
 from tiepoint.detectors.fast import Fast
 from tiepoint.formats.weights.files import Weights, write_weights
-from tiepoint.imaging.patterns import all_pairs
-from tiepoint.imaging.receptive_fields import PIXEL, read_fields
+from tiepoint.imaging.binary.patterns import all_pairs
+from tiepoint.imaging.binary.receptive_fields import PIXEL, read_fields
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.training.fitted.binary import choose_tests
 

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 import tiepoint as tp
 from tiepoint.core.image import Image
-from tiepoint.imaging.byte_pyramid import STEP, byte_image, byte_pyramid
+from tiepoint.imaging.binary.byte_pyramid import STEP, byte_image, byte_pyramid
+from tiepoint.imaging.binary.receptive_fields import LEVEL_BLUR, WHITE, ReceptiveFields, read_fields
 from tiepoint.imaging.intensity import intensity
-from tiepoint.imaging.receptive_fields import LEVEL_BLUR, WHITE, ReceptiveFields, read_fields
 from tiepoint.imaging.scale_space import PreparedImage
 
 pytestmark = pytest.mark.kernels

@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tiepoint.detectors.mser import extremal_regions
-from tiepoint.imaging.components import NONE, component_tree
+from tiepoint.imaging.regions.components import NONE, component_tree
 
 pytestmark = pytest.mark.kernels
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import tiepoint as tp
-from tiepoint.imaging import remap as remapping
 from tiepoint.imaging import working_floats
-from tiepoint.imaging.remap import remap
-from tiepoint.imaging.warp import warped
+from tiepoint.imaging.warping import remap as remapping
+from tiepoint.imaging.warping.remap import remap
+from tiepoint.imaging.warping.warp import warped
 
 pytestmark = pytest.mark.kernels
 

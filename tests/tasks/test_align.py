@@ -9,7 +9,7 @@ from scenes import photograph, texture, transfer
 from scipy import ndimage
 
 import tiepoint as tp
-from tiepoint.imaging.remap import Resampled
+from tiepoint.imaging.warping.remap import Resampled
 
 WARPS = {
     "translation": [[1, 0, 13.25], [0, 1, -7.7], [0, 0, 1]],

@@ -127,7 +127,8 @@ def _given_targets(moving: Sequence[str], given: list[str], read: Sequence[str])
 
 
 def _record(name: str, target: str | None, result: Any) -> dict[str, Any]:
-    from tiepoint.formats.results.records import heading, record
+    from tiepoint.formats.headed_json import heading
+    from tiepoint.formats.results.records import record
 
     omit = (*BULKY_FIELDS, "points_a", "points_b")
     frames = [record(geometry, omit=omit) for geometry in result.geometries]

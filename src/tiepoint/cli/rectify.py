@@ -96,7 +96,7 @@ def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...])
 
 
 def _record(result: Any) -> dict[str, Any]:
-    from tiepoint.formats.results.records import heading
+    from tiepoint.formats.headed_json import heading
 
     record = heading(type(result).__name__) | {"found": bool(result), "reason": result.reason}
     if not result:

@@ -107,7 +107,7 @@ def _default_name(result: Any) -> str:
 
 
 def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
-    from tiepoint.formats.results.records import heading
+    from tiepoint.formats.headed_json import heading
 
     return heading("Panorama") | {
         "found": bool(result),

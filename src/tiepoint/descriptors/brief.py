@@ -21,8 +21,8 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.comparisons import Comparisons
-from tiepoint.imaging.patterns import coarser, ring
-from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields
+from tiepoint.imaging.binary.patterns import coarser, ring
+from tiepoint.imaging.binary.receptive_fields import PIXEL, ReceptiveFields
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, choice
 

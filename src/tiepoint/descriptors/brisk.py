@@ -9,8 +9,8 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.comparisons import Comparisons
-from tiepoint.imaging.patterns import BRISK, all_pairs
-from tiepoint.imaging.receptive_fields import PIXEL
+from tiepoint.imaging.binary.patterns import BRISK, all_pairs
+from tiepoint.imaging.binary.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 

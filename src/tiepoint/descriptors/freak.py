@@ -7,7 +7,7 @@ learned as ORB's are.
 from typing import ClassVar
 
 from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
-from tiepoint.imaging.patterns import FREAK
+from tiepoint.imaging.binary.patterns import FREAK
 
 
 class Freak(LearnedComparisons):

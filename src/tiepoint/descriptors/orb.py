@@ -6,7 +6,7 @@ Rotating each patch to its centroid makes random tests alike, so ORB learns test
 from typing import ClassVar
 
 from tiepoint.descriptors.blocks.comparisons import LearnedComparisons
-from tiepoint.imaging.patterns import ORB
+from tiepoint.imaging.binary.patterns import ORB
 
 
 class OrbDescriptor(LearnedComparisons):

@@ -25,7 +25,7 @@ from tiepoint.detectors.blocks.segment_test import (
     vertex,
 )
 from tiepoint.detectors.refiners.moments import LongPairs
-from tiepoint.imaging.byte_pyramid import (
+from tiepoint.imaging.binary.byte_pyramid import (
     HEIGHT,
     OFFSET,
     STEP,
@@ -35,7 +35,7 @@ from tiepoint.imaging.byte_pyramid import (
     levels_left,
     moved,
 )
-from tiepoint.imaging.receptive_fields import PIXEL
+from tiepoint.imaging.binary.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 

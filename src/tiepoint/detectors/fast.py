@@ -12,8 +12,8 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.segment_test import CONTRAST, RADIUS, THRESHOLDS, find_corners
 from tiepoint.detectors.refiners.moments import Centroid
-from tiepoint.imaging.byte_pyramid import byte_image
-from tiepoint.imaging.receptive_fields import PIXEL
+from tiepoint.imaging.binary.byte_pyramid import byte_image
+from tiepoint.imaging.binary.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 

@@ -21,8 +21,8 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
 from tiepoint.detectors.blocks.regions import RegionDetector, Regions
 from tiepoint.imaging.blur import gaussian_taps
-from tiepoint.imaging.components import NONE, component_tree
 from tiepoint.imaging.intensity import LUMA
+from tiepoint.imaging.regions.components import NONE, component_tree
 from tiepoint.imaging.scale_space import PreparedImage, blur_tile, tile_boxes
 from tiepoint.roles import number
 

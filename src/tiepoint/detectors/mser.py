@@ -14,9 +14,9 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.compute.kernel import kernel
 from tiepoint.detectors.blocks.regions import RegionDetector, Regions
-from tiepoint.imaging.byte_pyramid import quantise
-from tiepoint.imaging.components import NONE, ComponentTree, component_tree
-from tiepoint.imaging.links import LEVELS
+from tiepoint.imaging.binary.byte_pyramid import quantise
+from tiepoint.imaging.regions.components import NONE, ComponentTree, component_tree
+from tiepoint.imaging.regions.links import LEVELS
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import integer, number
 

@@ -14,7 +14,7 @@ from tiepoint.compute.vector import lane_numbers, select, splat, sum_lanes, to_f
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.blocks.segment_test import DX, DY, THRESHOLDS, X, Y, find_corners
 from tiepoint.detectors.refiners.moments import Centroid
-from tiepoint.imaging.byte_pyramid import (
+from tiepoint.imaging.binary.byte_pyramid import (
     HEIGHT,
     OFFSET,
     STEP,
@@ -24,7 +24,7 @@ from tiepoint.imaging.byte_pyramid import (
     levels_left,
     moved,
 )
-from tiepoint.imaging.receptive_fields import PIXEL
+from tiepoint.imaging.binary.receptive_fields import PIXEL
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer
 

@@ -1,21 +1,11 @@
 """The JSON file of a transform."""
 
-import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import (
-    PathLike,
-    check_output,
-    check_version,
-    reading,
-    text_of,
-    unchecked,
-    writing,
-)
+from tiepoint.formats.access import PathLike, check_output
+from tiepoint.formats.headed_json import heading, read_record, write_record
 from tiepoint.formats.image.tiff.grid import GRID_TAGS, grid_of
 
 VERSION = 1
@@ -25,20 +15,15 @@ _T = TypeVar("_T")
 def write_transform(fields: dict[str, Any], path: PathLike) -> None:
     """Writes a transform's fields."""
     check_output(path, (".json",))
-    record = {"format": "tiepoint", "version": VERSION, "type": "Transform"} | fields
+    record = heading("Transform", VERSION) | fields
     if not record["wcs"]:
         del record["wcs"]
-    with writing(path) as file:
-        file.write(json.dumps(record, default=np.ndarray.tolist).encode() + b"\n")
+    write_record(record, path)
 
 
 def read_transform(path: PathLike, make: Callable[..., _T]) -> _T:
     """What `make` builds from a file's fields. Its refusals are blamed on the file."""
-    with reading(path, "transform") as file, unchecked():
-        record = json.loads(text_of(file))
-        if not isinstance(record, dict) or record.get("type") != "Transform":
-            raise TiepointError("it is not a transform that 'tiepoint align' saved")
-        check_version(record["version"], VERSION)
+    with read_record(path, "Transform", VERSION) as record:
         tags: Any = {int(code): tuple(tag) for code, tag in record["tags"].items() if int(code) in GRID_TAGS}
         if not isinstance(record["units"], dict) or any(len(tag) != 3 for tag in tags.values()):
             raise TiepointError("its units or tags are not those that 'tiepoint align' saves")

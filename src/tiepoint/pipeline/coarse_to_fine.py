@@ -20,7 +20,7 @@ from tiepoint.formats.image.opening import open_image
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.grey_reader import GreyReader
-from tiepoint.imaging.warp import warped
+from tiepoint.imaging.warping.warp import warped
 from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS
 from tiepoint.pipeline.extract import describe_keypoints, read_mask
 from tiepoint.pipeline.options import MatchOptions

@@ -119,21 +119,19 @@ def select_keypoints(
     check_count("max_features", count)
     check_range("spread", spread, 0, 1)
     region = None if mask is None else read_mask(mask, space.size)
-    anywhere = region is None and space.valid is None
-    usable = None if anywhere else partial(allowed, mask=region, valid=space.valid)
-    return choose_keypoints(space, method, count, usable, spread)
+    return choose_keypoints(space, method, count, partial(allowed, mask=region, valid=space.valid), spread)
 
 
 def choose_keypoints(
     space: PreparedImage,
     method: Detection,
     count: int,
-    usable: Callable[[Keypoints], np.ndarray] | None,
+    usable: Callable[[Keypoints], np.ndarray],
     spread: float = SPREAD,
 ) -> Keypoints:
     """Detects, ranks the usable candidates, and refines only as many as the budget needs."""
     candidates = method.detector.detect(space)
-    if usable and not (kept := usable(candidates)).all():
+    if not (kept := usable(candidates)).all():
         candidates = candidates[kept]
     order = ranking(candidates, space.size, count, spread)
     parts: list[Keypoints] = []

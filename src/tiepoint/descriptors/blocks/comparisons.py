@@ -10,7 +10,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, splat
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.receptive_fields import ReceptiveFields, map_fields
+from tiepoint.imaging.binary.receptive_fields import ReceptiveFields, map_fields
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 

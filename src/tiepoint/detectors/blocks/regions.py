@@ -9,7 +9,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import check_count
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.memory_limit import check_memory
-from tiepoint.imaging.components import NONE, ComponentTree
+from tiepoint.imaging.regions.components import NONE, ComponentTree
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Detector, integer, number
 

@@ -23,7 +23,7 @@ from tiepoint.compute.pixels import (
 )
 from tiepoint.compute.vector import Vector, lowest_bit, splat
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.byte_pyramid import HEIGHT, OFFSET, STRIDE, WIDTH, ZOOM, BytePyramid
+from tiepoint.imaging.binary.byte_pyramid import HEIGHT, OFFSET, STRIDE, WIDTH, ZOOM, BytePyramid
 
 THRESHOLDS = 1, 254  # the least and greatest contrast that bytes can hold
 RADIUS = 3

@@ -13,8 +13,8 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, select, splat, to_float, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging import patterns
-from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, map_fields
+from tiepoint.imaging.binary import patterns
+from tiepoint.imaging.binary.receptive_fields import PIXEL, ReceptiveFields, map_fields
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner
 

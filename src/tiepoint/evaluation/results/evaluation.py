@@ -1,6 +1,5 @@
 """The outcome of `evaluate`: what was measured on each pair, and its means."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,16 +13,8 @@ from tiepoint.core.extras import require
 from tiepoint.evaluation.metrics.curves import auc, maa
 from tiepoint.evaluation.results import tables
 from tiepoint.evaluation.results.tables import Row
-from tiepoint.formats.access import (
-    PathLike,
-    check_output,
-    check_version,
-    reading,
-    suffix_of,
-    text_of,
-    unchecked,
-    writing,
-)
+from tiepoint.formats.access import PathLike, check_output, suffix_of, writing
+from tiepoint.formats.headed_json import heading, read_record, write_record
 
 VERSION = 1
 LEVELS = ("method", "scene", "pair")
@@ -78,7 +69,7 @@ class Evaluation:
 
     def record(self) -> dict[str, Any]:
         """Everything, in strict JSON's types: the error of a failure is `None`."""
-        head = {"format": "tiepoint", "version": VERSION, "type": "Evaluation", "protocol": self.protocol}
+        head = heading("Evaluation", VERSION) | {"protocol": self.protocol}
         levels = {"methods": self.table(), "scenes": self.table("scene"), "pairs": self.rows}
         return head | {"settings": dict(self.settings)} | {
             name: [{key: None if value == math.inf else value for key, value in row.items()} for row in rows]
@@ -92,19 +83,17 @@ class Evaluation:
             from tiepoint.evaluation.results.plots import write_plots
 
             write_plots(self.protocol, self.rows, path)
-            return
-        if suffix == ".json":
-            text = json.dumps(self.record(), allow_nan=False) + "\n"
+        elif suffix == ".json":
+            write_record(self.record(), path)
         else:
             text = (tables.as_csv if suffix == ".csv" else tables.as_markdown)(self.table(by))
-        with writing(path) as file:
-            file.write(text.encode(errors="surrogateescape"))
+            with writing(path) as file:
+                file.write(text.encode(errors="surrogateescape"))
 
     @classmethod
     def load(cls, path: PathLike) -> "Evaluation":
         """The evaluation that `save` wrote as .json."""
-        with reading(path, "evaluation") as file, unchecked():
-            check_version((record := json.loads(text_of(file)))["version"], VERSION)
+        with read_record(path, "Evaluation", VERSION) as record:
             rows = [{key: math.inf if x is None else x for key, x in row.items()} for row in record["pairs"]]
             (result := cls(record["protocol"], record["settings"], rows)).table("scene")  # odd rows fail here
             return result

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.core.reconstruction import Model
 from tiepoint.formats.access import PathLike, writing
-from tiepoint.formats.results.records import heading
+from tiepoint.formats.headed_json import heading
 
 VERSION = 1
 _VERTEX = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])

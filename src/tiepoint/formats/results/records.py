@@ -12,14 +12,8 @@ from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, writing
+from tiepoint.formats.headed_json import heading
 from tiepoint.formats.text.tables import Columns, text_of_rows
-
-VERSION = 1
-
-
-def heading(kind: str) -> dict[str, Any]:
-    """The keys that every printed record starts with."""
-    return {"format": "tiepoint", "version": VERSION, "type": kind}
 
 
 def type_name(value: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import PIL.Image
 
-from tiepoint.imaging.remap import remap
+from tiepoint.imaging.warping.remap import remap
 from tiepoint.report.preview import Preview
 
 _MESH = 4  # pixels between the places where the mapping is computed

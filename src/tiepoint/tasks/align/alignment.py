@@ -20,7 +20,7 @@ from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.planar import with_matrix
 from tiepoint.geometry.transform import Transform
 from tiepoint.imaging.grey_reader import GreyReader
-from tiepoint.imaging.resampling import CHOICES
+from tiepoint.imaging.warping.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.tasks.align.applying import (

@@ -21,8 +21,8 @@ from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.transform import Transform
-from tiepoint.imaging.resampling import Resampling
-from tiepoint.imaging.warp import check_output_size, checked_size, warped
+from tiepoint.imaging.warping.resampling import Resampling
+from tiepoint.imaging.warping.warp import check_output_size, checked_size, warped
 
 
 def for_each(name: str, value: Any) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tiepoint.formats.results.records import heading
+from tiepoint.formats.headed_json import heading
 from tiepoint.report.words import counted
 from tiepoint.tasks.collection.store.reader import Store
 

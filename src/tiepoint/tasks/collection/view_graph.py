@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiepoint.tasks.graph import connected, label_groups
+
 
 class Link(NamedTuple):
     """The verdict on a pair of images, and the key under which the store keeps it."""
@@ -18,7 +20,7 @@ class Link(NamedTuple):
 
 def components(count: int, links: Iterable[Link]) -> list[int]:
     """A label for each of `count` images, which those share that verified links connect."""
-    return supported_components(count, {(link.a, link.b): 1 for link in links if link.inliers}, 1)
+    return label_groups(count, (link[:2] for link in links if link.inliers)).tolist()
 
 
 def supported_components(count: int, support: Mapping[tuple[int, int], float], least: float) -> list[int]:
@@ -36,7 +38,4 @@ def supported_components(count: int, support: Mapping[tuple[int, int], float], l
 
 def groups_of(count: int, links: Iterable[Link]) -> list[list[int]]:
     """The components of two or more images, largest first."""
-    groups: dict[int, list[int]] = {}
-    for image, label in enumerate(components(count, links)):
-        groups.setdefault(label, []).append(image)
-    return sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True)
+    return connected(count, (link[:2] for link in links if link.inliers))

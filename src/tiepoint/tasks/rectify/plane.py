@@ -66,16 +66,12 @@ def from_template(
     if not (found := register(a, b, "auto", options)):
         return Rectified(geometry=found, reason=found.reason)
     assert found.matrix is not None
-    if wanted == model.size:
-        return _rectified(source, make_transform(model, source, [found.matrix]), found, interpolation, output)
-    matrix = _from_unit_square(wanted) @ np.linalg.inv(_from_unit_square(model.size)) @ found.matrix
-    return _rectified(
-        source,
-        Transform(matrices=matrix[None], moving_size=source.size, size=wanted),
-        found,
-        interpolation,
-        output,
-    )
+    transform = make_transform(model, source, [found.matrix])
+    if wanted != model.size:
+        matrix = _from_unit_square(wanted) @ np.linalg.inv(_from_unit_square(model.size)) @ found.matrix
+        transform = Transform(matrices=matrix[None], moving_size=source.size, size=wanted)
+    image, mask = write_or_return(transformed(source, transform, interpolation), output)
+    return Rectified(image=image, mask=mask, transform=transform, geometry=found)
 
 
 def from_corners(
@@ -85,24 +81,9 @@ def from_corners(
     square = unit_square_to(corners)
     wanted = _size(size, natural_size(square, source.size, source.header.focal))
     matrix = _from_unit_square(wanted) @ np.linalg.inv(square)
-    return _rectified(
-        source,
-        Transform(matrices=matrix[None], moving_size=source.size, size=wanted),
-        None,
-        interpolation,
-        output,
-    )
-
-
-def _rectified(
-    source: ImageSource,
-    transform: Transform,
-    found: Geometry | None,
-    interpolation: str,
-    output: PathLike | None,
-) -> Rectified:
+    transform = Transform(matrices=matrix[None], moving_size=source.size, size=wanted)
     image, mask = write_or_return(transformed(source, transform, interpolation), output)
-    return Rectified(image=image, mask=mask, transform=transform, geometry=found)
+    return Rectified(image=image, mask=mask, transform=transform)
 
 
 def _size(size: Any, natural: tuple[float, float]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.opening import open_image
-from tiepoint.imaging.resampling import CHOICES
+from tiepoint.imaging.warping.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
 from tiepoint.tasks.align.applying import check_outputs, checked_for, for_each

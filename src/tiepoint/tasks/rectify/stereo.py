@@ -17,8 +17,8 @@ from tiepoint.formats.image.source import ImageSource
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.errors import undistorted
 from tiepoint.geometry.transform import Transform
-from tiepoint.imaging.remap import Resampled
-from tiepoint.imaging.warp import warped
+from tiepoint.imaging.warping.remap import Resampled
+from tiepoint.imaging.warping.warp import warped
 from tiepoint.pipeline.match import match_images
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.tasks.align.applying import regridded, write_or_return

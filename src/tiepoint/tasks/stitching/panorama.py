@@ -17,7 +17,7 @@ from tiepoint.formats.image.pixels import Covered, Covering
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
 from tiepoint.formats.interchange.hugin import check_image
-from tiepoint.imaging.warp import check_output_size
+from tiepoint.imaging.warping.warp import check_output_size
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.project import export
 from tiepoint.tasks.stitching.register.overlaps import Overlap

@@ -11,15 +11,15 @@ from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.imaging.resampling import CHOICES
+from tiepoint.imaging.warping.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
+from tiepoint.tasks.graph import connected
 from tiepoint.tasks.stitching.adjust.canvas import check_canvas, lay_out
 from tiepoint.tasks.stitching.adjust.layout import PROJECTIONS, Layout
 from tiepoint.tasks.stitching.adjust.look_alikes import look_alikes
 from tiepoint.tasks.stitching.adjust.motion import MOTIONS, solve
 from tiepoint.tasks.stitching.panorama import Panorama
-from tiepoint.tasks.stitching.register.graph import connected
 from tiepoint.tasks.stitching.register.overlaps import Overlap, find_overlaps
 from tiepoint.tasks.stitching.render.drawing import draw
 from tiepoint.tasks.stitching.tiles import alike, is_measured, is_read_here, label, names_of, read_all

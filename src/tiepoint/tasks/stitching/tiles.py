@@ -22,7 +22,7 @@ from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.pixels import Pixels, mapped, strips_of
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.spool import Spool, Spooled
-from tiepoint.imaging.resampling import Resampling
+from tiepoint.imaging.warping.resampling import Resampling
 
 MAX_IMAGES = 2000
 _HELD_BYTES = 256 << 20

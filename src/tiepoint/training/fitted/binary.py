@@ -10,8 +10,8 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import Image
 from tiepoint.descriptors.freak import Freak
 from tiepoint.descriptors.orb import OrbDescriptor
-from tiepoint.imaging.patterns import all_pairs
-from tiepoint.imaging.receptive_fields import PIXEL, ReceptiveFields, read_fields
+from tiepoint.imaging.binary.patterns import all_pairs
+from tiepoint.imaging.binary.receptive_fields import PIXEL, ReceptiveFields, read_fields
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection

@@ -9,7 +9,7 @@ import PIL.ImageDraw
 from scipy.spatial.transform import Rotation
 
 from tiepoint.geometry.algebra import transfer
-from tiepoint.imaging.warp import warp
+from tiepoint.imaging.warping.warp import warp
 from tiepoint.training.render import photograph
 
 SIZE = 448, 336

@@ -1,6 +1,5 @@
 """Where each image lies on a canvas: the solution, apart from any pixels."""
 
-import json
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,7 +9,8 @@ from numpy.typing import ArrayLike
 from tiepoint.compute.kernel import kernel
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
 from tiepoint.core.values import Value, checked_array
-from tiepoint.formats.access import PathLike, check_version, reading, text_of, unchecked, writing
+from tiepoint.formats.access import PathLike
+from tiepoint.formats.headed_json import heading, read_record, write_record
 from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS
 from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
 
@@ -124,21 +124,16 @@ class Layout(Value):
         """The layout in JSON's own types."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values["transforms"] = [None if matrix is None else matrix.tolist() for matrix in self.transforms]
-        return {"format": "tiepoint", "version": VERSION, "type": "Layout"} | values
+        return heading("Layout", VERSION) | values
 
     def save(self, path: PathLike) -> None:
         """Writes the layout as JSON, which `load` reads and `stitch` takes as `layout`."""
-        with writing(path) as file:
-            file.write(json.dumps(self.record()).encode() + b"\n")
+        write_record(self.record(), path)
 
     @classmethod
     def load(cls, path: PathLike) -> "Layout":
         """The layout that `save` wrote."""
-        with reading(path, "layout") as file, unchecked():
-            record = json.loads(text_of(file)) if b"{" in file.peek(16)[:16] else {}
-            if (record.get("format"), record.get("type")) != ("tiepoint", "Layout"):
-                raise TiepointError("it is not a layout that tiepoint saved")
-            check_version(record["version"], VERSION)
+        with read_record(path, "Layout", VERSION) as record:
             layout = cls(**{field.name: record[field.name] for field in fields(cls)})
             check_range("scale", layout.scale, 1 / _FARTHEST, _FARTHEST)
             for length in *layout.origin, *layout.size, *sum(layout.sizes, ()):

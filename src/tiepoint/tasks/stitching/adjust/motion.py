@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.geometry.selection import NEARLY, simplest_adequate
+from tiepoint.tasks.graph import strongest_tree
 from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
 from tiepoint.tasks.stitching.adjust.starts import Tree, chained, circling_start, flat_start, rotating_start
 from tiepoint.tasks.stitching.adjust.straightening import face_on, stretch
-from tiepoint.tasks.stitching.register.graph import strongest_tree
 from tiepoint.tasks.stitching.register.overlaps import Overlap
 
 # The models that each choice allows, simplest first.

@@ -20,8 +20,8 @@ from tiepoint.pipeline.extract import read_mask
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import rival_models
 from tiepoint.pipeline.views import View
+from tiepoint.tasks.graph import label_groups
 from tiepoint.tasks.stitching.register.agreement import agreement
-from tiepoint.tasks.stitching.register.graph import label_groups
 from tiepoint.tasks.stitching.register.shortlist import shortlist
 from tiepoint.verification.verifier import Verification
 

@@ -14,7 +14,7 @@ from tiepoint.formats.image.encoding import fitting_profile
 from tiepoint.formats.image.following import moved_grid
 from tiepoint.formats.image.pixels import Covered, Covering, is_huge, read_whole, window_of
 from tiepoint.formats.image.spool import Spool
-from tiepoint.imaging.warp import check_output_size
+from tiepoint.imaging.warping.warp import check_output_size
 from tiepoint.tasks.stitching.adjust.canvas import cropped, full_circle
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.cropping import largest_rectangle

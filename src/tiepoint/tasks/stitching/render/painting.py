@@ -8,7 +8,7 @@ import numpy as np
 from tiepoint.compute.buffers import scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.formats.image.pixels import Window
-from tiepoint.imaging.remap import Resampled
+from tiepoint.imaging.warping.remap import Resampled
 from tiepoint.imaging.working_floats import interleave
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.exposure import exposed

@@ -13,8 +13,8 @@ import numpy as np
 from tiepoint.core.errors import check_name
 from tiepoint.formats.image.pixels import Pixels, holds, is_huge, opaque_value
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.imaging.remap import INTERPOLATIONS
 from tiepoint.imaging.tones import Tones
+from tiepoint.imaging.warping.remap import INTERPOLATIONS
 
 CHOICES = ("auto", *INTERPOLATIONS)
 _GLANCE = 32  # the side of a window that is enough to tell an ordinary image

@@ -1,4 +1,4 @@
-"""Images as nodes, and their overlaps as edges."""
+"""Images as nodes, and their overlaps or verified pairs as edges."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,8 +17,8 @@ def label_groups(count: int, edges: Iterable[tuple[int, int]]) -> np.ndarray:
 def connected(count: int, edges: Iterable[tuple[int, int]]) -> list[list[int]]:
     """The groups of two nodes or more, largest first."""
     labels = label_groups(count, edges)
-    groups = [np.flatnonzero(labels == first).tolist() for first in np.unique(labels)]
-    return sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
+    groups = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
+    return sorted((group.tolist() for group in groups if len(group) > 1), key=len, reverse=True)
 
 
 def strongest_tree(

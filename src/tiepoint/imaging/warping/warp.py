@@ -16,8 +16,8 @@ from tiepoint.formats.image.limits import MAX_BYTES, MAX_PIXELS
 from tiepoint.formats.image.opening import as_image
 from tiepoint.formats.image.pixels import Pixels
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.imaging.remap import Resampled
-from tiepoint.imaging.resampling import Resampling
+from tiepoint.imaging.warping.remap import Resampled
+from tiepoint.imaging.warping.resampling import Resampling
 
 
 def warp(

@@ -30,7 +30,7 @@ from tiepoint.compute.vector import (
     vmin,
 )
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.byte_pyramid import COLUMNS, HEIGHT, OFFSET, STEP, WIDTH, ZOOM, byte_pyramid
+from tiepoint.imaging.binary.byte_pyramid import COLUMNS, HEIGHT, OFFSET, STEP, WIDTH, ZOOM, byte_pyramid
 from tiepoint.imaging.sampler import from_blocks
 from tiepoint.imaging.scale_space import PreparedImage
 

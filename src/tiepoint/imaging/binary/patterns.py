@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tiepoint.imaging.byte_pyramid import STEP
-from tiepoint.imaging.receptive_fields import LEVEL_BLUR, PIXEL, ReceptiveFields
+from tiepoint.imaging.binary.byte_pyramid import STEP
+from tiepoint.imaging.binary.receptive_fields import LEVEL_BLUR, PIXEL, ReceptiveFields
 
 
 def coarser(levels: int) -> float:

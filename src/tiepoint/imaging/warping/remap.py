@@ -14,7 +14,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.formats.image.pixels import Covering, Pixels, holds
-from tiepoint.imaging import cubic
+from tiepoint.imaging.warping import cubic
 from tiepoint.imaging.working_floats import fill_where, is_wide, read_window, restore_digits, write_pixels
 
 INTERPOLATIONS = ("cubic", "nearest")

@@ -13,7 +13,7 @@ import numpy as np
 from tiepoint.compute.buffers import aligned
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.prefetch import prefetch
-from tiepoint.imaging.links import BRIDGES, FOLLOWERS, KINDS, LEVELS, SEEDS, schedule
+from tiepoint.imaging.regions.links import BRIDGES, FOLLOWERS, KINDS, LEVELS, SEEDS, schedule
 
 NONE = -1
 _LATEST, _DUE = 6, 7  # a branch's record holds its six moments, its last node, and the area that lists it

@@ -1,0 +1,1 @@
+"""The byte pyramid and the sampling patterns that the binary methods read."""

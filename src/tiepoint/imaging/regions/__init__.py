@@ -1,0 +1,1 @@
+"""The connected components of an image as its threshold rises."""

@@ -1,0 +1,1 @@
+"""Resampling an image under a matrix or any other mapping."""
