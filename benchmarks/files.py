@@ -62,7 +62,9 @@ def timed(task: str, file: Path, size: tuple[int, int]) -> float:
 
 
 def command_time(source: str, *arguments: str | Path) -> float:
-    before, variables = sum(os.times()[2:4]), os.environ | {"PYTHONPATH": source}
+    before = sum(os.times()[2:4])
+    variables = os.environ | {"PYTHONPATH": source, "PYTHONPYCACHEPREFIX": str(Path(arguments[-1]).parent)}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed version has its bytecode
     subprocess.run(
         [sys.executable, "-m", "tiepoint", *arguments], env=variables, check=True, capture_output=True
     )
@@ -101,7 +103,7 @@ def speed(*others: Path) -> None:
             tiles, output = [folder / f"{side}-small-{kind}" for side in "ab"], folder / f"command-{kind}"
             for command in "align", "stitch":
                 calls = [partial(command_time, x, command, *tiles, "-o", output) for x in sources]
-                race(f"tiepoint {command} {kind}", [partial(afresh, output, call) for call in calls], 3)
+                race(f"tiepoint {command} {kind}", [partial(afresh, output, call) for call in calls], 4)
 
 
 def afresh(output: Path, call: Callable[[], float]) -> float:
