@@ -1,4 +1,5 @@
 import cv2
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
@@ -31,6 +32,14 @@ def test_pixels_survive(tmp_path, suffix, dtype, channels):
     np.testing.assert_array_equal(tp.read_image(path).pixels, pixels, strict=True)
     if channels == (3,):
         np.testing.assert_array_equal(cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1], pixels)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">u2"])
+@pytest.mark.parametrize("channels", [(), (2,), (3,), (4,)])
+def test_libpng_reads_a_png_of_many_chunks(tmp_path, monkeypatch, dtype, channels):
+    monkeypatch.setattr("tiepoint.formats.image.encoding._PNG_CHUNK", 100)
+    write_image(pixels := noise(dtype, *channels), path := tmp_path / "a.png")
+    np.testing.assert_array_equal(imagecodecs.png_decode(path.read_bytes()), pixels)
 
 
 @pytest.mark.parametrize(("channels", "alpha"), [(2, False), (4, False), (4, True), (5, True), (7, True)])

@@ -1,9 +1,11 @@
 """The formats that are encoded whole: PNG, JPEG, WebP, BMP and PNM."""
 
 import io
+import math
 import struct
 import zlib
 from dataclasses import replace
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,9 @@ from tiepoint.formats.image.source import ImageSource
 
 _JPEG_QUALITY = 95
 _AFTER_PNG_HEADER = 33  # bytes
+_PNG_CHUNK = 1 << 20  # bytes
+_PNG_COLOURS = {1: 0, 2: 4, 3: 2, 4: 6}  # the colour type of so many channels
+_PNG_UP = 2  # the filter's code
 _XMP = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
     b'<rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:CreatorTool="%s"/>'
@@ -98,17 +103,12 @@ def _straight(pixels: np.ndarray) -> np.ndarray:
 
 def _encode(image: Image, suffix: str, exif: bytes) -> bytes:
     """A sealed file of a format that holds the image. Only JPEG loses anything; BMP and PNM hold no EXIF."""
-    import imagecodecs
-    import PIL.Image
-
     name, pixels = _FORMATS[suffix].name, image.pixels
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     profile = fitting_profile(image)
     if name == "PNG":
-        # On photographs, run lengths compress as well as zlib's search does, in a fraction of the time.
-        png = imagecodecs.PNG
-        data = imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
+        data = _png(pixels)
         data = _with_chunk(data, b"eXIf" + exif.removeprefix(b"Exif\0\0")) if exif else data
         data = _with_chunk(data, b"iCCPICC profile\0\0" + zlib.compress(profile)) if profile else data
         return sealed_png(data)
@@ -121,11 +121,26 @@ def _encode(image: Image, suffix: str, exif: bytes) -> bytes:
         "WebP": {"lossless": True, "exact": True, "method": 0, "xmp": _XMP % BLANK_SEAL},
     }
     stream = io.BytesIO()
-    PIL.Image.fromarray(pixels).save(stream, name, icc_profile=profile, exif=exif, **options.get(name, {}))
+    import_module("PIL.Image").fromarray(pixels).save(
+        stream, name, icc_profile=profile, exif=exif, **options.get(name, {})
+    )
     if name == "BMP":  # it has no metadata, but readers stop after the pixels
         size = stream.tell() + stream.write(BLANK_SEAL)
         stream.getbuffer()[2:6] = size.to_bytes(4, "little")
     return sealed(stream.getvalue())
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    """Each row as its difference from the one above, through libdeflate, at twice libpng's speed."""
+    (height, width), channels = pixels.shape[:2], math.prod(pixels.shape[2:])
+    rows = pixels.astype(pixels.dtype.newbyteorder(">"), copy=False).reshape(height, -1).view(np.uint8)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _PNG_UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    data = import_module("imagecodecs").deflate_encode(filtered, level=1)
+    header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _PNG_COLOURS[channels])
+    parts = (b"IDAT" + data[at : at + _PNG_CHUNK] for at in range(0, len(data), _PNG_CHUNK))
+    return b"".join([b"\x89PNG\r\n\x1a\n", *map(_framed, [b"IHDR" + header, *parts, b"IEND"])])
 
 
 def sealed_png(png: bytes) -> bytes:
@@ -151,5 +166,8 @@ def _lost(image: Image, size: tuple[int, int], form: _Format) -> str:
 
 
 def _with_chunk(png: bytes, chunk: bytes) -> bytes:
-    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return png[:_AFTER_PNG_HEADER] + framed + png[_AFTER_PNG_HEADER:]
+    return png[:_AFTER_PNG_HEADER] + _framed(chunk) + png[_AFTER_PNG_HEADER:]
+
+
+def _framed(chunk: bytes) -> bytes:
+    return struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
