@@ -12,7 +12,7 @@ from tiepoint.core.errors import TiepointError, check_count, check_range
 from tiepoint.core.metadata import Metadata
 from tiepoint.core.values import Value
 
-_OPAQUE = {"u1": (255,), "u2": (255, 65535), "b1": (1,)}  # other types may be on any of the usual scales
+_OPAQUE = (1, 255, 65535)  # any type may hold alpha on any of the usual scales
 _SAMPLES = 4096
 
 
@@ -111,8 +111,7 @@ def _ends_in_opacity(pixels: np.ndarray) -> bool:
     last = pixels[::step, ::step, -1]
     if not (last := last[last != 0]).size:  # the samples may have missed a small figure
         last = pixels[..., -1][pixels[..., -1] != 0]
-    full = _OPAQUE.get(pixels.dtype.str[1:], (1, 255, 65535))
-    return bool(last.size and last.max() in full and last.min() > 0 and (last == last.max()).mean() > 0.5)
+    return bool(last.size and last.max() in _OPAQUE and last.min() > 0 and (last == last.max()).mean() > 0.5)
 
 
 class Opened(Protocol):
