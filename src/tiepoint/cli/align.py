@@ -112,7 +112,7 @@ def _given_targets(moving: Sequence[str], given: list[str], read: Sequence[str])
     if len(given) > 1:
         raise tp.TiepointError(f"give one image or folder to write to, not {len(given)}")
     if Path(given[0]).is_dir():
-        paths = [Path(given[0], Path(source).name) for source in moving]
+        paths = [Path(given[0], Path(source.removesuffix(".gz")).name) for source in moving]
         targets = [str(x if x.suffix.lower() in IMAGE_SUFFIXES else x.with_suffix(".tif")) for x in paths]
         check_all(targets, IMAGE_SUFFIXES, read)
         return targets

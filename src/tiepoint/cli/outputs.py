@@ -19,14 +19,15 @@ _OVERWRITE = "tiepoint.overwrite"
 
 def free_name(source: str, ending: str, taken: Collection[str] = (), suffix: str = "") -> str:
     """A name in the current folder, such as NAME_aligned.tif, that no file has yet."""
+    from tiepoint.formats.image.auxiliary import sidecar_at_stake
     from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
-    path = Path(source)
+    path = Path(source.removesuffix(".gz"))
     suffix = suffix or (path.suffix if path.suffix.lower() in IMAGE_SUFFIXES else ".tif")
     suffix = ".ome" + suffix if path.stem.lower().endswith(".ome") else suffix
     stem = path.stem[:-4] if suffix.startswith(".ome") else path.stem
     names = (f"{stem}{ending}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
-    return next(name for name in names if name not in taken and not os.path.lexists(name))
+    return next(x for x in names if not (x in taken or os.path.lexists(x) or sidecar_at_stake(x)))
 
 
 def name_for(source: Any, ending: str, taken: Collection[str] = (), grid: Any = None) -> str:
@@ -37,7 +38,7 @@ def name_for(source: Any, ending: str, taken: Collection[str] = (), grid: Any = 
     copy = source.describing(grid=grid) if grid and (grid.placed or grid.pixel_size) else source
     name, fullest = free_name(source.name, ending, taken), fullest_suffix(copy)
     if fullest and WRITERS[Path(name).suffix.lower()] != WRITERS[fullest]:
-        return free_name(source.name, ending, taken, fullest)
+        name = free_name(source.name, ending, taken, fullest)
     try:
         check_writable(copy, name)
     except tp.TiepointError:
@@ -49,11 +50,14 @@ def check_all(outputs: Iterable[str], suffixes: Collection[str], inputs: Collect
     """Refuses a bad output before any work, and without --overwrite a file that tiepoint did not write."""
     from tiepoint.formats.access import check_output
     from tiepoint.formats.authorship import is_ours
+    from tiepoint.formats.image.auxiliary import sidecar_at_stake
 
     for output in outputs:
         check_output(output, suffixes, inputs)
         if is_at_stake(output) and not is_ours(output):
             raise refusal(output, "it exists, and is not marked as tiepoint's own, unchanged output")
+        if (sidecar := sidecar_at_stake(output)) and is_at_stake(sidecar):
+            raise refusal(output, f"another program's {sidecar!r} describes it")
 
 
 def allow_overwriting(context: click.Context, _option: Any, given: bool) -> bool:

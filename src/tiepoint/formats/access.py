@@ -34,11 +34,17 @@ def reading(path: PathLike, kind: str) -> Iterator[io.BufferedReader]:
     The file is blamed for a TiepointError, and for whatever one of the `_DECODERS` raises, so calls to them
     need no handling. The system's errors keep their own words. Any other error is a bug of ours, and passes.
     """
+    with blaming_input(path, kind), _opened(path) as file:
+        if not file.peek(1):
+            raise TiepointError("the file is empty")
+        yield file
+
+
+@contextlib.contextmanager
+def blaming_input(path: PathLike, kind: str) -> Iterator[None]:
+    """As `reading`, for later reads of a file that is open already."""
     try:
-        with _opened(path) as file:
-            if not file.peek(1):
-                raise TiepointError("the file is empty")
-            yield file
+        yield
     except Exception as error:
         if isinstance(error, TiepointError) or _is_of_the_system(error):
             cause = _cause(error)

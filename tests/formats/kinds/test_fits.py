@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.testing import assert_array_equal
-from round_trips import BYTES, CORNERS, COVERED, INSIDE, SCENE, TILES, shift, shifted, write_map
+from round_trips import BYTES, CORNERS, COVERED, INSIDE, SCENE, TILES, gdal, shift, shifted, write_map
 
 import tiepoint as tp
+from tiepoint.cli import main
 from tiepoint.formats.authorship import is_ours
 
 PROBES = np.array([(0, 0), (299, 10), (150, 199)]).T
@@ -130,3 +132,50 @@ def test_without_astropy_the_extra_is_named(monkeypatch):
     for call in lambda: tp.read_image("a.fits"), lambda: tp.align(SCENE, shift(), output="out.fits"):
         with pytest.raises(tp.TiepointError, match=r"tiepoint\[fits\]"):
             call()
+
+
+def test_the_primary_header_of_an_extension_is_kept():
+    primary = fits.PrimaryHDU(header=fits.Header({"EXPTIME": 30, "OBJECT": "field"}))
+    fits.HDUList([primary, fits.ImageHDU(SCENE, header(OBJECT="M42"), "SCI")]).writeto("a.fits")
+    tp.align("a.fits", shift(), output="out.fits")
+    pixels, cards = fits.getdata("out.fits", "SCI", header=True, ignore_blank=True)
+    assert (cards["EXPTIME"], cards["OBJECT"]) == (30, "M42")
+    assert_array_equal(pixels[INSIDE], shifted(SCENE)[INSIDE])
+
+
+@pytest.mark.parametrize("own", ["CDELT{0}", "CD{0}_{0}"])
+@pytest.mark.parametrize("theirs", ["CDELT{0}", "CD{0}_{0}"])
+def test_a_cube_keeps_its_frequencies_under_either_form_of_wcs(own, theirs):
+    sky = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 10, "CRVAL2": 20}
+    spectrum = {"CTYPE3": "FREQ", "CRVAL3": 1e9, "CRPIX3": 1, own.format(3): 1e6}
+    for name, pixels, cards, form in ("cube", [SCENE] * 4, spectrum, own), ("flat", SCENE, {}, theirs):
+        steps = {form.format(1): -1e-4, form.format(2): 1e-4}
+        fits.writeto(f"{name}.fits", np.array(pixels), fits.Header(sky | steps | cards))
+    tp.align("cube.fits", shift(reference="flat.fits"), output="out.fits")
+    found = WCS(fits.getheader("out.fits"), fix=False).wcs_pix2world([(-1, 99, 2)], 0)[0]
+    assert found == pytest.approx((10, 20.01, 1.002e9), rel=1e-7)
+
+
+@pytest.mark.parametrize("name", ["out.png", "out.tif"])
+def test_the_header_and_the_sky_lie_beside_a_format_that_lacks_them(name):
+    fits.writeto("a.fits", SCENE, header(OBJECT="M42 <&>"))
+    tp.align("a.fits", shift(reference="a.fits"), output=name)
+    with gdal(name) as out:
+        cards = fits.Header.fromstring(out.tags(ns="tiepoint")["FITS_WCS"], "\n")
+    assert WCS(cards).wcs.compare(WCS(header()).wcs, cmp=1, tolerance=1e-12)
+    tp.align(tp.open_image(name, nodata=0), shift(0, 0, name), output="again.tif")
+    again = tp.open_image("again.tif").metadata
+    assert fits.Header.fromstring(again.notes["header"])["OBJECT"] == "M42 <&>"
+    tp.align(SCENE, shift(0, 0, "again.tif"), output="back.fits")
+    assert miss("back.fits") < 1e-6
+
+
+def test_a_default_name_keeps_both_a_sky_and_the_names_of_channels():
+    fits.writeto("sky.fits.gz", SCENE, header())
+    tifffile.imwrite("a.ome.tif", SCENE, metadata={"Channel": {"Name": "red"}})
+    with pytest.raises(tp.TiepointError, match="names of bands"):
+        tp.align("a.ome.tif", shift(), output="out.fits")
+    assert main(["align", "a.ome.tif", "sky.fits.gz"]) == main(["align", "sky.fits.gz", "sky.fits.gz"]) == 0
+    kept = tp.open_image("a_aligned.ome.tif").metadata
+    assert kept.bands[0].name == "red" and "RA---TAN" in kept.grid.wcs
+    assert miss("sky_aligned.fits") < 1e-6

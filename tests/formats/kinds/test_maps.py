@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from numpy.testing import assert_array_equal
 from rasterio.control import GroundControlPoint
 from round_trips import (
@@ -24,6 +25,7 @@ from round_trips import (
 )
 
 import tiepoint as tp
+from tiepoint.cli import main
 
 CLASSES = (np.digitize(SCENE, np.quantile(SCENE, [0.4, 0.7])) * 2).astype(np.uint16)
 HOLE = np.ones(SCENE.shape, bool)
@@ -266,3 +268,72 @@ def test_without_rasterio_a_place_is_copied_or_the_extra_is_named(monkeypatch):
     assert not list(Path().glob("lost*"))
     with gdal("out.tif") as out:
         assert_placed(out)
+
+
+def test_tiles_in_different_units_are_refused():
+    units = iter(["K", "°C"])
+    with pytest.raises(tp.TiepointError, match=r"is in K, but .* is in °C"):
+        tp.stitch(write_tiles(SCENE, lambda dataset: dataset.set_band_unit(1, next(units))))
+
+
+def test_ome_refuses_a_scale():
+    files = write_tiles(np.array([SCENE, SCENE]), calibrate)
+    with pytest.raises(tp.TiepointError, match="cannot hold the bands' scales"):
+        tp.stitch(files).save("out.ome.tif")
+
+
+@pytest.mark.parametrize("blend", [False, True])
+@pytest.mark.parametrize("gap", [~HOLE, np.ones_like(HOLE)])
+def test_a_gap_in_one_band_leaves_the_others_in_a_mosaic(blend, gap):
+    layout = tp.stitch(write_tiles(SCENE)).layout
+    files = write_tiles(np.array([SCENE, np.where(gap, np.nan, SCENE)], np.float32))
+    tp.stitch(files, layout=layout, blend=blend).save("out.tif")
+    with gdal("out.tif") as out:
+        np.testing.assert_allclose(out.read(1)[COVERED], SCENE[COVERED], 1e-5)
+        assert_array_equal(np.isnan(out.read(2)), gap | ~COVERED)
+
+
+@pytest.mark.parametrize("crossed", [False, True])
+def test_one_tiles_no_data_value_may_be_data_in_another(crossed):
+    scene = SCENE.copy()
+    scene[10:14, 10:14], scene[150:154, 250:254] = 1, 2 if crossed else 3
+    files = [write_map(f"{k}.tif", scene[TILES[k]], CORNERS[k], nodata=2 - k) for k in (1, 0)]
+    tp.stitch(files).save("out.tif")
+    with gdal("out.tif") as out:
+        assert_array_equal(out.read_masks(1) > 0, COVERED)
+        assert_array_equal(out.read(1)[COVERED], scene[COVERED])
+
+
+def test_a_stack_takes_its_place_from_a_world_file():
+    tifffile.imwrite("stack.tif", np.array([SCENE] * 5))
+    Path("stack.tfw").write_text("2\n0\n0\n-2\n500001\n3999999\n")
+    tp.align("stack.tif", output="out.tif")
+    with gdal("out.tif") as out:
+        assert out.transform == PLACE["transform"]
+
+
+def test_a_replaced_image_takes_its_overviews_and_statistics_with_it(capsys):
+    command = ["align", write_map("a.tif", SCENE), "a.tif", "-o", "out.tif"]
+    tp.align(SCENE // 2, shift(0, 0), output="out.tif")
+    with rasterio.Env(TIFF_USE_OVR=True), gdal("out.tif", "r+") as out:
+        out.build_overviews([2])
+    with gdal("out.tif") as out:
+        out.stats()
+    assert len(list(Path().glob("out.*"))) == 3 and main(command) == 0
+    with gdal("out.tif") as out:
+        assert not out.overviews(1) and out.stats()[0].max == SCENE.max()
+
+    Path("out.tif.aux.xml").write_text("<PAMDataset><GeoTransform>7,1,0,7,0,-1</GeoTransform></PAMDataset>")
+    assert main(command) == 2 and "out.tif.aux.xml" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 0
+    with gdal("out.tif") as out:
+        assert_placed(out)
+
+
+@pytest.mark.parametrize("options", [{}, {"profile": "baseline", "tfw": True}])
+def test_the_place_of_a_turned_image_is_not_given_to_its_upright_pixels(options):
+    with tifffile.TiffFile(write_map("a.tif", SCENE, **options)) as plain:
+        tags = [tag.astuple() for tag in plain.pages.first.tags if tag.code > 33000]
+    tifffile.imwrite("a.tif", SCENE[::-1, ::-1], extratags=[*tags, (274, 3, 1, 3)])
+    with pytest.raises(tp.TiepointError, match="orientation tag"):
+        tp.align(SCENE, "a.tif", output="out.tif")

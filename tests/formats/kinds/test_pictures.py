@@ -1,6 +1,7 @@
 """Ordinary pictures and bare arrays, as Pillow and OpenCV read them back."""
 
 import struct
+import sys
 from pathlib import Path
 
 import cv2
@@ -126,3 +127,39 @@ def test_only_photographs_have_their_exposure_evened():
 
     assert jump(SCENE) == pytest.approx(1.25, abs=0.01)
     assert jump(BYTES) < 1.15 and jump(SCENE, exposure=True) < 1.15
+
+
+def test_a_label_picture_of_pure_colours_gains_no_new_ones():
+    colours = np.uint8([(0, 0, 0), (255, 0, 0), (0, 255, 0), (128, 0, 255)])
+    labels = colours[np.digitize(SCENE, np.quantile(SCENE, [0.25, 0.5, 0.75]))]
+    moved = tp.warp(labels, [[1, 0.01, 0.5], [-0.01, 1, 0.5]], SCENE.shape)
+    assert_array_equal(np.unique(moved.reshape(-1, 3), axis=0), np.unique(colours, axis=0))
+
+
+@pytest.mark.parametrize("source", ["a.png", "a.jpg", "a.tif"])
+@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.bmp", "out.tif"])
+def test_a_scan_keeps_its_resolution(source, name):
+    PIL.Image.fromarray(BYTES).save(source, dpi=(600, 300))
+    tp.align(source, shift(reference=source), output=name)
+    with PIL.Image.open(name) as out:
+        assert out.info["dpi"] == pytest.approx((600, 300), abs=0.02)
+
+
+def test_a_pixel_size_lies_beside_a_picture(monkeypatch):
+    tifffile.imwrite("a.tif", BYTES, imagej=True, resolution=(4, 2), metadata={"unit": "um"})
+    tp.align("a.tif", shift(reference="a.tif"), output="out.png")
+    with gdal("out.png") as out:
+        assert out.tags(ns="tiepoint") == {"PIXEL_WIDTH": "0.25 µm", "PIXEL_HEIGHT": "0.5 µm"}
+        out.stats()  # GDAL writes the file anew
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    tp.align(BYTES, shift(reference="out.png"), output="back.ome.tif")
+    with tifffile.TiffFile("back.ome.tif") as back:
+        assert 'PhysicalSizeX="0.25"' in back.ome_metadata and 'PhysicalSizeY="0.5"' in back.ome_metadata
+
+
+def test_a_pixel_size_outlasts_the_resolution_of_a_reference():
+    tifffile.imwrite("a.tif", BYTES, resolution=(20_000, 20_000), resolutionunit="centimeter")
+    PIL.Image.fromarray(BYTES).save("b.png", dpi=(300, 300))
+    tp.align("a.tif", shift(reference="b.png"), output="out.tif")
+    with PIL.Image.open("out.tif") as out:
+        assert out.info["dpi"] == pytest.approx((50_800, 50_800))

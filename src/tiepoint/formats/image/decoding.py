@@ -14,7 +14,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.core.metadata import Metadata, PixelGrid, Quantity
-from tiepoint.formats.access import reading, unchecked
+from tiepoint.formats.access import blaming_input, unchecked
 from tiepoint.formats.image.exif import focal_of, orientation_of, read_exif, upright
 from tiepoint.formats.image.limits import check_size
 from tiepoint.formats.image.sidecars import INSIDE
@@ -25,6 +25,7 @@ _END_OF_JPEG = b"\xff\xd9"
 _JPEG_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that a length follows
 _JPEG_FRAMES = b"\xc0\xc1\xc2\xc3\xc9\xca\xcb"
 _JPEG_SCAN, _JPEG_METADATA = 0xDA, {0xE1, 0xE2}  # EXIF and XMP; the ICC profile
+_JFIF, _SCREEN_DPI = 0xE0, 97
 _ARITHMETIC = 0xC9  # frames before this one have Huffman codes, which spend a bit or more on each 8 × 8 block
 _PIXELS_A_BYTE = 2048  # four times what that allows; the decoder would make up any missing blocks
 _PNG_DEPTH_BYTE = 24
@@ -84,7 +85,7 @@ def _animation(first: ImageSource, picture: Any) -> ImageSource:
     )  # GIF may gain colours later
 
     def plane(number: int) -> np.ndarray:
-        with reading(first.name, "image"), lock:
+        with blaming_input(first.name, "image"), lock:
             picture.seek(number)
             return np.ascontiguousarray(upright(np.asarray(picture.convert(mode)), header.orientation))
 
@@ -117,10 +118,25 @@ def _decode_jpeg(data: bytes) -> Image:
     if pixels.shape[2:] == (4,):  # inks, which Adobe's convention stores inverted
         pixels = np.rint(pixels[..., :3] * (pixels[..., 3:] / np.float32(2**bits - 1))).astype(pixels.dtype)
     if _JPEG_METADATA.isdisjoint(starts):  # Pillow takes longer to import than a photograph to decode
-        return Image(pixels, alpha=False)
+        return Image(pixels, alpha=False, metadata=Metadata(_printed(_jfif_dpi(data, starts))))
     # Pillow reads only the tags, and knows only 8 bits.
     header = data[: frame + 4] + b"\x08" + data[frame + 5 :] if bits > 8 else data
     return _upright_image(pixels, _picture(io.BytesIO(header), "JPEG"))
+
+
+def _jfif_dpi(data: bytes, starts: dict[int, int]) -> tuple[float, float] | None:
+    if _JFIF not in starts:
+        return None
+    name, unit, x, y = struct.unpack_from(">4x5s2xBHH", data, starts[_JFIF])
+    return (x * scale, y * scale) if name == b"JFIF\0" and (scale := {1: 1, 2: 2.54}.get(unit)) else None
+
+
+def _printed(dpi: Any) -> PixelGrid:
+    """The grid of a scan. The resolutions of screens are only what programs put for none."""
+    if not dpi or not all(_SCREEN_DPI < value < 1 << 16 for value in dpi):
+        return PixelGrid()
+    x, y = ((round(10 * value), 10) for value in dpi)  # PNG's whole pixels to a metre are that near
+    return PixelGrid(resolution=(x, y, 2))
 
 
 def _jpeg_segments(data: bytes) -> dict[int, int]:
@@ -139,13 +155,14 @@ def _upright_image(pixels: np.ndarray, picture: Any) -> Image:
 
 
 def _image(pixels: np.ndarray, exif: dict[str, Any], info: dict[str, Any]) -> Image:
+    dpi = info.get("dpi", ())[:: -1 if orientation_of(exif) >= 5 else 1]
     return Image(
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("=")),
         orientation_of(exif),
         alpha=pixels.shape[2:] in ((2,), (4,)),
         focal=focal_of(exif, pixels.shape[:2]),
         profile=kept_profile(info.get("icc_profile")),
-        metadata=Metadata(exif=block if isinstance(block := info.get("exif"), bytes) else b""),
+        metadata=Metadata(_printed(dpi), exif=block if isinstance(block := info.get("exif"), bytes) else b""),
     )
 
 

@@ -81,7 +81,7 @@ def write(source: ImageSource, path: PathLike) -> None:
         pixels = source.read()
     image = replace(source.header, pixels=pixels)
     data = _encode(image, suffix_of(path), camera.block() if camera else b"")
-    with accompanying(source, path), writing(path) as file:
+    with accompanying(source.metadata, path), writing(path) as file:
         file.write(data)
 
 
@@ -106,11 +106,16 @@ def _encode(image: Image, suffix: str, exif: bytes) -> bytes:
     name, pixels = _FORMATS[suffix].name, image.pixels
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
-    profile = fitting_profile(image)
+    profile, dpi = fitting_profile(image), _dpi(image)
     if name == "PNG":
         data = _png(pixels)
         data = _with_chunk(data, b"eXIf" + exif.removeprefix(b"Exif\0\0")) if exif else data
         data = _with_chunk(data, b"iCCPICC profile\0\0" + zlib.compress(profile)) if profile else data
+        data = (
+            _with_chunk(data, struct.pack(">4sIIB", b"pHYs", *(round(x / 0.0254) for x in dpi), 1))
+            if dpi
+            else data
+        )
         return sealed_png(data)
     if name in ("PGM", "PPM", "PNM"):
         (width, height), top = image.size, np.iinfo(pixels.dtype).max
@@ -122,12 +127,19 @@ def _encode(image: Image, suffix: str, exif: bytes) -> bytes:
     }
     stream = io.BytesIO()
     import_module("PIL.Image").fromarray(pixels).save(
-        stream, name, icc_profile=profile, exif=exif, **options.get(name, {})
+        stream, name, icc_profile=profile, exif=exif, **options.get(name, {}), **({"dpi": dpi} if dpi else {})
     )
     if name == "BMP":  # it has no metadata, but readers stop after the pixels
         size = stream.tell() + stream.write(BLANK_SEAL)
         stream.getbuffer()[2:6] = size.to_bytes(4, "little")
     return sealed(stream.getvalue())
+
+
+def _dpi(image: Image) -> tuple[float, ...]:
+    """Its resolution, if that is stated in inches or centimetres and fits JPEG's 16 bits."""
+    x, y, unit = image.metadata.grid.resolution or ((0, 1), (0, 1), 0)
+    dpi = tuple(count / length * {2: 1, 3: 2.54}.get(unit, 0) for count, length in (x, y))
+    return dpi if all(1 <= value < 65535 for value in dpi) else ()
 
 
 def _png(pixels: np.ndarray) -> bytes:

@@ -16,14 +16,15 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
 from tiepoint.core.image import Image
 from tiepoint.core.metadata import Band, Metadata, PixelGrid
-from tiepoint.formats.access import PathLike, reading, unchecked, writing
+from tiepoint.formats.access import PathLike, blaming_input, unchecked, writing
 from tiepoint.formats.authorship import SOFTWARE
+from tiepoint.formats.image.auxiliary import accompanying
 from tiepoint.formats.image.fill import write_marked
 from tiepoint.formats.image.kinds import unknown_kind
 from tiepoint.formats.image.limits import check_size
 from tiepoint.formats.image.pixels import Computed, Pixels, is_huge, strips_of
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.formats.image.wcs import is_of_the_grid
+from tiepoint.formats.image.wcs import is_of_the_grid, match_further_axes
 
 _BLOCK = 2880  # bytes
 _TYPES = {8: "u1", 16: "i2", 32: "i4", 64: "i8", -32: "f4", -64: "f8"}
@@ -68,6 +69,12 @@ def check(source: ImageSource, _path: PathLike) -> None:
         raise TiepointError("FITS cannot hold a palette or transparency; use .tif")
     if source.metadata.grid.georeference:
         raise TiepointError("FITS cannot hold map coordinates; use .tif")
+    if (
+        source.metadata.grid.pixel_size
+        or source.metadata.z_step
+        or any(x.name for x in source.metadata.bands)
+    ):
+        raise TiepointError("FITS cannot hold a specimen's pixel size or the names of bands; use .tif")
     if len({band.calibration for band in source.metadata.bands}) > 1:
         raise TiepointError("FITS cannot hold bands of different scales or units; use .tif")
 
@@ -86,7 +93,7 @@ def write(source: ImageSource, path: PathLike) -> None:
 
         source = source.derived(derive, nodata=None)
     ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else ()
-    with writing(path) as file:
+    with accompanying(Metadata(), path), writing(path) as file:
         write_marked(source, ends, file, functools.partial(_write_units, file))
 
 
@@ -112,8 +119,9 @@ def _astropy() -> Iterator[Any]:
 @unchecked()
 def _series(unit: Any, primary: Any, name: str, lock: _Lock, length: float) -> ImageSource:
     header, (*leading, height, width) = unit.header.copy(), unit.shape
-    if header.get("INHERIT"):
-        header.extend(primary, strip=True, unique=True)
+    if header.get("INHERIT") or not primary.get("NAXIS"):  # a header alone describes the whole observation
+        shared = [card for card in primary.cards if card.keyword not in ("BSCALE", "BZERO", "BLANK")]
+        header.extend(shared, strip=True, unique=True)
     stored, blank = np.dtype(_TYPES[header["BITPIX"]]), header.get("BLANK")
     compressed = isinstance(unit, require("astropy.io.fits").CompImageHDU)
     if not compressed and unit.fileinfo()["datLoc"] + math.prod(unit.shape) * stored.itemsize > length:
@@ -123,7 +131,7 @@ def _series(unit: Any, primary: Any, name: str, lock: _Lock, length: float) -> I
         dtype, blank, offset = other, None if blank is None else blank + _zero_of(other), 0.0
 
     def window(index: tuple[Any, ...], rows: slice, columns: slice) -> np.ndarray:
-        with reading(name, "image"), lock.held, _astropy():
+        with blaming_input(name, "image"), lock.held, _astropy():
             values = unit.section[(*index, rows, slice(0, width))][:, columns].astype(stored)
         return values if dtype == stored else _flipped(values).view(dtype)
 
@@ -188,6 +196,7 @@ def _header(source: ImageSource, dtype: np.dtype, stored: np.dtype, number: int)
         header.extend(
             fits.Header.fromstring(notes.get("header", "") + metadata.grid.wcs), strip=False, end=True
         )
+        match_further_axes(header)
         if header.get("CREATOR", SOFTWARE) != SOFTWARE:
             header.add_history(f"First written by {header['CREATOR']}")
         header["CREATOR"] = SOFTWARE

@@ -17,7 +17,9 @@ def adopted_grid(reference: PixelGrid, own: PixelGrid, motion: Regridding) -> Pi
     followed = moved_grid(replace(own, resolution=None), motion)
     place = reference if reference.placed else followed
     size = reference.pixel_size or (None if reference.placed else followed.pixel_size)
-    return PixelGrid(size, reference.resolution, place.georeference, place.wcs, followed.unread)
+    # A resolution for print would take the tags that the pixel size needs.
+    resolution = reference.resolution if size == reference.pixel_size else None
+    return PixelGrid(size, resolution, place.georeference, place.wcs, followed.unread)
 
 
 def moved_grid(grid: PixelGrid, motion: Regridding) -> PixelGrid:

@@ -17,31 +17,30 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.georeference import GeoReference, placement_of, using_rasterio
 from tiepoint.core.metadata import Band
-from tiepoint.formats.access import reading
+from tiepoint.formats.access import blaming_input
+from tiepoint.formats.image.auxiliary import AUXILIARY, OF_MEANING, OF_VALUES, with_own_items
+from tiepoint.formats.image.exif import upright
 from tiepoint.formats.image.pixels import Computed, Pixels, mapped, with_alpha
 from tiepoint.formats.image.source import ImageSource
 
 INSIDE = "its own GeoJP2 or GML box"  # what a reader leaves as `unread`, for `with_sidecars` to read
-# GDAL also leaves these files merely to remember statistics.
-_OF_VALUES, _OF_MEANING = (
-    rb"<NoDataValue",
-    rb"<(SRS|GeoTransform|GCPList|Description|UnitType|Scale|Offset)\b",
-)
+TURNED = "it is turned by an orientation tag, which its georeferencing ignores"
 
 
 def with_sidecars(source: ImageSource) -> ImageSource:
     """A file's first image, with what the files beside it add."""
-    name, grid = source.name, source.metadata.grid
+    name, single = source.name, not source.lengths
     stem, suffix = os.path.splitext(name)  # noqa: PTH122 (every image pays for this, so no Path is made)
-    auxiliary = _beside(name, ".aux.xml")
+    auxiliary = _beside(name, AUXILIARY)
     said = Path(auxiliary).read_bytes() if auxiliary else b""
-    mask = not source.header.alpha and _beside(name, ".msk")
-    of_values = mask or (re.search(_OF_VALUES, said) and auxiliary)
+    grid = (source := with_own_items(source, said)).metadata.grid
+    mask = single and not source.header.alpha and _beside(name, ".msk")
+    of_values = mask or (re.search(OF_VALUES, said) and auxiliary)
     world = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld", ".tab", ".rpb", "_rpc.txt")
-    sidecar = of_values or (re.search(_OF_MEANING, said) and auxiliary) or grid.unread
+    sidecar = of_values or (re.search(OF_MEANING, said) and auxiliary) or INSIDE * (grid.unread == INSIDE)
     if not (sidecar or grid.georeference):
         sidecar = _beside(stem, *world) or ""
-    if source.lengths or not sidecar:
+    if not sidecar:
         return source
     try:
         dataset = Dataset(name)
@@ -51,7 +50,10 @@ def with_sidecars(source: ImageSource) -> ImageSource:
             raise TiepointError(problem) from None
         return source.describing(grid=replace(grid, unread=problem))
     source = _described(source, dataset.opened, _beside(stem, ".prj"))
-    return masked(source, dataset.mask()) if mask else source
+    if not mask:
+        return source
+    stored, turn = dataset.mask(), source.header.orientation
+    return masked(source, stored if turn == 1 else upright(stored[:, :], turn))
 
 
 def masked(source: ImageSource, mask: Pixels) -> ImageSource:
@@ -86,20 +88,24 @@ class Dataset:
         )
 
     def _read(self, read: Any, window: tuple[slice, ...]) -> Any:
-        with reading(self._name, "image"), self._lock:
+        with blaming_input(self._name, "image"), self._lock:
             return read(window=tuple((span.start, span.stop) for span in window))
 
 
 def _described(source: ImageSource, dataset: Any, projection: str | None) -> ImageSource:
     with using_rasterio() as rasterio:
-        placement, grid = placement_of(dataset), replace(source.metadata.grid, unread="")
+        placement, grid = placement_of(dataset), source.metadata.grid
+        grid = replace(grid, unread=grid.unread.removesuffix(INSIDE))
         if projection and not placement["crs"]:
             placement["crs"] = rasterio.CRS.from_wkt(Path(projection).read_text("latin-1"))
     try:
         if any(placement[key] for key in ("transform", "gcps", "rpcs")):
             grid = replace(grid, georeference=GeoReference.of(**placement))
+            grid = grid if source.header.orientation == 1 else replace(grid, unread=TURNED)
     except TiepointError as error:
         grid = replace(grid, unread=str(error))
+    if source.lengths:  # GDAL sees only the first page's bands
+        return source.describing(grid=grid).with_choices(None, dataset.nodata)
     own = source.metadata.bands or (Band(),) * source.header.bands
     stated = zip(own, dataset.descriptions, dataset.units, dataset.scales, dataset.offsets, strict=False)
     bands = tuple(

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.extras import require
@@ -20,6 +21,17 @@ _DEGREE = 4  # of the polynomials that stand in for any distortion
 def is_of_the_grid(keyword: str) -> bool:
     """Whether a card says where pixels lie, and so comes from the reference."""
     return bool(_KEYWORDS.fullmatch(keyword))
+
+
+def match_further_axes(header: Any) -> None:
+    """Restates a cube's other axes in the form of its first two, as CD and CDELT do not mix."""
+    by_matrix = "PC1_1" not in header and any(key in header for key in ("CD1_1", "CD1_2"))
+    for axis in range(3, header["NAXIS"] + 1):
+        step, factor, product = f"CDELT{axis}", f"PC{axis}_{axis}", f"CD{axis}_{axis}"
+        if by_matrix and product not in header and (step in header or factor in header):
+            header[product] = header.pop(step, 1.0) * header.pop(factor, 1.0)
+        elif not by_matrix and product in header and factor not in header:
+            header[step] = header.pop(product)
 
 
 def moved_wcs(cards: str, motion: Regridding) -> str:

@@ -1,6 +1,5 @@
 """The one way out for images: the format that an extension names, with all that it can hold."""
 
-import logging
 from importlib import import_module
 from typing import Any
 
@@ -20,11 +19,6 @@ def write_image(image: ImageLike, path: PathLike) -> None:
     TIFF and FITS are written a strip at a time, so that the image never has to be whole in memory.
     """
     check_writable(source := open_image(image), path)
-    fullest = "" if source.metadata.grid.georeference else fullest_suffix(source)  # a sidecar takes that
-    if fullest and WRITERS[fullest] != WRITERS[suffix_of(path)]:
-        logging.getLogger("tiepoint").warning(
-            "tiepoint: %s cannot hold the image's coordinates or calibration; %s would", quoted(path), fullest
-        )
     _writer(path).write(source, path)
 
 

@@ -45,13 +45,13 @@ class Resampling:
         header, numbers = source.header, np.arange(source.count)
         channels, samples = source.channels_of(numbers), header.pixels.size
         nodata = header.nodata if header.nodata is not None and holds(source.dtype, header.nodata) else None
-        sampled = replace(source, plane=functools.lru_cache(1)(source.plane))  # both tests start with plane 0
+        source = replace(source, plane=functools.lru_cache(1)(source.plane))  # all start with plane 0
         if nodata is None and source.dtype.itemsize > 1 and not (header.alpha or source.metadata.indexed):
-            nodata = _undeclared_fill(sampled.plane(0))
+            nodata = _undeclared_fill(source.plane(0))
         classes: list[int] = []
         for channel in range(channels.max() + 1) if interpolation == "auto" else ():
             own = numbers[channels == channel]
-            found = _classes(sampled, sorted({own[0], own[len(own) // 2], own[-1]}), nodata)
+            found = _classes(source, sorted({own[0], own[len(own) // 2], own[-1]}), nodata)
             classes += [channel * samples + band for band in found]
         described = replace(source, header=replace(header, nodata=nodata)).describing(classes=tuple(classes))
         return cls(
@@ -82,7 +82,8 @@ def _classes(source: ImageSource, planes: list[int], nodata: float | None) -> li
         glance = np.atleast_3d(plane[top : top + _GLANCE, left : left + _GLANCE])
         if bands := [k for k in bands if not _is_continuous(glance[..., k], nodata)]:
             rows = np.atleast_3d(_sample(plane))
-            bands = [k for k in bands if _holds_classes(rows[..., k], nodata)]
+            grey = source.header.bands < 3 or bool((rows[..., 1:3] == rows[..., :1]).all())
+            bands = [k for k in bands if _holds_classes(rows[..., k], nodata, grey or k > 2)]
         # The colours of a picture move together.
         picture = (
             source.dtype == np.uint8 and source.header.bands in (3, 4) and source.metadata.rgb is not False
@@ -118,14 +119,14 @@ def _is_continuous(rows: np.ndarray, nodata: float | None) -> bool:
     return len(np.unique(values)) > _FEW_CLASSES and (rows[:, 1:] != rows[:, :-1]).mean() > 0.5
 
 
-def _holds_classes(rows: np.ndarray, nodata: float | None) -> bool:
+def _holds_classes(rows: np.ndarray, nodata: float | None, grey: bool) -> bool:
     steps = rows[:, 1:] != rows[:, :-1]
     values = _known(np.concatenate([rows[:, 0], rows[:, 1:][steps]]), nodata)
     if rows.dtype.kind == "f" and (values != np.rint(values)).any():
         return False
     if len(distinct := np.unique(values)) <= _FEW_CLASSES:
         # Black and white is a drawing, or a mask whose edge may be soft.
-        return distinct.tolist() not in ([0, opaque_value(rows.dtype)], [0, 255])
+        return not (grey and distinct.tolist() in ([0, opaque_value(rows.dtype)], [0, 255]))
     alone = steps[:, 1:-1] & ~steps[:, :-2] & ~steps[:, 2:]
     jumps = np.abs(rows[:, 2:-1][alone].astype(np.float64) - rows[:, 1:-2][alone]) > 1
     return bool(alone.sum() > _ALONE * steps.sum() and jumps.mean() > _JUMPS)

@@ -170,3 +170,9 @@ def _check_joinable(one: Image, name: str | int, like: Image, other: str | int) 
             f"{label(name)} and {label(other)} state different scales or offsets, so their values cannot be "
             "joined; convert the images to one scale"
         )
+    for own, theirs in zip(one.metadata.bands, like.metadata.bands, strict=False):
+        if own.unit and theirs.unit and own.unit.lower() != theirs.unit.lower():
+            raise TiepointError(
+                f"{label(name)} is in {own.unit}, but {label(other)} is in {theirs.unit}; "
+                "convert the images to one unit"
+            )

@@ -15,12 +15,12 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.georeference import tags_of
 from tiepoint.core.image import Image
 from tiepoint.core.metadata import Metadata
-from tiepoint.formats.access import reading, unchecked
+from tiepoint.formats.access import blaming_input, unchecked
 from tiepoint.formats.image.decoding import kept_profile
 from tiepoint.formats.image.exif import CAMERA_TAGS, exif_of_tiff, focal_of, orientation_of, upright
 from tiepoint.formats.image.limits import check_size
 from tiepoint.formats.image.pixels import Computed, Pixels, holds, is_huge, mapped
-from tiepoint.formats.image.sidecars import Dataset, masked
+from tiepoint.formats.image.sidecars import TURNED, Dataset, masked
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.tiff import gdal
 from tiepoint.formats.image.tiff.colours import Colours
@@ -101,9 +101,7 @@ class _OpenTiff:
         shared = tags_of(first, GRID_TAGS) if page is not first and page.shape == first.shape else {}
         grid = grid_of({**shared, **tags_of(page, GRID_TAGS)}, series.units)
         if grid.georeference and orientation_of(exif) != 1:
-            grid = replace(
-                grid, unread="it is turned by an orientation tag, which its georeferencing ignores"
-            )
+            grid = replace(grid, unread=TURNED)
         described = series.described
         if not described and (text := page.tags.valueof(gdal.METADATA_TAG)):
             described = gdal.described(text, page.samplesperpixel)
@@ -127,7 +125,7 @@ class _OpenTiff:
         """(H, W) or (H, W, samples), as stored, in this machine's byte order."""
         first, size = series.page, (series.page.imagewidth, series.page.imagelength)
         dtype = first.dtype.newbyteorder("=")
-        with reading(self.name, "image"), self.tiff.filehandle.lock, unchecked():
+        with blaming_input(self.name, "image"), self.tiff.filehandle.lock, unchecked():
             if first.compression == tifffile.COMPRESSION.LERC and (dtype.kind == "f" or first.extrasamples):
                 return self._unpacked_by_gdal(series)
             if series.whole:
@@ -152,7 +150,7 @@ class _OpenTiff:
     def _decoded(self, like: Any, decode: Callable[[], np.ndarray]) -> np.ndarray:
         """All the samples of a plane that is stored like a page."""
         dtype = like.dtype.newbyteorder("=")
-        with reading(self.name, "image"), self.tiff.filehandle.lock, unchecked():
+        with blaming_input(self.name, "image"), self.tiff.filehandle.lock, unchecked():
             check_size((like.imagewidth, like.imagelength), like.samplesperpixel * dtype.itemsize)
             stored = decode().reshape(like.shape)
             stored = stored.transpose([like.axes.index(axis) for axis in "YXS" if axis in like.axes])

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, reading, unchecked
+from tiepoint.formats.access import PathLike, blaming_input, unchecked
 from tiepoint.formats.image.pixels import Pixels, Window, bounded
 from tiepoint.formats.image.spool import Spool
 
@@ -62,7 +62,7 @@ class TiffWindows:
                 block = self._read(plane, row, column)[max(-y, 0) :, max(-x, 0) :]
                 target[:] = block[: target.shape[0], : target.shape[1]]
         except Exception:
-            with reading(self._path, "image"), unchecked():  # names the file and the cause
+            with blaming_input(self._path, "image"), unchecked():  # names the file and the cause
                 raise
         return pixels.reshape(pixels.shape[:2] + self.shape[2:])
 

@@ -17,9 +17,10 @@ import numpy as np
 import tifffile
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.core.metadata import Band, Metadata
+from tiepoint.core.metadata import Band, Metadata, PixelGrid
 from tiepoint.formats.access import PathLike, writing
 from tiepoint.formats.authorship import SOFTWARE
+from tiepoint.formats.image.auxiliary import accompanying
 from tiepoint.formats.image.camera_tags import CameraTags
 from tiepoint.formats.image.encoding import fitting_profile
 from tiepoint.formats.image.fill import write_marked
@@ -36,28 +37,39 @@ _ASCII, _BYTES = 2, 7
 _REDUCED, _MASK = 1, 4  # flags of a page's subfile type
 
 
-def check(source: ImageSource, _path: PathLike) -> None:
-    """A TIFF holds anything that is known."""
+def check(source: ImageSource, path: PathLike) -> None:
+    """Refuses the little that neither a TIFF nor its auxiliary file has a place for."""
     source.metadata.grid.check_known()
+    if _asks_for_ome(path) and any(x.calibration != Band().calibration for x in source.metadata.bands):
+        raise TiepointError("OME-TIFF cannot hold the bands' scales or units; use .tif")
+    if source.series and source.metadata.dialect == "fits":
+        raise TiepointError(
+            "TIFF cannot hold the headers of several extensions; use .fits, or choose a series"
+        )
 
 
 def write(source: ImageSource, path: PathLike) -> None:
     """Writes every series, with all that its metadata says."""
     source = source.with_alpha_as_fill() if source.metadata.alpha == "mask" else source
     source = source.without_band_axis().unfolded()
-    dialect = "ome" if ".ome." in Path(path).name.lower() else source.metadata.dialect
+    dialect = "ome" if _asks_for_ome(path) else source.metadata.dialect
     if dialect in ("imagej", "ome") and source.header.bands > 1 and not (_is_rgb(source) or source.lengths):
         source = source.describing(folded=("C", (source.header.bands,))).unfolded()
     if dialect == "imagej" and (source.series or source.header.alpha):
         dialect = "ome"
     # Nothing but a lone image can have a page for its mask.
     masked = dialect not in ("imagej", "ome") and not source.lengths
-    with writing(path) as file:
+    rest = replace(source.metadata, grid=PixelGrid(wcs=source.metadata.grid.wcs), bands=())
+    with accompanying(rest, path), writing(path) as file:
         write_file = functools.partial(_write_file, file, dialect, masked)
         if masked:
             write_file(source)
         else:
             write_marked(source, [0], file, write_file)
+
+
+def _asks_for_ome(path: PathLike) -> bool:
+    return ".ome." in Path(path).name.lower()
 
 
 def _write_file(file: BinaryIO, dialect: str, masked: bool, source: ImageSource) -> None:

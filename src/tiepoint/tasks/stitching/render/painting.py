@@ -62,8 +62,8 @@ class CanvasBlock:
         rows, columns = rows[wanted.any(1)].tolist(), columns[wanted.any(0)].tolist()
         return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
-    def resampled(self, paint: Paint, part: Window) -> tuple[np.ndarray, np.ndarray]:
-        """An image's pixels in a part, and the mask of those that hold data."""
+    def resampled(self, paint: Paint, part: Window, partly: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """An image's pixels in a part, and the mask of those that hold data, or `partly` in any band."""
 
         def mapping(top: int, left: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
             x, y = self.layout.from_canvas(
@@ -74,16 +74,25 @@ class CanvasBlock:
         tile, size = paint.source, self.layout.size[::-1]
         window = [slice(at + span.start, at + span.stop) for at, span in zip(self.corner, part, strict=True)]
         pixels, covered = Resampled(tile.pixels, mapping, size, **tile.options).read(*window)
-        if tile.valid is not None:
+        if partly:
+            bands = (replace(tile.header, pixels=pixels, band=k) for k in range(tile.header.bands))
+            covered &= np.any([band.valid() for band in bands], axis=0)
+        elif tile.valid is not None:
             covered &= Resampled(tile.valid, mapping, size, interpolation="nearest").read(*window)[0]
             covered &= replace(tile.header, pixels=pixels, band=None).valid()
         return pixels, covered
 
     def paste(
-        self, paint: Paint, part: Window, wanted: np.ndarray, pixels: np.ndarray, mask: np.ndarray
+        self,
+        paint: Paint,
+        part: Window,
+        wanted: np.ndarray,
+        pixels: np.ndarray,
+        mask: np.ndarray,
+        partly: bool = False,
     ) -> None:
         """Copies an image to the `wanted` pixels of a part."""
-        values, covered = self.resampled(paint, part)
+        values, covered = self.resampled(paint, part, partly)
         covered &= wanted
         whole = f"V{values[0, 0].nbytes}"  # a pixel as one element, which NumPy copies by runs
         np.copyto(pixels[part].view(whole)[..., 0], values.view(whole)[..., 0], where=covered)

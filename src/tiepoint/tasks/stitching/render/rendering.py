@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.compute.buffers import scratch
 from tiepoint.core.memory_limit import check_memory
-from tiepoint.formats.image.pixels import Covering, bounded
+from tiepoint.formats.image.pixels import Covering, bounded, strips_of
 from tiepoint.imaging.working_floats import fill_where, is_wide, keep_off
 from tiepoint.tasks.stitching.adjust.layout import Layout
 from tiepoint.tasks.stitching.render.blending import blend, confined
@@ -52,7 +52,7 @@ class Mosaic(Covering):
         needed = 4 * (grid.rows * grid.columns + _FIELDS * cells) * (like.pixels.size + 2)
         check_memory(needed, f"choosing the seams of {len(tiles):,} such images")
         paints = _prepare(layout, grid, tiles, exposure, blending)
-        nodata = next((tile.header.nodata for tile in tiles if tile.header.nodata is not None), None)
+        nodata = _shared_nodata(tiles)
         if nodata is None and like.pixels.dtype.kind == "f" and not like.alpha:
             nodata = math.nan if any(tile.valid is not None for tile in tiles) else None
         return cls(layout, grid, paints, np.array([x.fields.box for x in paints]), exposure, blending, nodata)
@@ -98,18 +98,42 @@ class Mosaic(Covering):
         nearest = CanvasBlock(self.layout, (top, left), (np.floor(steps[0] + 0.5), np.floor(steps[1] + 0.5)))
         if not (fields and (self.exposure or self.blending)):
             _paste(nearest, fields, pixels, mask)
-            return
+        else:
+            block = CanvasBlock(self.layout, (top, left), steps) if self.blending else nearest
+            self._draw_mixed(block, nearest, fields, pixels, mask)
+        # Where no image has every band, the bands that one does have are still data.
+        for paint in fields if self.dtype.kind == "f" and self.paints[0].source.header.bands > 1 else ():
+            if paint.source.valid is not None and not mask.all() and (part := nearest.reached(paint, ~mask)):
+                nearest.paste(paint, part, ~mask[part], pixels, mask, partly=True)
+
+    def _draw_mixed(
+        self,
+        block: CanvasBlock,
+        nearest: CanvasBlock,
+        fields: dict[Paint, np.ndarray],
+        pixels: np.ndarray,
+        mask: np.ndarray,
+    ) -> None:
         classes = list(self.paints[0].source.header.metadata.classes)
         if classes or is_wide(self.dtype):
             _paste(nearest, fields, exact := np.zeros_like(pixels), np.zeros_like(mask))
-        block = CanvasBlock(self.layout, (top, left), steps) if self.blending else nearest
-        _mix(block, fields, max(grid.down / _SOFTNESS, 1), pixels, mask)
+        _mix(block, fields, max(self.grid.down / _SOFTNESS, 1), pixels, mask)
         if self.nodata is not None:
             keep_off(pixels, self.nodata)
         if is_wide(self.dtype):
             np.copyto(pixels, exact, where=np.isclose(pixels, exact, _ROUNDING, 0))
         if classes:
             pixels[..., classes] = exact[..., classes]
+
+
+def _shared_nodata(tiles: Sequence[Tile]) -> float | None:
+    """The first of the tiles' no-data values that is no real value in a tile that states another."""
+    stating = [tile for tile in tiles if tile.header.nodata is not None]
+    for value in dict.fromkeys(tile.header.nodata for tile in stating):
+        others = (tile.pixels for tile in stating if tile.header.nodata != value)
+        if not any((pixels[rows, :] == value).any() for pixels in others for rows in strips_of(pixels)):
+            return value
+    return None
 
 
 def _paste(block: CanvasBlock, fields: dict[Paint, np.ndarray], pixels: np.ndarray, mask: np.ndarray) -> None:
