@@ -75,18 +75,28 @@ def map_patches(
     if not len(keypoints):
         return results
     order = cache_order(keypoints)
-    frames = to_blocks(np.hstack([keypoints.xy, keypoints.frames.reshape(-1, 4)]).take(order, axis=0))
+    frames = frame_blocks(keypoints[order])
     starts = np.cumsum([0, *(len(grid.points) for grid in grids)]).tolist()
 
     def work(span: tuple[int, int]) -> None:
         chunk, rows = frames[slice(*span)], order[span[0] * LANES : span[1] * LANES]
         patches = scratch("patches", (len(chunk), starts[-1], LANES), np.float32)
         for grid, start in zip(grids, starts, strict=False):
-            _sample(pyramid.words, pyramid.table, chunk, grid.points, grid.blur, patches, start)
+            sample_into(patches, pyramid, chunk, grid, start)
         results[rows] = from_blocks(function(patches), len(rows))
 
     threads.run(work, threads.shares(len(frames), max(_CHUNK_BYTES // (4 * LANES * starts[-1]), 1)))
     return results
+
+
+def sample_into(patches: np.ndarray, pyramid: Pyramid, frames: np.ndarray, grid: Grid, first: int = 0) -> None:
+    """Fills (B, P, LANES) patches, from their sample `first` on, for the keypoints of `frame_blocks`."""
+    _sample(pyramid.words, pyramid.table, frames, grid.points, grid.blur, patches, first)
+
+
+def frame_blocks(keypoints: Keypoints) -> np.ndarray:
+    """(B, 6, LANES): the position and the frame, row by row, of a keypoint in each lane."""
+    return to_blocks(np.hstack([keypoints.xy, keypoints.frames.reshape(-1, 4)]))
 
 
 def to_blocks(rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Area-based matching: blocks of oriented gradients, compared by correlation."""
