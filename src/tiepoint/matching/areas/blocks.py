@@ -1,0 +1,81 @@
+"""Block matching: where each block's correlation peaks, and how much that peak says."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.matching.areas.channels import AreaImage
+from tiepoint.matching.areas.correlation import correlate_blocks
+
+REACH = 7  # samples
+_APART = 3  # samples from a peak to its nearest rival
+
+
+@dataclass(frozen=True, eq=False)
+class BlockMatches:
+    """The best place in image b of N blocks of image a. Those whose best place is out of reach are kept too.
+
+    Attributes:
+        a, b: the blocks' centres and their expected places, with frames whose unit is one sample.
+        shifts: (N, 2) samples, from the expected place to the peak.
+        peaks: the correlation there, up to 1.
+        margins: its lead over any other place in reach. A straight edge, a repeat and a blank have none.
+        sharpness: (N, 2, 2), the negative Hessian at the peak, which weighs each direction of a shift.
+        contrast: (N, 2), as in `Surfaces`.
+    """
+
+    a: Keypoints
+    b: Keypoints
+    shifts: np.ndarray
+    peaks: np.ndarray
+    margins: np.ndarray
+    sharpness: np.ndarray
+    contrast: np.ndarray
+
+    @property
+    def found(self) -> Keypoints:
+        """The places of the peaks in image b."""
+        return replace(self.b, xy=self.b.xy + (self.b.frames @ self.shifts[..., None])[..., 0])
+
+    @property
+    def distances(self) -> np.ndarray:
+        """(N,) samples, from the expected place to the peak."""
+        return np.hypot(*self.shifts.T)
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    def __getitem__(self, rows: np.ndarray) -> "BlockMatches":
+        return BlockMatches(*(value[rows] for value in vars(self).values()))
+
+
+def match_blocks(
+    images: tuple[AreaImage, AreaImage], a: Keypoints, b: Keypoints, side: int, reach: int = REACH
+) -> BlockMatches:
+    """Finds blocks of `side` samples around `a` near their expected places `b`."""
+    unsigned, signed, contrast = correlate_blocks(images, a, b, side, reach)
+    # The square lets an edge keep or reverse its sign, and counts only where a whole block does so.
+    surfaces, span, rows = (unsigned + signed * signed) / 2, 2 * reach + 1, np.arange(len(a))
+    y, x = np.divmod(surfaces.reshape(len(a), span * span).argmax(1), span)
+    peaks, steps = surfaces[rows, y, x], np.arange(span)
+    far = ((steps - y[:, None]) ** 2)[:, :, None] + ((steps - x[:, None]) ** 2)[:, None] >= min(_APART, reach) ** 2
+    margins = peaks - surfaces.max((1, 2), where=far, initial=0)
+    inner = (np.minimum(x, y) > 0) & (np.maximum(x, y) < span - 1)
+    y, x, near = y.clip(1, span - 2), x.clip(1, span - 2), np.arange(-1, 2)
+    around = surfaces[rows[:, None, None], (y[:, None] + near)[:, :, None], (x[:, None] + near)[:, None]]
+    offsets, sharpness = _vertex(around.astype(np.float64))
+    shifts = np.where(inner[:, None], np.c_[x, y] - reach + offsets, reach)
+    margins, sharpness = np.where(inner, margins.clip(0), 0), sharpness * inner[:, None, None]
+    return BlockMatches(a, b, shifts, peaks, margins, sharpness, contrast)
+
+
+def _vertex(c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The summit of the paraboloid through (N, 3, 3) values, from their centre, and its negative Hessian."""
+    gx, gy = (c[:, 1, 2] - c[:, 1, 0]) / 2, (c[:, 2, 1] - c[:, 0, 1]) / 2
+    xx, yy = (2 * c[:, 1, 1] - ends + 1e-9 for ends in (c[:, 1, 2] + c[:, 1, 0], c[:, 2, 1] + c[:, 0, 1]))
+    xx, yy = xx.clip(1e-9), yy.clip(1e-9)
+    limit = 0.95 * np.sqrt(xx * yy)  # keeps it a summit along a ridge
+    xy = ((c[:, 0, 2] + c[:, 2, 0] - c[:, 0, 0] - c[:, 2, 2]) / 4).clip(-limit, limit)
+    offsets = np.c_[yy * gx - xy * gy, xx * gy - xy * gx] / (xx * yy - xy * xy)[:, None]
+    return offsets.clip(-1, 1), np.c_[xx, xy, xy, yy].reshape(-1, 2, 2)

@@ -1,0 +1,87 @@
+"""The search for rotation, scale and shift by areas, when no keypoints have given a start.
+
+Thumbnails are correlated by FFT at every pose of a grid. The finer a thumbnail, the more poses it needs, so
+finer ones are tried only near upright, as most pairs of two sensors or two dates are.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.compute.vector import LANES
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.imaging.sampler import frame_blocks, from_blocks
+from tiepoint.matching.areas.channels import AreaImage, dense_channels, tile_centres
+
+Images = tuple[AreaImage, AreaImage]
+
+
+class Stage(NamedTuple):
+    """A grid of poses, and the side of the FFT that judges them. `turns` are right angles added to each angle."""
+
+    side: int
+    angles: np.ndarray
+    scales: np.ndarray
+    turns: tuple[int, ...]
+    kept: int
+
+
+STAGES = (
+    Stage(160, np.radians(np.arange(-9, 10, 3)), 1.05 ** np.arange(-2, 3), (0,), 2),
+    Stage(80, np.radians(np.arange(-42, 48, 6)), 1.12 ** np.arange(-4, 5), (0, 1, 2, 3), 4),
+)
+_FILL = 0.66  # of the FFT's side; the rest keeps shifts from wrapping
+_SAME = 0.08  # of the image; nearer poses are one
+
+
+def search_poses(images: Images, stage: Stage, scale: float = 1.0) -> list[np.ndarray]:
+    """The best similarities from a to b, around a scale."""
+    from scipy import fft
+
+    side, sizes = stage.side, np.array([image.size for image in images], float)
+    centres, extents = (sizes - 1) / 2, sizes * [[scale], [1]]
+    # A cell is 2 × 2 samples, in pixels of b. Elongated images may fill the FFT along one side.
+    cell = max(np.sqrt(extents.prod(1)).max() / (_FILL * side), extents.max() / side, 1.0, scale)
+    poses = np.array([(angle, scale * zoom) for zoom in stage.scales for angle in stage.angles])
+    reach = min(side, math.ceil(extents[0].max() * 1.15 / cell))
+    moving = Keypoints.from_points(
+        np.tile(centres[0], (len(poses), 1)), scales=cell / 2 / poses[:, 1], angles=-poses[:, 0]
+    )
+    turned = Keypoints.from_points(
+        np.tile(centres[1], (len(stage.turns), 1)), scales=cell / 2, angles=np.multiply(stage.turns, np.pi / 2)
+    )
+    width = min(side, math.ceil(extents[1].max() / cell))
+    fixed = fft.fft2(next(_thumbnails(images[1], turned, width)), (side, side))
+    scores, places = [], []
+    for thumbnails in _thumbnails(images[0], moving, reach):
+        for spectrum in fft.fft2(thumbnails, (side, side)).conj():
+            surfaces = fft.ifft2(fixed * spectrum, overwrite_x=True).real.reshape(len(fixed), -1)
+            places.append(best := surfaces.argmax(1))
+            scores.append(surfaces[np.arange(len(best)), best])
+    found: list[np.ndarray] = []
+    corners = np.c_[sizes[0] * [[0, 0], [1, 0], [0, 1], [1, 1]], np.ones(4)].T
+    for index in np.argsort(-np.ravel(scores), kind="stable")[: 10 * stage.kept]:
+        pose, turn = divmod(index, len(fixed))
+        shift = (np.array(divmod(places[pose][turn], side))[::-1] + (reach - width) / 2 + side / 2) % side - side / 2
+        linear = turned.frames[turn] @ np.linalg.inv(moving.frames[pose])
+        offset = centres[1] + turned.frames[turn] @ (2 * shift) - linear @ centres[0]
+        matrix = np.vstack([np.c_[linear, offset], [0, 0, 1]])
+        if all(abs((matrix - other) @ corners).max() > _SAME * extents[0].max() for other in found):
+            found.append(matrix)
+    return found[: stage.kept]
+
+
+def _thumbnails(image: AreaImage, poses: Keypoints, cells: int) -> Iterator[np.ndarray]:
+    """Batches of (N, cells, cells) complex unsigned channels around some frames, with no mean and unit energy."""
+    for start in range(0, len(poses), LANES):
+        batch = poses[start : start + LANES]
+        channels = image.block_channels(frame_blocks(batch), 2 * cells, "thumbnails")[0]
+        rows = channels[0, :2].reshape(2, cells, 2, -1).sum(2).reshape(2, cells, cells, 2, LANES)
+        pooled = from_blocks((rows[..., 0, :] + rows[..., 1, :]).transpose(1, 2, 0, 3).reshape(1, -1, LANES), len(batch))
+        values = np.ascontiguousarray(pooled).view(np.complex64)
+        known = values != 0
+        values -= known * (values.sum(1) / (known.sum(1, dtype=np.float32) + 1))[:, None]
+        values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-9
+        yield values.reshape(-1, cells, cells)
