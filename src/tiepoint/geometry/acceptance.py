@@ -51,6 +51,17 @@ CLEAR_ROTATION = Acceptance(significance=60.0)
 COLLECTION = Acceptance(significance=8.0, inliers=15)
 
 
+class AREAS:
+    """What blocks of the two images must show. Among thousands of false models, the best reach about 7."""
+
+    alone = 9.0  # the significance of a model that the areas found and fitted themselves
+    support = 3.0  # that of a model which keypoints have proved, and which was not fitted to the blocks
+    ample = 30.0  # no other size of block is tried beyond this
+    at_rest = 0.25  # the share of blocks for no motion; a sensor's own pattern makes up to an eighth agree
+    rival, rival_share = 3.0, 0.2  # the significance, and the share of the model's, from which a shift rivals it
+    wins, wins_per_loss = 3, 4  # blocks in which the model beats that rival, plus so many for each that it loses
+
+
 class REPEATS:
     """When repeated structure, and not one scene, explains a model. All are shares."""
 

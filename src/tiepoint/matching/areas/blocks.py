@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.matching.areas.channels import AreaImage
+from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.correlation import correlate_blocks
 
 REACH = 7  # samples
@@ -23,6 +23,7 @@ class BlockMatches:
         margins: its lead over any other place in reach. A straight edge, a repeat and a blank have none.
         sharpness: (N, 2, 2), the negative Hessian at the peak, which weighs each direction of a shift.
         contrast: (N, 2), as in `Surfaces`.
+        side: of a block, in samples.
     """
 
     a: Keypoints
@@ -32,6 +33,7 @@ class BlockMatches:
     margins: np.ndarray
     sharpness: np.ndarray
     contrast: np.ndarray
+    side: int
 
     @property
     def found(self) -> Keypoints:
@@ -47,11 +49,11 @@ class BlockMatches:
         return len(self.a)
 
     def __getitem__(self, rows: np.ndarray) -> "BlockMatches":
-        return BlockMatches(*(value[rows] for value in vars(self).values()))
+        return replace(self, **{name: value[rows] for name, value in vars(self).items() if name != "side"})
 
 
 def match_blocks(
-    images: tuple[AreaImage, AreaImage], a: Keypoints, b: Keypoints, side: int, reach: int = REACH
+    images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int = REACH
 ) -> BlockMatches:
     """Finds blocks of `side` samples around `a` near their expected places `b`."""
     unsigned, signed, contrast = correlate_blocks(images, a, b, side, reach)
@@ -67,7 +69,7 @@ def match_blocks(
     offsets, sharpness = _vertex(around.astype(np.float64))
     shifts = np.where(inner[:, None], np.c_[x, y] - reach + offsets, reach)
     margins, sharpness = np.where(inner, margins.clip(0), 0), sharpness * inner[:, None, None]
-    return BlockMatches(a, b, shifts, peaks, margins, sharpness, contrast)
+    return BlockMatches(a, b, shifts, peaks, margins, sharpness, contrast, side)
 
 
 def _vertex(c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

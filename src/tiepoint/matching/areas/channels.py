@@ -8,6 +8,7 @@ two more, which keep the sign of an edge and average noise away. All four are di
 
 import functools
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -86,6 +87,9 @@ class AreaImage:
         if not self._masks or (usable := np.logical_and.reduce(self._masks)).all():
             return None
         return ScaleSpace(Image(usable.view(np.uint8))).pyramid
+
+
+ImagePair: TypeAlias = tuple[AreaImage, AreaImage]
 
 
 def tile_centres(shape: tuple[int, int]) -> Keypoints:

@@ -16,7 +16,7 @@ from tiepoint.compute.unroll import unrolled
 from tiepoint.compute.vector import LANES, Vector, dot2, select, splat, to_float, to_int, vmax, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import frame_blocks, from_blocks
-from tiepoint.matching.areas.channels import AreaImage
+from tiepoint.matching.areas.channels import ImagePair
 
 _RUN = 5  # shifts along a row whose sums stay in registers; the reach is 2, 7 or 12
 _UNIT = 256.0  # of the channels as 16-bit integers, whose sums over 64 × 64 samples then fit in 32 bits
@@ -37,7 +37,7 @@ class Surfaces(NamedTuple):
 
 
 def correlate_blocks(
-    images: tuple[AreaImage, AreaImage], a: Keypoints, b: Keypoints, side: int, reach: int
+    images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int
 ) -> Surfaces:
     """Normalised cross-correlation of blocks of `side` samples. A frame's unit is one sample; b's moves."""
     span, wide = 2 * reach + 1, side + 2 * reach

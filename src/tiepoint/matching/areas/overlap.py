@@ -2,16 +2,33 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.transfer import transfer_keypoints
-from tiepoint.matching.areas.channels import AreaImage, tile_centres
+from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
+from tiepoint.matching.areas.channels import ImagePair, tile_centres
 
 _PROBES = 40  # along each side
 _UNIT_SQUARE = (np.dstack(np.meshgrid(*[np.arange(_PROBES)] * 2)).reshape(-1, 2) + 0.5) / _PROBES
 _STEEPEST = 16.0  # times as coarse as the other image, in any direction
+
+
+class Level(NamedTuple):
+    """A lattice of blocks. Lengths are in samples.
+
+    Attributes:
+        samples: along the side of a square with the overlap's area, unless the images have fewer pixels.
+        side, pitch: of a block, and the least from one to the next.
+        most: about so many blocks at most.
+    """
+
+    samples: int
+    side: int
+    pitch: int
+    most: int = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +42,7 @@ class CommonArea:
         probes: (N, 2) pixels of a, spread evenly over it.
     """
 
-    images: tuple[AreaImage, AreaImage]
+    images: ImagePair
     matrix: np.ndarray
     axes: np.ndarray
     low: np.ndarray
@@ -35,7 +52,7 @@ class CommonArea:
 
     @classmethod
     def of(
-        cls, images: tuple[AreaImage, AreaImage], matrix: np.ndarray, within: np.ndarray | None = None
+        cls, images: ImagePair, matrix: np.ndarray, within: np.ndarray | None = None
     ) -> "CommonArea | None":
         """The overlap, if there is one; or its part inside the bounding box of some points of a."""
         if not np.isfinite(matrix).all() or not (determinant := np.linalg.det(matrix)):
@@ -61,6 +78,16 @@ class CommonArea:
     def spacing(self, samples: float) -> float:
         """The distance between samples at which it has so many, or fewer if the images have no more."""
         return max(math.sqrt(self.area / samples), 1.0)
+
+    def sees(self, points: np.ndarray) -> np.ndarray:
+        """(N,) bool: whether image b shows each of some points, which are in a's coordinates."""
+        return self.images[1].holds(_ahead(self.matrix, points))
+
+    def blocks(self, level: Level) -> BlockMatches:
+        """The matches of a level's blocks."""
+        spacing = self.spacing(level.samples**2)
+        pitch = max(level.pitch, math.sqrt(self.area / level.most) / spacing)
+        return match_blocks(self.images, *self.lattice(spacing, pitch), level.side)
 
     def lattice(self, spacing: float, pitch: float) -> tuple[Keypoints, Keypoints]:
         """Places in both images, `pitch` samples apart, with frames whose unit is one sample."""
@@ -91,5 +118,5 @@ def _ahead(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return mapped[:, :2] / np.where(mapped[:, 2:] > 0, mapped[:, 2:], np.nan)
 
 
-def _shared(images: tuple[AreaImage, AreaImage], matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _shared(images: ImagePair, matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return images[0].holds(points) & images[1].holds(_ahead(matrix, points))

@@ -13,9 +13,7 @@ import numpy as np
 from tiepoint.compute.vector import LANES
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.sampler import frame_blocks, from_blocks
-from tiepoint.matching.areas.channels import AreaImage, dense_channels, tile_centres
-
-Images = tuple[AreaImage, AreaImage]
+from tiepoint.matching.areas.channels import AreaImage, ImagePair
 
 
 class Stage(NamedTuple):
@@ -36,7 +34,7 @@ _FILL = 0.66  # of the FFT's side; the rest keeps shifts from wrapping
 _SAME = 0.08  # of the image; nearer poses are one
 
 
-def search_poses(images: Images, stage: Stage, scale: float = 1.0) -> list[np.ndarray]:
+def search_poses(images: ImagePair, stage: Stage, scale: float = 1.0) -> list[np.ndarray]:
     """The best similarities from a to b, around a scale."""
     from scipy import fft
 

@@ -1,0 +1,1 @@
+"""What the areas of two images say about a model, independently of any keypoints."""
