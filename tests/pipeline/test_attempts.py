@@ -5,8 +5,9 @@ import pytest
 import skimage.data
 
 import tiepoint as tp
-from tiepoint.pipeline import pairs
+from tiepoint.pipeline import pairs, trial
 from tiepoint.pipeline.attempts.attempt import Attempt
+from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.views import View
 from tiepoint.verification.correspondences import Correspondences, tie_points
@@ -25,7 +26,7 @@ def test_an_attempt_needs_no_features(camera, pooled):
     none = tp.extract(camera)[:0]
     a, b = (View.of(image, None, OPTIONS, none) for image in (camera, camera[30:, 20:]))
     attempts = (
-        *pairs.ATTEMPTS,
+        *KEYPOINT_ATTEMPTS,
         *(Attempt(name, areas, pooled=pooled, needs_features=False) for name in ("areas", "needless")),
     )
     found = pairs.match_pair(a, b, OPTIONS, attempts)
@@ -34,7 +35,7 @@ def test_an_attempt_needs_no_features(camera, pooled):
 
 
 def test_a_check_has_its_say_on_every_attempt(camera, monkeypatch):
-    monkeypatch.setattr(pairs, "CHECKS", (*pairs.CHECKS, lambda latest: latest.rejection("but not today")))
+    monkeypatch.setattr(trial, "CHECKS", (*trial.CHECKS, lambda latest: latest.rejection("but not today")))
     found = tp.match(camera[:200, :200], camera[:200, 20:220], max_features=300)
     assert not found and found.reason.endswith("matches, but not today") and "steep tilts" in found.tried
 
@@ -53,7 +54,7 @@ def test_a_task_can_verify_a_rival_model(camera):
         np.vstack([camera[50:250, 100:400], other[:200, :300]]),
         np.vstack([camera[50:250, 140:440], other[30:230, :300]]),
     )
-    putative, verifier = pairs.first_attempt(*(View.of(image, None, OPTIONS) for image in images), OPTIONS)
+    putative, verifier = trial.first_attempt(*(View.of(image, None, OPTIONS) for image in images), OPTIONS)
     first = verifier.verify(putative)
     second = verifier.verify(first.putative.only(~first.geometry.inliers), tries=2)
     shifts = [np.median(one.geometry.points_a - one.geometry.points_b, 0) for one in (first, second)]

@@ -74,7 +74,7 @@ def beads(count, brightness, seed, shift=(0, 0)):
 
 def test_spots_too_faint_for_features_are_correlated():
     found = tp.align(beads(300, 22, 1), beads(300, 22, 1, (7.3, -4.6))).geometry
-    assert found.tried[-1] == "correlation" and np.allclose(found.matrix[:2, 2], (7.3, -4.6), atol=0.15)
+    assert found.tried[-1] == "areas" and np.allclose(found.matrix[:2, 2], (7.3, -4.6), atol=0.15)
     assert not tp.align(beads(300, 22, 1), beads(300, 22, 2))
 
 

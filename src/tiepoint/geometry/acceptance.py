@@ -52,14 +52,30 @@ COLLECTION = Acceptance(significance=8.0, inliers=15)
 
 
 class AREAS:
-    """What blocks of the two images must show. Among thousands of false models, the best reach about 7."""
+    """What the blocks of two images must show. The first four are significances."""
 
-    alone = 9.0  # the significance of a model that the areas found and fitted themselves
-    support = 3.0  # that of a model which keypoints have proved, and which was not fitted to the blocks
+    support = 6.0  # for a model that is given; false ones that keypoints accept reach about 4
+    alone = 11.0  # for the best of a search, which reaches about 5 by chance and 9 between look-alikes
+    shifted = 8.0  # for the best translation, which has far fewer ways to be lucky
     ample = 30.0  # no other size of block is tried beyond this
-    at_rest = 0.25  # the share of blocks for no motion; a sensor's own pattern makes up to an eighth agree
-    rival, rival_share = 3.0, 0.2  # the significance, and the share of the model's, from which a shift rivals it
-    wins, wins_per_loss = 3, 4  # blocks in which the model beats that rival, plus so many for each that it loses
+    broad = 0.7  # the share that agrees, and its correlation, which leave no room for a rival
+    fewest = 4  # blocks; a smaller overlap cannot be tested
+    at_rest = 0.3  # the share that must agree with no motion; a sensor's own pattern makes up to a fifth
+    slight = 1.5  # pixels; a smaller motion cannot be told from a layer at rest
+    resting = 0.2  # of the tie points; if more have not moved, something may be fixed to the frame
+    fixed = 0.5  # of the detail; with more at rest, the camera may have stood still
+    spread = 0.4  # of the overlap; a motion that spans more is the scene's, whatever is at rest
+    patch = 0.15  # of the overlap, and of its contrast; a model that holds only in less does not align it
+    larger = 1.3  # times the area that agrees, for a rival to replace a model
+    misfit = (
+        3.0,
+        0.005,
+    )  # pixels, or diagonals, by which a named model may miss the true one in half the overlap
+    unrivalled = 5.0  # times the significance of the best shifted model; a smaller lead must also show in
+    wins, wins_per_loss = (
+        3,
+        4,
+    )  # blocks in which the model beats a shifted one, plus so many for each that it loses
 
 
 class REPEATS:
@@ -69,6 +85,8 @@ class REPEATS:
     recurring = 0.35  # of the inliers; real views of façades seldom have more copies in their own image
     disorder = 0.2  # of the neighbours; real depth parts up to an eighth
     recurring_in_disorder = 0.2  # of inliers that are in more disorder than that
+    overlap = 0.25  # of an image, that a searched model must then match throughout
+    outdone = 2.0  # times the significance of a model that was refused as a repeat, for another to count
     false_depth = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
 
 

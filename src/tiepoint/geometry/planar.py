@@ -17,6 +17,8 @@ _NEGLIGIBLE = 0.01  # pixels
 def simplest_model(found: Geometry, sizes: np.ndarray) -> Geometry:
     """The first model that stays as near to this one as noise would leave it, which may be itself."""
     assert found.matrix is not None
+    found = replace(found, model=_form(found.matrix))  # the areas may have chosen it
+    assert found.matrix is not None
     a, b, count = found.points_a, found.points_b, len(found.points_a)
     freedom, moved = len(PLANAR_GENERATORS[str(found.model)]), transfer(found.matrix, a)
     penalty = information_penalty(2 * count) * CORRELATION * residual_variance(found, count)
@@ -32,6 +34,16 @@ def simplest_model(found: Geometry, sizes: np.ndarray) -> Geometry:
         if fit.matrix is not None and ((transfer(fit.matrix, a) - moved) ** 2).sum() <= allowed:
             return with_matrix(replace(found, model=model), fit.matrix)
     return found
+
+
+def _form(matrix: np.ndarray) -> str:
+    """The first model whose generators span a matrix."""
+    change = (matrix - np.eye(3)).ravel()
+    for model, generators in PLANAR_GENERATORS.items():
+        basis = generators.reshape(-1, 9)
+        if abs(change - basis @ change / abs(basis).sum(1) @ basis).max() < 1e-12:
+            return model
+    return "homography"
 
 
 def round_translation(found: Geometry) -> Geometry:

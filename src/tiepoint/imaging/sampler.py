@@ -89,7 +89,9 @@ def map_patches(
     return results
 
 
-def sample_into(patches: np.ndarray, pyramid: Pyramid, frames: np.ndarray, grid: Grid, first: int = 0) -> None:
+def sample_into(
+    patches: np.ndarray, pyramid: Pyramid, frames: np.ndarray, grid: Grid, first: int = 0
+) -> None:
     """Fills (B, P, LANES) patches, from their sample `first` on, for the keypoints of `frame_blocks`."""
     _sample(pyramid.words, pyramid.table, frames, grid.points, grid.blur, patches, first)
 

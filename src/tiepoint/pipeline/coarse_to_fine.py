@@ -21,6 +21,7 @@ from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate
 from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.imaging.warping.warp import warped
+from tiepoint.pipeline.attempts.areas import AREA_SEARCH
 from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS
 from tiepoint.pipeline.extract import describe_keypoints, read_mask
 from tiepoint.pipeline.options import MatchOptions
@@ -83,6 +84,7 @@ def match_huge(a: GreyReader, b: GreyReader, options: MatchOptions) -> Geometry:
         rough,
         model="homography" if guide.geometry.model in PLANAR_MODELS else "auto",
         effort="auto" if len(guide.geometry.tried) > 1 else "fast",
+        whole=False,
         dense=None,  # the caller's matcher may not bear threads
     )
     ties = anchors = guide.anchors()
@@ -112,7 +114,7 @@ def match_huge(a: GreyReader, b: GreyReader, options: MatchOptions) -> Geometry:
 
 def _match(sides: Iterable[View | Features], options: MatchOptions) -> Geometry:
     a, b = sides
-    return match_pair(a, b, options, KEYPOINT_ATTEMPTS)
+    return match_pair(a, b, options, (*KEYPOINT_ATTEMPTS, AREA_SEARCH))
 
 
 def _window_frames(a: Keypoints, b: Keypoints, spacing: int) -> list[np.ndarray]:

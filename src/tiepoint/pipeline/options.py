@@ -33,6 +33,7 @@ class MatchOptions(Pairing):
     Attributes:
         dense: if given, it takes the place of the matcher.
         spread: as for `extract`.
+        whole: a planar model is to lay one image over the other, so it must speak for the whole overlap.
     """
 
     method: Method
@@ -40,6 +41,7 @@ class MatchOptions(Pairing):
     device: str
     dense: DenseMatcher | None = None
     spread: float = SPREAD
+    whole: bool = False
 
     @classmethod
     def of(

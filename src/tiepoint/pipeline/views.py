@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from tiepoint.imaging.octaves import octaves
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.tilts import Tilted, look, simulate
+from tiepoint.matching.areas.channels import AreaImage
 from tiepoint.pipeline.devices import on_host, open_gpu
 from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints, read_mask, read_picture
 from tiepoint.pipeline.method import Method
@@ -37,6 +38,10 @@ class View:
     method: Method
     budget: int
     features: Features
+    areas: AreaImage = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "areas", AreaImage(self.space, self.mask))
 
     @classmethod
     def of(
@@ -56,6 +61,14 @@ class View:
         usable = partial(allowed, mask=region, valid=space.valid)
         keypoints = choose_keypoints(space, method, budget, usable, options.spread)
         return cls(space, region, method, budget, describe_keypoints(space, keypoints, method.descriptor))
+
+    def showing(self, image: AreaImage, options: MatchOptions) -> "View":
+        """The view of a changed copy of its image, or under a narrower mask."""
+        if image is self.areas:
+            return self
+        if image.space is not self.space:
+            return View.of(image.space.image, image.mask, replace(options, device="cpu"))
+        return replace(self, mask=image.mask, features=masked(self.features, image.mask))
 
     def holds(self, keypoints: Keypoints) -> np.ndarray:
         """(N,) bool: whether each keypoint lies in the image, within its mask and on data."""

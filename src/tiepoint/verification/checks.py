@@ -3,6 +3,8 @@
 import numpy as np
 
 from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.acceptance import AREAS
+from tiepoint.verification.areas.check import FIXED, check_areas
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.repeats import check_false_depth, check_recurrence
 from tiepoint.verification.verifier import Verification
@@ -28,4 +30,10 @@ def check_patches(latest: Verification) -> Geometry:
     return latest.rejection("but the two images do not look alike at those points")
 
 
-CHECKS = (check_false_depth, check_support, check_patches, check_recurrence)
+def check_moved(latest: Verification) -> Geometry:
+    """Rejects a model of no motion, when a second one is sought."""
+    moves = np.hypot(*(latest.geometry.points_a - latest.geometry.points_b).T)
+    return latest.geometry if np.median(moves) > AREAS.slight else latest.rejection(FIXED)
+
+
+CHECKS = (check_false_depth, check_support, check_patches, check_recurrence, check_areas)

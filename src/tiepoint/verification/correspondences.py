@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,19 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.geometry.acceptance import PAIR, Acceptance
+from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.roles import Filter
 
 _SAME_PLACE = 2.0  # pixels
+
+
+class Proof(NamedTuple):
+    """The images whose areas bear a model out, its kind and significance, and its blocks' largest error."""
+
+    images: ImagePair
+    model: str
+    significance: float
+    threshold: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,7 @@ class Correspondences:
         acceptance: what a model needs, given how the matches were chosen.
         features: those whose keypoints come first in `a` and `b`, if any. Guided matching and the check
             for repeated structure read them.
+        proof: if the matches are blocks that a model guided, what the areas have already said of it.
     """
 
     a: Keypoints
@@ -32,11 +44,18 @@ class Correspondences:
     matches: Matches
     acceptance: Acceptance = PAIR
     features: tuple[Features, Features] | None = None
+    proof: Proof | None = None
 
     @classmethod
     def by_rows(cls, a: Keypoints, b: Keypoints, scores: np.ndarray) -> "Correspondences":
         """Row i of `a` with row i of `b`. Each pair's frames give the local map from a to b."""
         return cls(a, b, Matches(np.arange(len(a)).repeat(2).reshape(-1, 2), scores))
+
+    @classmethod
+    def none(cls) -> "Correspondences":
+        """No points at all."""
+        nowhere = Keypoints.from_points(np.empty((0, 2)))
+        return cls.by_rows(nowhere, nowhere, np.empty(0))
 
     @cached_property
     def pairs(self) -> tuple[Keypoints, Keypoints]:

@@ -21,6 +21,10 @@ from tiepoint.verification.guided import nearest_points, typical_distance
 from tiepoint.verification.refinement import refine_matches
 from tiepoint.verification.verifier import Verification
 
+REPEATED = (
+    "but largely on structure that repeats within both images, such as windows, a grid or lines of text; "
+    "include something unique in the overlap, or mask the pattern"
+)
 _NEAR, _STILL_NEAR = 1 / 8, 3 / 8  # shares of the sample
 _ALIKE, _IN_PLACE = 0.8, 1.5  # a correlation, and pixels
 _COPY = 0.35  # of the typical distance between unrelated descriptors
@@ -53,7 +57,7 @@ def check_recurrence(latest: Verification) -> Geometry:
         return found
     most, step = REPEATS.recurring_in_disorder if shuffled else REPEATS.recurring, len(points[0]) // 128 + 1
     if all(_recurs(side, xy[::step]).mean() > most for side, xy in zip(features, points, strict=True)):
-        return latest.rejection("but largely on structure that repeats within both images")
+        return latest.rejection(REPEATED)
     return found
 
 

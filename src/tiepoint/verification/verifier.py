@@ -1,19 +1,23 @@
 """Geometric verification of putative matches, and then as many precise tie points as the model allows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
+from tiepoint.core.geometry import EPIPOLAR_MODELS, MODELS, PLANAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
+from tiepoint.geometry.acceptance import CONFIDENT
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
 from tiepoint.imaging.scale_space import PreparedImage
+from tiepoint.matching.areas.channels import ImagePair
+from tiepoint.matching.areas.overlap import CommonArea
 from tiepoint.roles import Filter
-from tiepoint.verification.correspondences import Correspondences, position_keys, sample_rows
+from tiepoint.verification.areas.evidence import AreaEvidence, weigh_areas
+from tiepoint.verification.correspondences import Correspondences, Proof, position_keys, sample_rows
 from tiepoint.verification.guided import guided_matches
 from tiepoint.verification.refinement import Refined, refine_matches
 
@@ -36,6 +40,23 @@ class Verification:
     refined: Refined
     tries: int
     verifier: "Verifier"
+    _weighed: list[AreaEvidence | None] = field(init=False, default_factory=list)
+
+    @property
+    def areas(self) -> ImagePair | None:
+        """The images, as the areas see them."""
+        return self.putative.proof.images if self.putative.proof else self.verifier.areas
+
+    @property
+    def evidence(self) -> AreaEvidence | None:
+        """What the areas say about a planar model, if there are images and no lens bends it."""
+        found, images = self.geometry, self.areas
+        if found.matrix is None or images is None or not self.verifier.is_planar(found):
+            return None
+        if not self._weighed:
+            common = CommonArea.of(images, found.matrix)
+            self._weighed.append(weigh_areas(common, glance=CONFIDENT.admits(found)) if common else None)
+        return self._weighed[0]
 
     @property
     def pairs(self) -> tuple[Keypoints, Keypoints]:
@@ -54,26 +75,29 @@ class Verifier:
     """The verification of one pair: what stays the same over its attempts.
 
     Attributes:
-        images, masks: `None` for stored features, and then nothing is refined.
+        areas: the images with their masks. It is `None` for stored features, and then nothing is refined.
         checks: each is given an accepted verification, and returns its geometry, a better one, or none.
         options: the `cameras`, `threshold` and `sizes` of `estimate`.
     """
 
-    images: tuple[PreparedImage, PreparedImage] | None
-    masks: tuple[np.ndarray | None, np.ndarray | None] | None
+    areas: ImagePair | None
     filters: Sequence[Filter]
     checks: Sequence[Callable[[Verification], Geometry]]
     model: str
     seed: int
     options: dict[str, Any]
 
+    @property
+    def images(self) -> tuple[PreparedImage, PreparedImage] | None:
+        """The two scale spaces."""
+        return self.areas and (self.areas[0].space, self.areas[1].space)
+
     def verify(self, putative: Correspondences, tries: int = 1) -> Verification:
         """Filters and refines matches that no model has touched, fits a model, and checks it."""
         putative = putative.passing(self.filters)
-        refined = self.refine(*putative.pairs)
-        if tries > 1:
-            refined = self._or_half_rotated(*putative.pairs, refined)
-        latest = Verification(self.fit(self.model, putative, refined, tries), putative, refined, tries, self)
+        latest = (
+            self._of_blocks(putative, putative.proof) if putative.proof else self._of_points(putative, tries)
+        )
         for check in self.checks:
             if latest.geometry and (found := check(latest)) is not latest.geometry:
                 latest = replace(latest, geometry=found)
@@ -88,6 +112,8 @@ class Verifier:
     def complete(self, accepted: Verification) -> Verification:
         """An accepted verification with guided matches added, fitted again by each match's precision."""
         putative, refined = accepted.putative, accepted.refined
+        if putative.proof:
+            return accepted
         if putative.features:
             extra = replace(putative, matches=self._guided(accepted)).distinct()
             fresh = self.refine(*extra.pairs)
@@ -104,6 +130,10 @@ class Verifier:
             better = replace(plane, significance=better.significance)
         return Verification(better, putative, refined, accepted.tries, self) if better else accepted
 
+    def is_planar(self, found: Geometry) -> bool:
+        """Whether a model's matrix maps the pixels of one image to the other's, with no camera between."""
+        return found.model in PLANAR_MODELS and self.options["cameras"] is None
+
     def chose_depth(self, found: Geometry) -> bool:
         """Whether a model is epipolar by the estimator's choice, and not by the caller's."""
         return self.model == "auto" and found.model in EPIPOLAR_MODELS
@@ -113,6 +143,22 @@ class Verifier:
         if self.images is None:
             return Refined.unmoved(b)
         return refine_matches(self.images[0].pyramid, self.images[1].pyramid, a, b)
+
+    def _of_points(self, putative: Correspondences, tries: int) -> Verification:
+        refined = self.refine(*putative.pairs)
+        if tries > 1:
+            refined = self._or_half_rotated(*putative.pairs, refined)
+        return Verification(self.fit(self.model, putative, refined, tries), putative, refined, tries, self)
+
+    def _of_blocks(self, blocks: Correspondences, proof: Proof) -> Verification:
+        """Guided matches prove nothing and follow a plane, so the estimator only fits them."""
+        a, b = blocks.pairs
+        options: dict[str, Any] = self.options | {"threshold": self.options["threshold"] or proof.threshold}
+        named = "homography" if self.model == "auto" else self.model
+        model = min(named, proof.model, key=MODELS.index) if named in PLANAR_MODELS else named
+        found = estimate(a.xy, b.xy, model=model, seed=self.seed, **options)
+        found = replace(found, model=named, significance=proof.significance) if found else found
+        return Verification(found, blocks, Refined.unmoved(b), 1, self)
 
     def _guided(self, accepted: Verification) -> Matches:
         found, (a, b), features = accepted.geometry, accepted.putative.pairs, accepted.putative.features

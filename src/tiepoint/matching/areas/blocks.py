@@ -9,6 +9,7 @@ from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.correlation import correlate_blocks
 
 REACH = 7  # samples
+_DISTINCT = 0.1  # a peak's margin, as a share of its height
 _APART = 3  # samples from a peak to its nearest rival
 
 
@@ -41,6 +42,11 @@ class BlockMatches:
         return replace(self.b, xy=self.b.xy + (self.b.frames @ self.shifts[..., None])[..., 0])
 
     @property
+    def distinct(self) -> np.ndarray:
+        """(N,) bool: the peaks that fix both directions."""
+        return self.margins > _DISTINCT * self.peaks + 1e-3
+
+    @property
     def distances(self) -> np.ndarray:
         """(N,) samples, from the expected place to the peak."""
         return np.hypot(*self.shifts.T)
@@ -56,12 +62,14 @@ def match_blocks(
     images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int = REACH
 ) -> BlockMatches:
     """Finds blocks of `side` samples around `a` near their expected places `b`."""
-    unsigned, signed, contrast = correlate_blocks(images, a, b, side, reach)
-    # The square lets an edge keep or reverse its sign, and counts only where a whole block does so.
-    surfaces, span, rows = (unsigned + signed * signed) / 2, 2 * reach + 1, np.arange(len(a))
+    correlation = correlate_blocks(images, a, b, side, reach)
+    surfaces = correlation.signed if images[0].faint else correlation.combined
+    span, rows = 2 * reach + 1, np.arange(len(a))
     y, x = np.divmod(surfaces.reshape(len(a), span * span).argmax(1), span)
     peaks, steps = surfaces[rows, y, x], np.arange(span)
-    far = ((steps - y[:, None]) ** 2)[:, :, None] + ((steps - x[:, None]) ** 2)[:, None] >= min(_APART, reach) ** 2
+    far = ((steps - y[:, None]) ** 2)[:, :, None] + ((steps - x[:, None]) ** 2)[:, None] >= min(
+        _APART, reach
+    ) ** 2
     margins = peaks - surfaces.max((1, 2), where=far, initial=0)
     inner = (np.minimum(x, y) > 0) & (np.maximum(x, y) < span - 1)
     y, x, near = y.clip(1, span - 2), x.clip(1, span - 2), np.arange(-1, 2)
@@ -69,7 +77,7 @@ def match_blocks(
     offsets, sharpness = _vertex(around.astype(np.float64))
     shifts = np.where(inner[:, None], np.c_[x, y] - reach + offsets, reach)
     margins, sharpness = np.where(inner, margins.clip(0), 0), sharpness * inner[:, None, None]
-    return BlockMatches(a, b, shifts, peaks, margins, sharpness, contrast, side)
+    return BlockMatches(a, b, shifts, peaks, margins, sharpness, correlation.contrast, side)
 
 
 def _vertex(c: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

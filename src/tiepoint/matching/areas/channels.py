@@ -7,7 +7,7 @@ two more, which keep the sign of an edge and average noise away. All four are di
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.pyramid import Pyramid
 from tiepoint.imaging.sampler import Grid, frame_blocks, from_blocks, sample_into
-from tiepoint.imaging.scale_space import ScaleSpace
+from tiepoint.imaging.scale_space import PreparedImage
 
 CHANNELS = 4  # x and y of the gradient with its angle doubled, then of the gradient
 MARGIN = 2  # samples that the gradient and the pooling take from each side
@@ -28,20 +28,31 @@ _BLUR = 0.7  # in samples
 _SOFTNESS = 0.5  # of the mean contrast; fainter edges fade instead of being amplified
 _FAINTEST = 2e-4  # of the image's range, for a sample; the pyramid rounds at about this
 _COVERED = 0.95
+_GRAIN = 2.0  # pixels; about the size of the least spot that optics draw
 _TILE = 16
 
 
 @dataclass(frozen=True, eq=False)
 class AreaImage:
-    """An image whose areas can be sampled, except where its mask is zero or it has no data."""
+    """An image whose areas can be sampled, except where its mask is zero or it has no data.
 
-    space: ScaleSpace
+    Attributes:
+        faint: its detail is taken to lie under noise. Samples are then wider, and only signed edges count.
+    """
+
+    space: PreparedImage
     mask: np.ndarray | None = None
+    faint: bool = False
 
     @property
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.space.size
+
+    @property
+    def finest(self) -> float:
+        """The least distance between samples, in pixels."""
+        return _GRAIN if self.faint else 1.0
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """(N,) bool: whether each of some (N, 2) points lies on usable pixels."""
@@ -62,7 +73,7 @@ class AreaImage:
         return patches
 
     def block_channels(self, frames: np.ndarray, side: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """(B, CHANNELS, side², LANES) scratch channels, which are 0 without data, and (B, LANES) contrasts."""
+        """(B, CHANNELS, side², LANES) scratch channels, 0 without data, and (B, LANES) contrasts."""
         wide = side + 2 * MARGIN
         channels = scratch(name, (len(frames), CHANNELS, side * side, LANES), np.float32)
         contrast = np.empty((len(frames), LANES), np.float32)
@@ -78,6 +89,12 @@ class AreaImage:
         whole = patches.reshape(rows, columns, _TILE, _TILE).swapaxes(1, 2).reshape(rows * _TILE, -1)
         return whole[: shape[0], : shape[1]].copy()
 
+    def thumbnail(self, spacing: float) -> np.ndarray:
+        """The whole image, with a sample for every `spacing` pixels."""
+        width, height = (max(int(length / spacing), 1) for length in self.size)
+        centres = (tile_centres((height, width)).xy + 0.5) * spacing - 0.5
+        return self.resampled(Keypoints.from_points(centres, scales=spacing), (height, width))
+
     @property
     def _masks(self) -> list[np.ndarray]:
         return [mask for mask in (self.mask, self.space.valid) if mask is not None]
@@ -86,10 +103,15 @@ class AreaImage:
     def _coverage(self) -> Pyramid | None:
         if not self._masks or (usable := np.logical_and.reduce(self._masks)).all():
             return None
-        return ScaleSpace(Image(usable.view(np.uint8))).pyramid
+        return PreparedImage(Image(usable.view(np.uint8))).pyramid
 
 
 ImagePair: TypeAlias = tuple[AreaImage, AreaImage]
+
+
+def as_faint(images: ImagePair) -> ImagePair:
+    """The images, for the search for detail that lies under noise."""
+    return replace(images[0], faint=True), replace(images[1], faint=True)
 
 
 def tile_centres(shape: tuple[int, int]) -> Keypoints:
@@ -116,7 +138,9 @@ def _grid(side: int) -> Grid:
 
 
 @kernel
-def _clear_outside(patches: np.ndarray, frames: np.ndarray, points: np.ndarray, width: int, height: int) -> None:
+def _clear_outside(
+    patches: np.ndarray, frames: np.ndarray, points: np.ndarray, width: int, height: int
+) -> None:
     for block in range(len(frames)):
         frame, patch = frames[block], patches[block]
         for i in range(len(points)):

@@ -35,10 +35,13 @@ class Surfaces(NamedTuple):
     signed: np.ndarray
     contrast: np.ndarray
 
+    @property
+    def combined(self) -> np.ndarray:
+        """Both. The square lets edges keep or reverse their signs, and counts where a whole block does so."""
+        return (self.unsigned + self.signed**2) / 2
 
-def correlate_blocks(
-    images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int
-) -> Surfaces:
+
+def correlate_blocks(images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int) -> Surfaces:
     """Normalised cross-correlation of blocks of `side` samples. A frame's unit is one sample; b's moves."""
     span, wide = 2 * reach + 1, side + 2 * reach
     assert span % _RUN == 0

@@ -18,7 +18,7 @@ _ROUNDS = 8
 _WIDEST, _FINEST = 2.5, 0.2  # samples, of the inliers' standard deviation
 _TAILS = 4.0  # degrees of freedom of their distribution, which is Student's
 _REGIONS = 4  # each way, for cross-validation
-_AS_GOOD = 1.06  # times the least squared error of any model
+_AS_GOOD, _LUCK = 1.05, 15  # times the least squared error of any model, and more for each block fewer
 
 
 class BlockFit(NamedTuple):
@@ -78,10 +78,17 @@ def fit_each_model(blocks: BlockMatches, general: BlockFit) -> dict[str, tuple[n
     return found
 
 
-def simplest_fit(fits: dict[str, tuple[np.ndarray, float]]) -> str:
+def held_out_error(blocks: BlockMatches, general: BlockFit, matrix: np.ndarray) -> float:
+    """The error of `fit_each_model`, for a matrix that owes nothing to the blocks."""
+    residuals = _Problem.of(blocks).residuals(matrix)
+    return float(np.einsum("ni,nij,nj->", residuals, general.weights, residuals))
+
+
+def simplest_fit(fits: dict[str, tuple[np.ndarray, float]], general: BlockFit) -> str:
     """The first of `fit_each_model` that predicts nearly as well as any."""
     least = min(error for _, error in fits.values())
-    return next(model for model, (_, error) in fits.items() if error <= _AS_GOOD * least + 1e-9)
+    allowed = least * (_AS_GOOD + _LUCK / (general.membership.sum() + 1)) + 1e-9
+    return next(model for model, (_, error) in fits.items() if error <= allowed)
 
 
 class _Problem(NamedTuple):

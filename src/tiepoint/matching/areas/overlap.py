@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
 from tiepoint.matching.areas.channels import ImagePair, tile_centres
@@ -57,12 +58,18 @@ class CommonArea:
         """The overlap, if there is one; or its part inside the bounding box of some points of a."""
         if not np.isfinite(matrix).all() or not (determinant := np.linalg.det(matrix)):
             return None
-        matrix, sizes = matrix * np.sign(determinant), [np.array(image.size) for image in images]
+        sizes = [np.array(image.size) for image in images]
         if within is None:  # either image may be a small part of the other
-            back = _ahead(np.linalg.inv(matrix), _UNIT_SQUARE * sizes[1])
-            probes = np.vstack([_UNIT_SQUARE * sizes[0], back])
-            if not len(within := probes[_shared(images, matrix, probes)]):
-                return None
+            with np.errstate(all="ignore"):
+                within = np.vstack(
+                    [_UNIT_SQUARE * sizes[0], transfer(np.linalg.inv(matrix), _UNIT_SQUARE * sizes[1])]
+                )
+        for sign in np.sign(determinant), -np.sign(determinant):  # the second is a mirror's
+            if (seen := _shared(images, sign * matrix, within)).any():
+                break
+        else:
+            return None
+        matrix, within = sign * matrix, within[seen]
         low, extent = within.min(0), np.ptp(within, axis=0)
         probes = low + extent * (0.5 + (_UNIT_SQUARE - 0.5) * (_PROBES + 2) / _PROBES)
         if len(probes := probes[_shared(images, matrix, probes)]) < _PROBES:
@@ -75,9 +82,18 @@ class CommonArea:
         area /= np.linalg.det(axes)
         return cls(images, matrix, axes, working.min(0), working.max(0), area, probes) if area >= 1 else None
 
+    def distance(self, other: np.ndarray, quantile: float) -> float:
+        """How far apart this matrix and another put its points, in pixels of b."""
+        gaps = np.hypot(*(transfer(self.matrix, self.probes) - transfer(other, self.probes)).T)
+        return float(np.quantile(gaps, quantile))
+
     def spacing(self, samples: float) -> float:
         """The distance between samples at which it has so many, or fewer if the images have no more."""
-        return max(math.sqrt(self.area / samples), 1.0)
+        return max(math.sqrt(self.area / samples), self.images[0].finest)
+
+    def spacing_of(self, blocks: BlockMatches) -> float:
+        """The distance between the samples of some of its blocks."""
+        return float(blocks.a.scales[0] / math.sqrt(np.linalg.det(self.axes)))
 
     def sees(self, points: np.ndarray) -> np.ndarray:
         """(N,) bool: whether image b shows each of some points, which are in a's coordinates."""

@@ -4,12 +4,13 @@ import numpy as np
 
 from tiepoint.matching.areas.channels import dense_channels
 
-_LEAST_OVERLAP = 0.04  # of the smaller image
+_LEAST_OVERLAP = 0.15  # of the smaller image; under it, a few blocks at the corners would win by chance
 
 
-def shift_surface(a: np.ndarray, b: np.ndarray, padding: float, *, signed: bool) -> np.ndarray:
+def shift_surface(a: np.ndarray, b: np.ndarray, padding: float, *, faint: bool) -> np.ndarray:
     """The evidence for each shift from one grey image to another, in which NaN is no data.
 
+    Faint images are compared by their signed edges, and others by the unsigned.
     Index (y, x) stands for that shift, and negative ones count from the end. The sum of products is divided
     by the root of the overlap, so that chance is alike at every shift.
     """
@@ -18,15 +19,12 @@ def shift_surface(a: np.ndarray, b: np.ndarray, padding: float, *, signed: bool)
     shape = [fft.next_fast_len(int(padding * length)) for length in np.maximum(a.shape, b.shape)]
     spectra = []
     for grey in a, b:
-        channels, known = dense_channels(grey)[: 2 + 2 * signed], ~np.isnan(grey)
-        planes = channels[::2] + 1j * channels[1::2]
-        planes -= known * (planes.sum((1, 2), keepdims=True) / np.float32(known.sum() + 1))
-        spectra.append(fft.fft2(planes, shape))
-    surfaces = fft.ifft2(spectra[0].conj() * spectra[1], overwrite_x=True).real
+        (x, y), known = dense_channels(grey)[2 * faint :][:2], ~np.isnan(grey)
+        values = x + 1j * y
+        spectra.append(fft.fft2(values - known * (values.sum() / np.float32(known.sum() + 1)), shape))
+    surface = fft.ifft2(spectra[0].conj() * spectra[1], overwrite_x=True).real
     down, across = (_overlaps(*lengths) for lengths in zip(a.shape, b.shape, shape, strict=True))
-    surfaces /= np.sqrt(np.maximum(np.outer(down, across), _LEAST_OVERLAP * min(a.size, b.size)))
-    surfaces /= surfaces.std((1, 2), keepdims=True) + 1e-9
-    return surfaces[0] + abs(surfaces[1]) if signed else surfaces[0]
+    return surface / np.sqrt(np.maximum(np.outer(down, across), _LEAST_OVERLAP * min(a.size, b.size)))
 
 
 def take_peak(surface: np.ndarray, radius: int, at: np.ndarray | None = None) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
-from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.planar import round_translation, simplest_model
 from tiepoint.geometry.uncertainty import overlap_error
 from tiepoint.imaging.grey_reader import GreyReader
@@ -16,7 +15,6 @@ from tiepoint.pipeline.coarse_to_fine import as_grey_reader, match_huge
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.pairs import match_pair
 from tiepoint.pipeline.views import View
-from tiepoint.tasks.align.correlation import correlate
 
 # The standard error that is accepted: in pixels, in the tie points' rms, or in diagonals, whichever is most.
 _LOOSEST = (3.0, 2.0, 1e-3)
@@ -39,18 +37,12 @@ class Side:
 def register(moving: Side, reference: Side, model: str, options: MatchOptions) -> Geometry:
     """The named model between two images, or for "auto" the simplest that fits."""
     sizes = np.array([side.greys.size for side in (moving, reference)])
-    options = replace(options, model="homography" if model == "auto" else model)
+    options = replace(options, model="homography" if model == "auto" else model, whole=True)
     if moving.greys.huge or reference.greys.huge:
         found = match_huge(moving.greys, reference.greys, options)
     else:
         a, b = threads.run(lambda side: side.view(options), [moving, reference])
         found = match_pair(a, b, options)
-    if not found and options.dense is not None:  # the caller's matcher alone has to prove the model
-        return found
-    if model == "auto":
-        found = found or _from_few(found, sizes, options.seed)
-    if not found and model in ("auto", "translation") and (shift := correlate(moving.greys, reference.greys)):
-        found = replace(shift, tried=(*found.tried, "correlation"))
     if not found:
         return found
     found = round_translation(simplest_model(found, sizes) if model == "auto" else found)
@@ -59,15 +51,3 @@ def register(moving: Side, reference: Side, model: str, options: MatchOptions) -
         reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
         return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
     return found
-
-
-def _from_few(failed: Geometry, sizes: np.ndarray, seed: int) -> Geometry:
-    """Matches that are too few to prove a homography may still prove a simpler model."""
-    a, b, matches = failed.keypoints_a, failed.keypoints_b, failed.matches
-    if a is None or b is None or matches is None:
-        return failed
-    points, tries = (a.xy[matches[:, 0]], b.xy[matches[:, 1]]), 3 * max(len(failed.tried), 1)
-    for model in "similarity", "translation":
-        if found := estimate(*points, model=model, sizes=sizes, tries=tries, seed=seed):
-            return replace(found, keypoints_a=a, keypoints_b=b, matches=matches, tried=failed.tried)
-    return failed

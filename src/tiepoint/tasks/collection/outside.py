@@ -22,7 +22,7 @@ from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.interchange.outside import StoredFeatures
 from tiepoint.geometry.estimate import refit
-from tiepoint.pipeline.pairs import verifier_of
+from tiepoint.pipeline.trial import verifier_of
 from tiepoint.tasks.collection.features.extraction import IndexedImage, store_features
 from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Results, Run

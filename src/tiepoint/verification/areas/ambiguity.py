@@ -6,13 +6,14 @@ images that have them. A true model beats the best such shift block by block; a 
 
 import numpy as np
 
-from tiepoint.geometry.acceptance import AREAS
-from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.acceptance import AREAS
+from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.matching.areas.blocks import REACH, match_blocks
 from tiepoint.matching.areas.overlap import CommonArea
 from tiepoint.matching.areas.shifts import shift_surface, take_peak
-from tiepoint.verification.areas.evidence import AreaEvidence
+from tiepoint.verification.areas.evidence import NEAR, AreaEvidence
 
 _SAMPLES = 256**2
 _DECISIVE = 0.05  # by which one block's peak beats another
@@ -21,20 +22,32 @@ _DECISIVE = 0.05  # by which one block's peak beats another
 def is_ambiguous(common: CommonArea, evidence: AreaEvidence) -> bool:
     """Whether the strongest other shift explains the blocks that agree about as well."""
     blocks, spacing = evidence.blocks, common.spacing(_SAMPLES)
-    surface = shift_surface(*common.resampled(spacing), 1.2, signed=False)
-    reach = (REACH + 2) * np.sqrt(abs(np.linalg.det(blocks.a.frames[0]) / np.linalg.det(common.axes)))
+    surface = shift_surface(*common.resampled(spacing), 1.2, faint=common.images[0].faint)
+    reach = (REACH + 2) * common.spacing_of(blocks)
     take_peak(surface, round(reach / spacing), np.zeros(2, int))
+    if not evidence.at_rest:  # what is fixed to the frame is no rival of a scene that moves
+        centre = common.probes.mean(0, keepdims=True)
+        rest = (
+            np.linalg.solve(common.axes, (transfer(np.linalg.inv(common.matrix), centre) - centre)[0])
+            / spacing
+        )
+        if (abs(rest[::-1]) < np.array(surface.shape) / 2).all():
+            take_peak(surface, 2, rest.round().astype(int))
     shift = common.axes @ take_peak(surface, 0) * spacing
     for sign in 1, -1:  # a repeat works both ways, and the overlap may leave room for only one
         moved = blocks.a.xy + sign * shift
         if len(rows := np.flatnonzero(common.sees(moved))) > len(blocks) / 2:
             break
-    if not len(rows):
+    if (agreeing := blocks.distances[rows] < NEAR).sum() < AREAS.fewest:
         return False
     places = transfer_keypoints(Keypoints(moved, blocks.a.frames, blocks.a.scores)[rows], common.matrix)
-    rival = AreaEvidence.of(match_blocks(common.images, blocks.a[rows], places, blocks.side))
-    if rival.significance < max(AREAS.rival, AREAS.rival_share * evidence.significance):
+    rival = match_blocks(common.images, blocks.a[rows], places, blocks.side)
+    # Alike things that lie at random, such as cells, fit each other one by one but not as a whole.
+    if (
+        evidence.significance > max(AREAS.ample / 2, AREAS.unrivalled * AreaEvidence.of(rival).significance)
+        and evidence.share > 0.5
+    ):
         return False
-    leads = (blocks.peaks[rows] - rival.blocks.peaks)[evidence.agrees[rows]]
+    leads = (blocks.peaks[rows] - rival.peaks)[agreeing]
     wins, losses = (leads > _DECISIVE).sum(), (leads < -_DECISIVE).sum()
     return bool(wins < AREAS.wins + AREAS.wins_per_loss * losses)

@@ -7,6 +7,7 @@ which fit as well anywhere along it.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,18 @@ from tiepoint.geometry.acceptance import AREAS
 from tiepoint.matching.areas.blocks import REACH, BlockMatches
 from tiepoint.matching.areas.overlap import CommonArea, Level
 
-# Blocks are disjoint, and so independent. After the usual size come coarse structure, fine, and fine in noise.
+# Blocks are disjoint, so independent. After the usual size come coarse structure, fine, and fine in noise.
 _LEVELS = Level(224, 16, 16), Level(112, 16, 16), Level(512, 16, 16), Level(900, 40, 40, 100)
+_GLANCE = Level(224, 16, 16, 48)
 _RADII = np.array([0.7, 1.3, 2.0, 3.0])  # samples; the wider ones allow for deformation
-_NEAR = 2.0
-_DISTINCT = 0.1  # a peak's margin, as a share of its height
-_AS_STRONG = 0.6  # of the agreeing blocks' contrast
+NEAR, _EXACT = 2.0, 0.25
+_UNIFORM = math.pi / (2 * REACH - 1) ** 2  # the chance of a peak within one sample
+_DIRECTIONS = np.array([np.cos(_angles := np.arange(8) * math.pi / 8), np.sin(_angles)])
+_STRIP, _BESIDE = 1.0, 3.5  # samples: half the width of a line, and where along it its crowd is counted
+_IDENTICAL = 0.85
+_ALIKE = 0.5  # a peak that chance does not reach
+# A block could have agreed with this share of the agreeing ones' contrast, or so many times the flattest's.
+_AS_STRONG, _OVER_NOISE, _FAINTEST = 0.6, 2.5, 0.002
 
 
 class AreaEvidence(NamedTuple):
@@ -36,23 +43,59 @@ class AreaEvidence(NamedTuple):
     significance: float
 
     @classmethod
-    def of(cls, blocks: BlockMatches) -> "AreaEvidence":
-        """Of disjoint blocks."""
-        distinct, distances = blocks.margins > _DISTINCT * blocks.peaks + 1e-3, blocks.distances
-        ranked = distances[distinct][np.argsort(-blocks.margins[distinct], kind="stable")]
-        chances = math.pi * _RADII**2 / (2 * REACH - 1) ** 2
-        hits = (ranked < _RADII[:, None]).cumsum(1)
-        return cls(blocks, distinct & (distances < _NEAR), _significance(hits, chances))
+    def of(cls, blocks: BlockMatches, fitted: int = 0) -> "AreaEvidence":
+        """Of disjoint blocks. A model that was fitted to them can make so many agree by itself."""
+        distinct, distances = blocks.distinct, blocks.distances
+        ranked = np.flatnonzero(distinct)[np.argsort(-blocks.margins[distinct], kind="stable")]
+        hits = ((distances[ranked] < _RADII[:, None]).cumsum(1) - fitted).clip(0)
+        significance = _significance(hits, _chances(blocks.shifts[ranked]))
+        return cls(blocks, distinct & (distances < NEAR), significance)
 
     @property
     def share(self) -> float:
-        """Of the blocks that could have agreed, those that do. They have as much contrast, in both images."""
+        """Of the contrast that could have agreed, the part that does. Fainter blocks may be only noise."""
         if not self.agrees.any():
             return 0.0
         blocks = self.blocks
-        strong = (blocks.contrast > _AS_STRONG * np.median(blocks.contrast[self.agrees], axis=0)).all(1)
-        edges = ~self.agrees & (blocks.margins < _DISTINCT * blocks.peaks) & (blocks.peaks > 0.5)
-        return float(self.agrees.sum() / np.count_nonzero(self.agrees | (strong & ~edges)))
+        like_agreeing = _AS_STRONG * np.median(blocks.contrast[self.agrees], axis=0)
+        over_noise = _OVER_NOISE * np.quantile(blocks.contrast, 0.1, axis=0) + _FAINTEST
+        strong = (blocks.contrast > np.minimum(like_agreeing, over_noise)).all(1)
+        could = self.agrees | (strong & (blocks.distinct | (blocks.peaks < _ALIKE)))
+        contrast = np.sqrt(blocks.contrast.prod(1))
+        weights = contrast.clip(max=max(np.quantile(contrast, 0.9), np.median(contrast[self.agrees])))
+        return float(
+            min(self.agrees[could].mean(), weights[self.agrees].sum() / (weights[could].sum() + 1e-12))
+        )
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the blocks that agree have not moved."""
+        blocks = self.blocks[self.agrees]
+        moves = np.hypot(*(blocks.found.xy - blocks.a.xy).T) / np.maximum(1, blocks.b.scales / 4)
+        return bool(len(moves) and np.median(moves) < 1)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nearly all of the overlap is blank beside its strongest block."""
+        contrast = self.blocks.contrast.min(1)
+        return bool(np.count_nonzero(contrast > contrast.max(initial=0) / 4) <= len(contrast) / 10)
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether the images look the same nearly everywhere."""
+        alike = self.agrees | (~self.blocks.distinct & (self.blocks.peaks > _ALIKE))
+        ample = self.significance >= AREAS.ample and alike.mean() > 0.5
+        return ample and self.correlation > AREAS.broad and self.share > AREAS.broad
+
+    @property
+    def is_identical(self) -> bool:
+        """Whether so little differs that no second layer can lie in the images."""
+        return self.is_exact and np.quantile(self.blocks.peaks, 0.1) > _IDENTICAL
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the model could hardly fit better."""
+        return self.is_broad and np.quantile(self.blocks.distances[self.agrees], 0.9) < _EXACT
 
     @property
     def correlation(self) -> float:
@@ -60,16 +103,41 @@ class AreaEvidence(NamedTuple):
         return float(np.median(self.blocks.peaks[self.agrees])) if self.agrees.any() else 0.0
 
 
-def weigh_areas(common: CommonArea, enough: float = AREAS.ample) -> AreaEvidence:
-    """The evidence of the size of block that says most, or of the first that says enough."""
-    found: list[AreaEvidence] = []
-    for level in _LEVELS:
-        if level.side == _LEVELS[0].side and found and common.spacing(min(level.samples, 224) ** 2) == 1:
-            continue  # the images have no finer detail than was seen
-        found.append(AreaEvidence.of(common.blocks(level)))
-        if found[-1].significance >= enough:
+def weigh_areas(common: CommonArea, *, fitted: int = 0, glance: bool = False) -> AreaEvidence:
+    """The evidence of the size of block that says most. A `glance` at a few may do, if they fit exactly."""
+    if glance and (few := AreaEvidence.of(common.blocks(_GLANCE), fitted=fitted)).is_exact:
+        return few
+    levels = {(common.spacing(level.samples**2), level.side): level for level in _LEVELS}
+    return strongest(AreaEvidence.of(common.blocks(level), fitted=fitted) for level in levels.values())
+
+
+def agreeing_area(common: CommonArea) -> float:
+    """The pixels of image a that agree, less those that would by chance. Rival models are compared by it."""
+    blocks = common.blocks(_LEVELS[0])
+    near = blocks.distances[blocks.distinct] < NEAR
+    count = max(near.sum() - _UNIFORM * NEAR**2 * (~near).sum(), 0)
+    return float(count / max(len(blocks), 1) * common.area * np.linalg.det(common.axes))
+
+
+def strongest(trials: Iterable[AreaEvidence]) -> AreaEvidence:
+    """The most significant, unless an earlier one is ample."""
+    found = []
+    for evidence in trials:
+        found.append(evidence)
+        if evidence.significance >= AREAS.ample:
             break
     return max(found, key=lambda one: one.significance)
+
+
+def _chances(shifts: np.ndarray) -> np.ndarray:
+    """The chance of a peak within each radius. It is higher if peaks crowd on a line through their places.
+
+    They do along lines of text or stripes, which any model can line up in one direction.
+    """
+    across, along = (abs(shifts @ axes) for axes in (_DIRECTIONS, _DIRECTIONS[::-1] * [[1], [-1]]))
+    crowd = ((across < _STRIP) & (along > _BESIDE)).sum(0).max() - 1  # the most of several is high by chance
+    density = crowd / (max(len(shifts), 1) * 4 * _STRIP * (REACH - 0.5 - _BESIDE))
+    return np.maximum(_UNIFORM * _RADII**2, density * 4 * _RADII * np.minimum(_RADII, _STRIP)).clip(max=0.9)
 
 
 def _significance(hits: np.ndarray, chances: np.ndarray) -> float:

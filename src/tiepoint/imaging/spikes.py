@@ -1,0 +1,42 @@
+"""Hot and dead pixels: single ones that differ from their neighbours more sharply than any lens draws."""
+
+import numpy as np
+
+from tiepoint.compute.kernel import kernel
+from tiepoint.compute.memory import load, store
+from tiepoint.compute.vector import LANES, select, splat, vmax, vmin
+
+_AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
+_SHARP = 1.0  # a spike's lead over its neighbours, in their own range; noise passes once in some hundreds
+_VISIBLE = 0.01  # of the image's range
+
+
+def find_spikes(grey: np.ndarray) -> np.ndarray:
+    """(H, W) int8 for contiguous float32 intensities: 1 at a hot pixel and -1 at a dead one."""
+    signs = np.zeros(grey.shape, np.int8)
+    _find_spikes(grey.reshape(-1), grey.shape[1], signs.reshape(-1))
+    signs[:, [0, -1]] = 0
+    return signs
+
+
+def without_spikes(grey: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A copy in which the pixels of a mask have the median of their neighbours."""
+    y, x = np.nonzero(places)
+    cleaned = grey.copy()
+    cleaned[y, x] = np.median(grey[y[:, None] + _AROUND[0], x[:, None] + _AROUND[1]], axis=1)
+    return cleaned
+
+
+@kernel
+def _find_spikes(grey: np.ndarray, width: int, signs: np.ndarray) -> None:
+    """The most extreme neighbour is left out, since it may be a spike too."""
+    for at in range(width + 1, len(grey) - width - LANES, LANES):
+        highest = high = splat(-np.inf)
+        lowest = low = splat(np.inf)
+        for k in range(9):
+            if k != 4:
+                value = load(grey, at + (k // 3 - 1) * width + k % 3 - 1)
+                high, highest = vmax(high, vmin(value, highest)), vmax(highest, value)
+                low, lowest = vmin(low, vmax(value, lowest)), vmin(lowest, value)
+        centre, lead = load(grey, at), (high - low) * (2 * _SHARP) + _VISIBLE
+        store(signs, at, select(centre > high + lead, 1, select(centre < low - lead, -1, splat(0))))

@@ -1,0 +1,135 @@
+"""Two images without what their instrument put on them: rims, hot pixels and all that is fixed."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.core.image import Image
+from tiepoint.geometry.acceptance import AREAS
+from tiepoint.imaging.field_of_view import field_of_view
+from tiepoint.imaging.scale_space import PreparedImage
+from tiepoint.imaging.spikes import find_spikes, without_spikes
+from tiepoint.matching.areas.channels import AreaImage, ImagePair
+from tiepoint.verification.areas.check import judge_fit
+from tiepoint.verification.areas.fixed_layer import FixedLayer, find_fixed_layer, has_fixed_blocks
+from tiepoint.verification.areas.layers import CORNERS, spread
+from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
+
+_THUMBNAIL = 128  # samples along a side, in which the field of view is sought
+_FEWEST_SPIKES, _BEYOND_CHANCE = 8, 5.0
+_SOLID = 13  # samples; a fixed thing this wide is masked, and a thinner one is painted over
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """Two images, taken apart.
+
+    Attributes:
+        images: within their fields of view, and without the spikes that they share.
+        layer: what is the same in both, if anything is.
+    """
+
+    images: ImagePair
+    layer: FixedLayer | None = None
+
+    @classmethod
+    def of(cls, images: ImagePair, suspect: bool) -> "Separation":
+        """Images that need no change are kept. Unless a fixed layer is a `suspect`, it gets only a glance."""
+        images = _within_field(images[0]), _within_field(images[1])
+        if images[0].size != images[1].size:  # then they do not come from one frame
+            return cls(images)
+        images = _despiked(images)
+        return cls(images, find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None)
+
+    @property
+    def may_hide_a_scene(self) -> bool:
+        """Whether what is not fixed is spread over the frame."""
+        if not self.layer:
+            return True
+        changed = np.argwhere(self.layer.changed[::2, ::2]) * 2
+        return spread(changed, CORNERS * self.layer.changed.shape) > AREAS.spread / 2
+
+    @functools.cached_property
+    def scene(self) -> ImagePair:
+        """The images without the fixed layer."""
+        if not (layer := self.layer):
+            return self.images
+        solid = _solid(layer)
+        return _painted(self.images[0], layer, solid), _painted(self.images[1], layer, solid)
+
+    @property
+    def is_layered(self) -> bool:
+        """Whether enough is fixed to hide another layer."""
+        return self.layer is not None and self.layer.share > AREAS.resting / 2
+
+    @property
+    def may_be_at_rest(self) -> bool:
+        """Whether the camera may have stood still: most detail is fixed, or the other detail rests too."""
+        if not (layer := self.layer) or layer.share > AREAS.fixed or _solid(layer).mean() > AREAS.fixed / 2:
+            return True
+        return resting_fit((self.scene[0], self.images[1])) is not None  # two painted images would agree
+
+
+def resting_fit(images: ImagePair) -> AreaFit | None:
+    """The fit, if the areas bear out no motion, or too little to tell from none."""
+    areas = refine_by_areas(images, np.eye(3), 2)
+    slight = areas and areas.common.distance(np.eye(3), 0.5) < AREAS.slight
+    return areas if slight and not judge_fit(areas) else None
+
+
+def _within_field(image: AreaImage) -> AreaImage:
+    spacing = max(math.sqrt(math.prod(image.size)) / _THUMBNAIL, 1)
+    field = field_of_view(AreaImage(image.space).thumbnail(spacing), spacing, image.size)
+    if field is None:
+        return image
+    return replace(image, mask=field if image.mask is None else field & image.mask)
+
+
+def _despiked(images: ImagePair) -> ImagePair:
+    a, b = (find_spikes(image.space.grey) for image in images)
+    shared = a * b > 0
+    # Fine detail has spikes too, and in two pages of text they lie on the same rows.
+    by_chance = max(np.count_nonzero(a * np.roll(b, 3, axis) > 0) for axis in (0, 1))
+    if np.count_nonzero(shared) < _FEWEST_SPIKES + _BEYOND_CHANCE * by_chance:
+        return images
+    places = (a != 0) | (b != 0)  # in one image, a spike may be hidden on the slope of something bright
+    first, second = (_with_grey(x, without_spikes(x.space.grey, places), x.mask) for x in images)
+    return first, second
+
+
+def _solid(layer: FixedLayer) -> np.ndarray:
+    from scipy import ndimage
+
+    closed = ndimage.maximum_filter(layer.fixed, 3)
+    return ndimage.maximum_filter(ndimage.minimum_filter(closed, _SOLID), _SOLID)
+
+
+def _painted(image: AreaImage, layer: FixedLayer, solid: np.ndarray) -> AreaImage:
+    """With the layer's thin parts filled in from their surroundings, and its solid parts masked."""
+    from scipy import ndimage
+
+    small, (width, height) = image.thumbnail(layer.spacing), image.size
+    covered = ndimage.maximum_filter(layer.fixed, 3)  # with its blurred skirts
+    known = ~covered & ~np.isnan(small)
+    total, weight = (ndimage.gaussian_filter(x, 2.5) for x in (np.where(known, small, 0), np.float32(known)))
+    fill = (total + 1e-4 * image.space.grey[::8, ::8].mean()) / (weight + 1e-4)
+    cells = np.ix_(
+        *(
+            (np.arange(n) / layer.spacing).astype(int).clip(max=k - 1)
+            for n, k in zip((height, width), small.shape, strict=True)
+        )
+    )
+    grey, thin = image.space.grey.copy(), np.nonzero((covered & ~solid)[cells])
+    grey[thin] = ndimage.map_coordinates(
+        fill, (np.array(thin) + 0.5) / layer.spacing - 0.5, order=1, mode="nearest"
+    )
+    free = ~solid[cells]
+    return _with_grey(image, grey, free if image.mask is None else free & image.mask)
+
+
+def _with_grey(image: AreaImage, grey: np.ndarray, mask: np.ndarray | None) -> AreaImage:
+    if image.space.valid is not None:
+        grey[~image.space.valid] = np.nan
+    return AreaImage(PreparedImage(Image(grey)), mask)

@@ -1,0 +1,91 @@
+"""The area check: the images themselves must bear a model out, whatever proposed it."""
+
+import numpy as np
+
+from tiepoint.core.geometry import Geometry
+from tiepoint.core.keypoints import Keypoints
+from tiepoint.geometry.acceptance import AREAS, CONFIDENT, CONTEXTUAL
+from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
+from tiepoint.matching.areas.channels import ImagePair
+from tiepoint.matching.areas.overlap import CommonArea
+from tiepoint.verification.areas.ambiguity import is_ambiguous
+from tiepoint.verification.areas.evidence import AreaEvidence, strongest, weigh_areas
+from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
+from tiepoint.verification.repeats import REPEATED
+from tiepoint.verification.verifier import Verification
+
+UNSUPPORTED = "but the areas around them do not agree; the images may share only a rim, an edge or a pattern"
+RIM = "but only the rim of the field of view agrees; check that the images show the same place"
+FIXED = (
+    "but only what is fixed to the frame agrees, such as dust, a grid, a label or the sensor's pattern; "
+    "check that the images overlap, or mask it"
+)
+_SIDE = 16
+_LATTICES = (10, 32), (10, 100), (24, 128)  # among tie points: cells along a side, and the most blocks
+
+
+def check_areas(latest: Verification) -> Geometry:
+    """Rejects a model that the overlap does not bear out or, given depth, the areas among its tie points."""
+    if (images := latest.verifier.areas) is None or latest.putative.proof:
+        return latest.geometry
+    planar = latest.verifier.is_planar(latest.geometry)
+    fault = _fault_of_plane(images, latest) if planar else _fault_among_tie_points(images, latest)
+    return latest.rejection(fault) if fault else latest.geometry
+
+
+def fault_of(common: CommonArea, evidence: AreaEvidence, least: float = AREAS.support) -> str:
+    """What is wrong with the evidence for a homography, or ""."""
+    if evidence.significance < least:
+        return UNSUPPORTED
+    if evidence.at_rest and evidence.share < AREAS.at_rest:
+        return FIXED
+    # Two equal images need no motion, even if a repeat would allow one.
+    return REPEATED if not (evidence.at_rest and evidence.is_broad) and is_ambiguous(common, evidence) else ""
+
+
+def judge_fit(areas: AreaFit | None, least: float = AREAS.support) -> str:
+    """`fault_of` a model that was fitted to the blocks."""
+    return fault_of(areas.common, areas.evidence, least) if areas else UNSUPPORTED
+
+
+def _fault_of_plane(images: ImagePair, latest: Verification) -> str:
+    found, evidence = latest.geometry, latest.evidence
+    assert found.matrix is not None
+    if evidence and evidence.is_broad and CONFIDENT.admits(found):
+        return ""
+    if evidence and len(evidence.blocks) < AREAS.fewest and CONTEXTUAL.admits(found):  # too small to test
+        return ""
+    common = CommonArea.of(images, found.matrix)
+    fault = fault_of(common, evidence) if common and evidence else UNSUPPORTED
+    if fault == UNSUPPORTED:  # it may be right only near its tie points
+        fault = judge_fit(refine_by_areas(images, found.matrix, 2))
+    # Or it may be one thing in two different scenes.
+    if fault == UNSUPPORTED and (common := CommonArea.of(images, found.matrix, found.points_a)):
+        fault = fault_of(common, weigh_areas(common), AREAS.alone)
+    return fault
+
+
+def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
+    a, b = (side[latest.geometry.inliers] for side in latest.pairs)
+    evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice)) for lattice in _LATTICES)
+    if len(evidence.blocks) >= AREAS.fewest and evidence.significance < AREAS.support:
+        return UNSUPPORTED
+    if np.median(np.hypot(*(a.xy - b.xy).T)) < 1 and (common := CommonArea.of(images, np.eye(3))):
+        return FIXED if fault_of(common, weigh_areas(common)) else ""
+    return ""
+
+
+def _among(images: ImagePair, a: Keypoints, b: Keypoints, cells: int, most: int) -> BlockMatches:
+    """Blocks amid the tie points in each cell of a lattice, which follow the nearest one's affine map."""
+    maps = b.frames @ np.linalg.inv(a.frames + np.float32(1e-9) * np.eye(2, dtype=np.float32))
+    finest = 1 / min(float(np.median(b.scales / a.scales)), 1)
+    spacing = max(np.sqrt(np.ptp(a.xy, axis=0).prod()) / (cells * _SIDE), finest)
+    keys = ((a.xy - a.xy.min(0)) / (_SIDE * spacing)).astype(np.int64) @ (1, 1 << 24)
+    _, cell, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    centres = np.c_[np.bincount(cell, a.xy[:, 0]), np.bincount(cell, a.xy[:, 1])] / counts[:, None]
+    order = np.lexsort((np.hypot(*(a.xy - centres[cell]).T), cell))
+    chosen = np.argsort(-counts, kind="stable")[:most]
+    rows, centres = order[(counts.cumsum() - counts)[chosen]], centres[chosen]
+    expected = b.xy[rows] + (maps[rows] @ (centres - a.xy[rows])[..., None])[..., 0]
+    here = Keypoints.from_points(centres, scales=spacing)
+    return match_blocks(images, here, Keypoints(expected, maps[rows] * spacing, here.scores), _SIDE)
