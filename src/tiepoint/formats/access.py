@@ -173,6 +173,8 @@ def _blaming(output: PathLike) -> Iterator[None]:
     try:
         yield
     except (OSError, TiepointError) as error:
+        if str(error).startswith("cannot write "):  # of two files that appear together, the one that failed
+            raise
         raise TiepointError(f"cannot write {quoted(output)}: {_cause(error)}") from error
 
 

@@ -15,6 +15,7 @@ from round_trips import BYTES, COVERED, INSIDE, SCENE, TILES, gdal, new_map, shi
 
 import tiepoint as tp
 from tiepoint.formats.authorship import is_ours
+from tiepoint.formats.image import encoding
 from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
 
 RGB = np.dstack([BYTES, 255 - BYTES, BYTES[::-1]])
@@ -163,3 +164,12 @@ def test_a_pixel_size_outlasts_the_resolution_of_a_reference():
     tp.align("a.tif", shift(reference="b.png"), output="out.tif")
     with PIL.Image.open("out.tif") as out:
         assert out.info["dpi"] == pytest.approx((50_800, 50_800))
+
+
+def test_a_picture_that_fails_is_named_and_leaves_nothing_beside_it():
+    source, taken = write_map("a.tif", BYTES), Path("out.png")
+    taken.write_bytes(b"kept")
+    taken.chmod(0o444)
+    with pytest.raises(tp.TiepointError, match=r"^cannot write 'out.png': it is read-only"):
+        encoding.write(tp.open_image(source), taken)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "out.png"]

@@ -40,10 +40,10 @@ def _marked(source: ImageSource, value: float | None) -> ImageSource:
         inside = covered if pixels.ndim == 2 else covered[..., None]
         if not math.isnan(value):
             marked = pixels == pixels.dtype.type(value)
+            if (marked != inside).all():  # as resampling leaves them, if the value is 0
+                return pixels, covered
             if (marked & inside).any():
                 raise _UnfitError
-            if (marked | inside).all():  # as resampling leaves them, if the value is 0
-                return pixels, covered
         return np.where(inside, pixels, pixels.dtype.type(value)), covered
 
     return source.derived(derive, nodata=value)

@@ -18,7 +18,7 @@ from tiepoint.imaging.warping import cubic
 from tiepoint.imaging.working_floats import fill_where, is_wide, read_window, restore_digits, write_pixels
 
 INTERPOLATIONS = ("cubic", "nearest")
-_TILE = (128, 256)
+_TILE = (256, 256)
 _WINDOW_SAMPLES = 1 << 22  # a tile that spans more is split
 _FEW_CHANNELS = 8  # up to so many split alike, and so give each channel the same bits as it gets alone
 # Under a strong shrink, plain means of blocks this much finer than the output come first.

@@ -134,23 +134,24 @@ def _holds_classes(rows: np.ndarray, nodata: float | None, grey: bool) -> bool:
 
 def _undeclared_fill(plane: Pixels) -> float | None:
     """A value such as -9999 that `Tones` takes for fill, if it lines part of the outline in every band."""
-    tops = np.unique(
-        np.linspace(0, plane.shape[0] - 1, _FILL_ROWS * (1 if is_huge(plane.shape[:2]) else 4)).astype(int)
-    )
-    rows = (
+    height, width = plane.shape[:2]
+    count = min(_FILL_ROWS * (1 if is_huge((height, width)) else 4), height)
+    tops = np.arange(count) * (height - 1) // max(count - 1, 1)
+    bands = np.atleast_3d(
         plane[tops]
         if isinstance(plane, np.ndarray)
         else np.concatenate([plane[y : y + 1, :] for y in tops.tolist()])
     )
-    bands = np.atleast_3d(rows)
-    grey = bands[..., 0].astype(np.float64)
-    if not (finite := grey[np.isfinite(grey)]).size or grey.shape[1] < 2:
+    if not (finite := _known(grey := bands[..., 0], None)).size or width < 2:
         return None
-    rim = np.concatenate([bands[0], bands[-1], bands[:, 0], bands[:, -1]])
-    ends = float(finite.min()), float(finite.max())
-    # Each sampled row stands for its share of the sides.
-    weights = np.repeat([1, plane.shape[0] / len(tops)], [2 * grey.shape[1], 2 * len(tops)])
-    if not (lining := [end for end in ends if np.average((rim == end).all(1), weights=weights) > _FILL_RIM]):
+    ends, edges = (finite.min(), finite.max()), (bands[[0, -1]], bands[:, [0, -1]])
+
+    def share(value: float) -> float:  # each sampled row stands for its part of the sides
+        across, down = (np.count_nonzero((edge == value).all(2)) for edge in edges)
+        return (across + down * height / count) / (2 * (width + height))
+
+    if not (lining := [float(end) for end in ends if share(end) > _FILL_RIM]):
         return None
     with np.errstate(all="ignore"):
-        return next((fill for fill in Tones.of(grey, *ends).fills if fill in lining), None)
+        fills = Tones.of(grey.astype(np.float64), *map(float, ends)).fills
+    return next((fill for fill in fills if fill in lining), None)
