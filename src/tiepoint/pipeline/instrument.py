@@ -12,8 +12,8 @@ from tiepoint.imaging.field_of_view import field_of_view
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.spikes import find_spikes, without_spikes
 from tiepoint.matching.areas.channels import AreaImage, ImagePair
-from tiepoint.verification.areas.check import judge_fit
 from tiepoint.verification.areas.fixed_layer import FixedLayer, find_fixed_layer, has_fixed_blocks
+from tiepoint.verification.areas.judgement import judge_fit
 from tiepoint.verification.areas.layers import CORNERS, spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 

@@ -14,8 +14,8 @@ from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.instrument import Separation, resting_fit
 from tiepoint.pipeline.trial import Trial
-from tiepoint.verification.areas.check import FIXED, RIM
 from tiepoint.verification.areas.layers import moves_throughout, resting_share
+from tiepoint.verification.reasons import FIXED, RIM
 from tiepoint.verification.verifier import Verification
 
 

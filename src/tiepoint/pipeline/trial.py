@@ -18,7 +18,7 @@ from tiepoint.pipeline.views import View
 from tiepoint.verification.checks import CHECKS, check_moved
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.filters.overlay import MovedFilter
-from tiepoint.verification.repeats import REPEATED
+from tiepoint.verification.reasons import REPEATED
 from tiepoint.verification.verifier import Verification, Verifier
 
 

@@ -13,8 +13,8 @@ from tiepoint.geometry.planar import with_matrix
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.fitting import fit_each_model, held_out_error, simplest_fit
 from tiepoint.matching.areas.overlap import CommonArea
-from tiepoint.verification.areas.check import judge_fit
 from tiepoint.verification.areas.evidence import AreaEvidence, agreeing_area
+from tiepoint.verification.areas.judgement import judge_fit
 from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, refine_by_areas
 from tiepoint.verification.refinement import Refined

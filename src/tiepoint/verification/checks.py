@@ -4,8 +4,9 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.acceptance import AREAS
-from tiepoint.verification.areas.check import FIXED, check_areas
+from tiepoint.verification.area_check import check_areas
 from tiepoint.verification.correspondences import sample_rows
+from tiepoint.verification.reasons import FIXED
 from tiepoint.verification.repeats import check_false_depth, check_recurrence
 from tiepoint.verification.verifier import Verification
 

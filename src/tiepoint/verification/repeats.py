@@ -18,13 +18,10 @@ from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.search.neighbours import Search
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.guided import nearest_points, typical_distance
+from tiepoint.verification.reasons import REPEATED
 from tiepoint.verification.refinement import refine_matches
 from tiepoint.verification.verifier import Verification
 
-REPEATED = (
-    "but largely on structure that repeats within both images, such as windows, a grid or lines of text; "
-    "include something unique in the overlap, or mask the pattern"
-)
 _NEAR, _STILL_NEAR = 1 / 8, 3 / 8  # shares of the sample
 _ALIKE, _IN_PLACE = 0.8, 1.5  # a correlation, and pixels
 _COPY = 0.35  # of the typical distance between unrelated descriptors

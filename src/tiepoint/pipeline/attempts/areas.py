@@ -10,7 +10,7 @@ from tiepoint.matching.areas.channels import ImagePair, as_faint
 from tiepoint.matching.areas.overlap import Level
 from tiepoint.matching.areas.search import search_areas, search_shifts
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
-from tiepoint.verification.areas.check import judge_fit
+from tiepoint.verification.areas.judgement import judge_fit
 from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, refine_by_areas
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.verifier import Verification

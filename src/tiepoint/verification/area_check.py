@@ -8,18 +8,12 @@ from tiepoint.geometry.acceptance import AREAS, CONFIDENT, CONTEXTUAL
 from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.overlap import CommonArea
-from tiepoint.verification.areas.ambiguity import is_ambiguous
 from tiepoint.verification.areas.evidence import AreaEvidence, strongest, weigh_areas
-from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
-from tiepoint.verification.repeats import REPEATED
+from tiepoint.verification.areas.judgement import fault_of, judge_fit
+from tiepoint.verification.areas.refinement import refine_by_areas
+from tiepoint.verification.reasons import FIXED, UNSUPPORTED
 from tiepoint.verification.verifier import Verification
 
-UNSUPPORTED = "but the areas around them do not agree; the images may share only a rim, an edge or a pattern"
-RIM = "but only the rim of the field of view agrees; check that the images show the same place"
-FIXED = (
-    "but only what is fixed to the frame agrees, such as dust, a grid, a label or the sensor's pattern; "
-    "check that the images overlap, or mask it"
-)
 _SIDE = 16
 _LATTICES = (10, 32), (10, 100), (24, 128)  # among tie points: cells along a side, and the most blocks
 
@@ -31,21 +25,6 @@ def check_areas(latest: Verification) -> Geometry:
     planar = latest.verifier.is_planar(latest.geometry)
     fault = _fault_of_plane(images, latest) if planar else _fault_among_tie_points(images, latest)
     return latest.rejection(fault) if fault else latest.geometry
-
-
-def fault_of(common: CommonArea, evidence: AreaEvidence, least: float = AREAS.support) -> str:
-    """What is wrong with the evidence for a homography, or ""."""
-    if evidence.significance < least:
-        return UNSUPPORTED
-    if evidence.at_rest and evidence.share < AREAS.at_rest:
-        return FIXED
-    # Two equal images need no motion, even if a repeat would allow one.
-    return REPEATED if not (evidence.at_rest and evidence.is_broad) and is_ambiguous(common, evidence) else ""
-
-
-def judge_fit(areas: AreaFit | None, least: float = AREAS.support) -> str:
-    """`fault_of` a model that was fitted to the blocks."""
-    return fault_of(areas.common, areas.evidence, least) if areas else UNSUPPORTED
 
 
 def _fault_of_plane(images: ImagePair, latest: Verification) -> str:
