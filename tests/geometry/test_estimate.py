@@ -216,7 +216,7 @@ def test_no_less_accurate_than_poselib():
 @pytest.mark.parametrize(("model", "on_plane"), [("homography", 1), ("fundamental", 0), ("essential", 0)])
 def test_refit_takes_new_matches_but_no_new_evidence(model, on_plane):
     truth = views(inliers=1000, outliers=200, on_plane=on_plane)
-    first = tp.estimate(truth.a[::30], truth.b[::30], model=model, cameras=CAMERAS)
+    first = tp.estimate(truth.a[::30], truth.b[::30], model=model, cameras=CAMERAS, uncertainty=False)
     second = refit(first, truth.a, truth.b, cameras=CAMERAS)
     assert (second.model, second.scene, second.significance) == (model, first.scene, first.significance)
     assert second.inliers[truth.true].mean() > 0.98

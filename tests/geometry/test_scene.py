@@ -32,7 +32,8 @@ def test_a_small_baseline_keeps_its_translation(seed):
 @pytest.mark.parametrize("noise", [0, 0.5])
 def test_a_plane_is_labelled_planar(seed, model, noise):
     truth = views(seed, on_plane=1, noise=noise)
-    found = tp.estimate(truth.a, truth.b, model=model, cameras=CAMERAS if model == "essential" else None)
+    cameras = CAMERAS if model == "essential" else None
+    found = tp.estimate(truth.a, truth.b, model=model, cameras=cameras, uncertainty=False)
     assert (found.model, found.scene) == ("homography" if model == "auto" else model, "planar")
     assert found.inliers[truth.true].mean() > 0.95
     if model == "auto":

@@ -100,7 +100,7 @@ def test_a_camera_is_not_located_by_chance_or_by_a_line():
 def test_error_bars_match_the_scatter_of_repeated_trials(model):
     rng = np.random.default_rng(0)
     a = scatter(rng, 60) / 2 + 100
-    trials = [tp.estimate(a, a + 30 + rng.normal(0, 0.5, a.shape), model=model) for _ in range(150)]
+    trials = [tp.estimate(a, a + 30 + rng.normal(0, 0.5, a.shape), model=model) for _ in range(400)]
     spread = np.std([transfer(found.matrix, CORNERS) for found in trials], axis=0)
     assert np.mean([tp.error_bars(found, CORNERS) for found in trials], axis=0) == pytest.approx(
         spread, rel=0.2

@@ -26,7 +26,11 @@ class Geometry(Value):
         rms: the inliers' root-mean-square error in pixels.
         threshold: the largest error of an inlier, in pixels.
         significance: -log10 of the number of equally good models that chance would give.
-        reason: why nothing was found, or "".
+        rotation_uncertainty, translation_uncertainty: 95% bounds, in degrees, on the errors of the rotation
+            and of the translation's direction, if the cameras are right.
+        transfer_uncertainty: for a planar model of images whose sizes are known, the 95% bound on its
+            largest error within the overlap, in pixels of image b.
+        reason: why nothing was found, or why a model comes without its pose; else "".
         keypoints_a, keypoints_b, matches, tried: from `match` only. `matches` is (M, 2), the putative
             matches as rows of the keypoints; `tried` names each attempt.
     """
@@ -42,6 +46,9 @@ class Geometry(Value):
     rms: float | None = None
     threshold: float | None = None
     significance: float = 0.0
+    rotation_uncertainty: float | None = None
+    translation_uncertainty: float | None = None
+    transfer_uncertainty: float | None = None
     reason: str = ""
     keypoints_a: Keypoints | None = None
     keypoints_b: Keypoints | None = None

@@ -78,6 +78,26 @@ class AREAS:
     )  # blocks in which the model beats a shifted one, plus so many for each that it loses
 
 
+class POSE:
+    """When the matches determine a pose. Angles are 95% bounds, in degrees."""
+
+    loosest = 25.0  # beyond this, a pose would mislead more than it tells
+    settled = 3.0  # a looser pose lies on a flat ridge, so rivals are sought however significant it is
+    unrivalled = 200.0  # the significance from which only a plane's second pose is a likely rival
+    # In standard errors. Where the matches show no depth, a second pose is as likely as the first.
+    lead_on_plane = 2.5
+    several_cells = 1.0  # no single cell of matches can give such a lead
+    stray_matches = 1.0  # a rival may lose so many by chance, however alike the two fit all the others
+
+    @staticmethod
+    def lead(significance: float) -> float:
+        """The standard errors by which a pose must beat a rival in a scene with depth.
+
+        Before this test, two in three poses under a significance of 15 are wrong, and one in ten over 50.
+        """
+        return min(0.5 + 25 / max(significance, 1), POSE.lead_on_plane)
+
+
 class REPEATS:
     """When repeated structure, and not one scene, explains a model. All are shares."""
 

@@ -13,6 +13,7 @@ from tiepoint.core.geometry import MODELS, PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
 from tiepoint.geometry.a_contrario import a_contrario_test
 from tiepoint.geometry.algebra import unit_norm
+from tiepoint.geometry.bounds import with_bounds, with_rivals
 from tiepoint.geometry.errors import LONGEST, check_inlier_threshold, checked_pairs, pixel_matrix, undistorted
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.catalogue import UNCALIBRATED
@@ -39,6 +40,7 @@ def estimate(
     seed: int = 0,
     estimator: str = "magsac",
     tries: int = 1,
+    uncertainty: bool = True,
 ) -> Geometry:
     """Robust estimation of two-view geometry from putative matches, with an a-contrario test.
 
@@ -56,6 +58,7 @@ def estimate(
             refit, and "dlt" is one linear fit to all the matches.
         tries: how many sets of matches have been tried for these two images, this one included. Each
             gives chance another opportunity, so more evidence is asked for.
+        uncertainty: `False` saves the time of the 95% bounds, and then an ambiguous pose is not withheld.
 
     Returns:
         A `Geometry`. It is false, with a `reason`, if the matches prove no model.
@@ -86,7 +89,13 @@ def estimate(
         significance, reason = a_contrario_test(fit and tested, matches, problem.least - 1, tries)
         if fit is None or reason:
             return replace(Geometry.none(reason, len(matches)), significance=significance)
-        return problem.result(fit, scene, significance)
+        found = problem.result(fit, scene, significance)
+    if not uncertainty:
+        return found
+    quality = None if scores is None else np.asarray(scores, np.float64)
+    options: dict[str, Any] = {"threshold": threshold, "sizes": sizes, "scores": quality, "seed": seed}
+    found = with_rivals(found, *problem.points, cameras=cameras, known=[], **options)
+    return with_bounds(found, cameras, sizes)
 
 
 def refit(

@@ -22,7 +22,7 @@ REACH = 2.0
 _ENOUGH_INLIERS, _PLENTY = 400, 1024
 # Below this noise, in `MatchTable.pixel`, matches count as exact.
 _NOISELESS = 1e-2
-# A planar fit shares out its votes over a grid with this many cells along the points' extent, and a cell
+# A two-view fit shares out its votes over a grid with this many cells along the points' extent, and a cell
 # gets at most this many.
 _CELLS, _VOTES_PER_CELL = 7, 30
 
@@ -138,7 +138,7 @@ def polish(fit: Fit, matches: MatchTable, threshold: float | None) -> Fit:
             )
             cutoff = min(REACH * max(following, fit.threshold), widest)
         near, matrix = matches.table.compress(fit.squared < (2 * cutoff) ** 2, axis=1), fit.matrix.copy()
-        if model.measure is TRANSFER and threshold is None:
+        if model.measure in (TRANSFER, SAMPSON) and threshold is None:
             near[VOTE] *= _spatial_weights(near, matches)
         core, tolerance = tolerances.core * noise, 0.02 * noise**2
         model.measure.gauss_newton(
@@ -149,7 +149,7 @@ def polish(fit: Fit, matches: MatchTable, threshold: float | None) -> Fit:
 
 
 def _spatial_weights(table: np.ndarray, matches: MatchTable) -> np.ndarray:
-    """Lower weights where matches crowd: neighbours share their relief, so more of them tell little more."""
+    """Lower weights where matches crowd: neighbours share their errors, so more of them tell little more."""
     column, row = np.floor(table[X : Y + 1] * (_CELLS / matches.extents[0])).astype(np.int64) & 31
     cells = 32 * row + column
     return 1 / (1 + np.bincount(cells, table[VOTE])[cells] / _VOTES_PER_CELL)

@@ -9,7 +9,7 @@ from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.models.generators import PLANAR_GENERATORS
 from tiepoint.geometry.selection import information_penalty
-from tiepoint.geometry.uncertainty import CORRELATION, jacobian, residual_variance
+from tiepoint.geometry.uncertainty import jacobian, planar_covariance
 
 _NEGLIGIBLE = 0.01  # pixels
 
@@ -18,10 +18,11 @@ def simplest_model(found: Geometry, sizes: np.ndarray) -> Geometry:
     """The first model that stays as near to this one as noise would leave it, which may be itself."""
     assert found.matrix is not None
     found = replace(found, model=_form(found.matrix))  # the areas may have chosen it
-    assert found.matrix is not None
+    assert found.matrix is not None and found.rms is not None
     a, b, count = found.points_a, found.points_b, len(found.points_a)
     freedom, moved = len(PLANAR_GENERATORS[str(found.model)]), transfer(found.matrix, a)
-    penalty = information_penalty(2 * count) * CORRELATION * residual_variance(found, count)
+    variance = planar_covariance(found).design_effect * found.rms**2 * count / max(2 * count - freedom, 1)
+    penalty = information_penalty(2 * count) * variance
     for model, generators in PLANAR_GENERATORS.items():
         if len(generators) >= freedom:
             break
@@ -30,7 +31,7 @@ def simplest_model(found: Geometry, sizes: np.ndarray) -> Geometry:
         design, moves = jacobian(model, np.eye(3), a).reshape(2 * count, -1), (moved - a).ravel()
         if ((design @ np.linalg.lstsq(design, moves)[0] - moves) ** 2).sum() > allowed:
             continue
-        fit = estimate(a, b, model=model, sizes=sizes)
+        fit = estimate(a, b, model=model, sizes=sizes, uncertainty=False)
         if fit.matrix is not None and ((transfer(fit.matrix, a) - moved) ** 2).sum() <= allowed:
             return with_matrix(replace(found, model=model), fit.matrix)
     return found
@@ -56,4 +57,4 @@ def round_translation(found: Geometry) -> Geometry:
 def with_matrix(found: Geometry, matrix: np.ndarray) -> Geometry:
     """The same tie points under another matrix."""
     squares = ((transfer(matrix, found.points_a) - found.points_b) ** 2).sum(1)
-    return replace(found, matrix=matrix, rms=float(np.sqrt(squares.mean())))
+    return replace(found, matrix=matrix, rms=float(np.sqrt(squares.mean())), transfer_uncertainty=None)

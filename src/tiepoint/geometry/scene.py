@@ -58,7 +58,7 @@ def find_scene(
     """Searches for an epipolar model, and for a plane that could stand in for it or hide a better one."""
     start = search_threshold(model, matches, threshold)
     epipolar = ransac(model, matches, start, rng)
-    plane = _plane_within(epipolar, matches, rng) if epipolar else None
+    plane = dominant_plane(epipolar, matches, rng) if epipolar else None
     if epipolar is None or _is_inconclusive(epipolar, matches):
         # Four inliers are drawn, and proved, far more easily than five or seven.
         other = ransac(HOMOGRAPHY, matches, _plane_threshold(start, matches), rng)
@@ -79,7 +79,7 @@ def refine_scene(
     plane: Fit | None = None,
 ) -> Scene:
     """Takes an epipolar fit that is about right to its best optimum, and classifies the scene."""
-    plane = plane or _plane_within(epipolar, matches, rng)
+    plane = plane or dominant_plane(epipolar, matches, rng)
     # Without cameras, a plane leaves the epipole free to fit noise, which can outweigh a few matches off it.
     on_plane = plane and plane.support >= _NEARLY_ALL * epipolar.support
     if not (on_plane and epipolar.model is FUNDAMENTAL):
@@ -96,7 +96,7 @@ def classify(
     """The scene behind a polished epipolar fit, with the pose if there are cameras."""
     if not epipolar.support:
         return Scene("general", epipolar, plane)
-    plane = plane or _plane_within(epipolar, matches, rng)
+    plane = plane or dominant_plane(epipolar, matches, rng)
     noise = _NOISE_IN_SIGMAS * _transfer_noise(epipolar, matches)
     flat = False
     if plane and plane.support >= DOMINANT / 2 * epipolar.support:
@@ -134,7 +134,9 @@ def scene_of_plane(plane: Fit, matches: MatchTable, rig: Rig | None, rng: np.ran
 
 def _essential_from(guesses: list[np.ndarray], matches: MatchTable, threshold: float, rig: Rig) -> Fit:
     threshold = max(threshold, search_threshold(rig.essential, matches, None))
-    return polish(optimise(rig.essential, guesses, matches, threshold), matches, None)
+    fits = [polish(optimise(rig.essential, guess, matches, threshold), matches, None) for guess in guesses]
+    finest = min(fit.threshold for fit in fits)  # a plane's two poses differ only in slight relief
+    return max(fits, key=lambda fit: assess(rig.essential, fit.matrix, matches, finest).score)
 
 
 def _best(*fits: Fit | None) -> Fit | None:
@@ -145,7 +147,8 @@ def _plane_threshold(epipolar_threshold: float, matches: MatchTable) -> float:
     return max(2 * epipolar_threshold, _PLANE_TOLERANCE * matches.pixel)
 
 
-def _plane_within(epipolar: Fit, matches: MatchTable, rng: np.random.Generator) -> Fit | None:
+def dominant_plane(epipolar: Fit, matches: MatchTable, rng: np.random.Generator) -> Fit | None:
+    """The homography that holds the most of an epipolar fit's inliers."""
     threshold = _plane_threshold(epipolar.threshold, matches)
     plane = ransac(HOMOGRAPHY, matches.subset(epipolar.inliers), threshold, rng, least_share=0.8 * DOMINANT)
     return plane and assess(HOMOGRAPHY, plane.matrix, matches, threshold)

@@ -48,6 +48,14 @@ def total_score(squared: np.ndarray, matches: np.ndarray, cutoff: float) -> floa
     return total
 
 
+@kernel
+def match_scores(squared: np.ndarray, cutoff: float, out: np.ndarray) -> None:
+    """Writes the score of each match, before its vote."""
+    for i in range(len(squared)):
+        slack = 1 - squared[i] / (cutoff * cutoff)
+        out[i] = magsac_score(slack if slack > 0 else 0.0)
+
+
 class Measure(NamedTuple):
     """The kernels for one kind of error, which has `components` dimensions."""
 

@@ -6,17 +6,20 @@ from dataclasses import replace
 
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
+from tiepoint.geometry.bounds import with_bounds
 from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS, LIGHTGLUE
+from tiepoint.pipeline.attempts.off_plane import OFF_PLANE
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.scene import verify_scene
 from tiepoint.pipeline.trial import features_of, first_attempt
 from tiepoint.pipeline.views import View
 from tiepoint.pipeline.whole_overlap import largest_layer, refined
+from tiepoint.verification.checks import check_pose
 from tiepoint.verification.verifier import Verification
 
-ATTEMPTS = (*KEYPOINT_ATTEMPTS, AREA_SEARCH, LIGHTGLUE)
+ATTEMPTS = (*KEYPOINT_ATTEMPTS, OFF_PLANE, AREA_SEARCH, LIGHTGLUE)
 
 
 def match_pair(
@@ -31,9 +34,12 @@ def match_pair(
         best, tried = verifier.verify(putative), ["plain"]
     if best.geometry:
         best = largest_layer(best, _rivals(best, options, tried))
+        tested = check_pose(best) if len(tried) > 1 else best.geometry  # later attempts may have found rivals
         rough = best.evidence and (best.putative.proof or not best.evidence.is_exact)
         best = best.verifier.complete(best)
         best = refined(best, options.whole) if rough and best.verifier.is_planar(best.geometry) else best
+        found = with_bounds(best.geometry, options.cameras, best.verifier.options["sizes"], tested)
+        best = replace(best, geometry=found)
     elif options.dense is None and not (len(features_of(a)) and len(features_of(b))):
         reason = f"image {'b' if len(features_of(a)) else 'a'} has no features"
         best = replace(best, geometry=replace(best.geometry, reason=reason))

@@ -9,6 +9,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.geometry.acceptance import AREAS, CONFIDENT, REPEATS
+from tiepoint.geometry.bounds import is_undecided
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair, putative_matches
 from tiepoint.pipeline.attempts.dense import dense_matches
@@ -56,8 +57,9 @@ class Trial:
             return best
         latest, seen, has_features = best, [best], len(pair.a.features) > 0 and len(pair.b.features) > 0
         for attempt in attempts:
-            if pair.options.effort == "auto" and _is_settled(best, pair.options):
-                break
+            settled = pair.options.effort == "auto" and _is_settled(best, pair.options)
+            if settled and not attempt.despite_confidence:
+                continue
             wanted = (attempt.pooled or not best.geometry) and (has_features or not attempt.needs_features)
             if not (wanted and attempt.applies(pair) and (sets := attempt.run(pair, latest))):
                 continue
@@ -121,7 +123,11 @@ def _best_of(seen: Sequence[Verification]) -> Verification:
         ample = evidence and evidence.significance >= AREAS.ample
         return bool(ample or one.geometry.significance > REPEATS.outdone * bar)
 
-    return max(filter(stands, seen), key=lambda one: (bool(one.geometry), one.geometry.significance))
+    return max(filter(stands, seen), key=_rank)
+
+
+def _rank(one: Verification) -> tuple[bool, bool, float]:
+    return bool(one.geometry), not is_undecided(one.geometry), one.geometry.significance
 
 
 def _covered(one: Verification) -> float:

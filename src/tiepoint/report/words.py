@@ -40,10 +40,23 @@ def summary(geometry: Geometry) -> str:
         rows["rotation"] = f"{_table(geometry.rotation, '13.6f')}   ({angle:.2f} degrees)"
     if geometry.translation is not None:
         rows["translation"] = _table(geometry.translation.reshape(1, 3), "13.6f")
+    if bounds := _bounds(geometry):
+        rows["95% bounds"] = ", ".join(bounds)
+    if geometry and geometry.reason:
+        rows["no pose"] = geometry.reason
     if geometry.tried:
         rows["tried"] = ", ".join(geometry.tried)
     lines = [f"  {label:13}" + text.replace("\n", "\n" + " " * 15) for label, text in rows.items()]
     return "\n".join([verdict(geometry), *lines])
+
+
+def _bounds(geometry: Geometry) -> list[str]:
+    bounds = {
+        "px over the overlap": geometry.transfer_uncertainty,
+        "degrees of rotation": geometry.rotation_uncertainty,
+        "degrees of direction": geometry.translation_uncertainty,
+    }
+    return [f"{float(f'{value:.2g}'):g} {unit}" for unit, value in bounds.items() if value is not None]
 
 
 def _table(matrix: np.ndarray, style: str) -> str:

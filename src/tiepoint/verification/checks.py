@@ -4,6 +4,7 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.acceptance import AREAS
+from tiepoint.geometry.bounds import with_rivals
 from tiepoint.verification.area_check import check_areas
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.reasons import FIXED
@@ -37,4 +38,13 @@ def check_moved(latest: Verification) -> Geometry:
     return latest.geometry if np.median(moves) > AREAS.slight else latest.rejection(FIXED)
 
 
-CHECKS = (check_false_depth, check_support, check_patches, check_recurrence, check_areas)
+def check_pose(latest: Verification) -> Geometry:
+    """Widens a pose's bounds to take in its rivals. An undecided pose is withheld only after all attempts."""
+    (a, b), verifier = latest.pairs, latest.verifier
+    scores, known = latest.putative.matches.scores, verifier.poses
+    return with_rivals(
+        latest.geometry, a.xy, b.xy, scores=scores, seed=verifier.seed, known=known, **verifier.options
+    )
+
+
+CHECKS = (check_false_depth, check_support, check_patches, check_recurrence, check_areas, check_pose)

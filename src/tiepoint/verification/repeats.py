@@ -34,11 +34,12 @@ def check_false_depth(latest: Verification) -> Geometry:
     if not ((images := verifier.images) and verifier.chose_depth(found)):
         return found
     rows = np.flatnonzero(found.inliers)[sample_rows(len(found.points_a))]
-    plane = estimate(a.xy[rows], b.xy[rows], model="homography", sizes=[image.size for image in images])
+    sizes = [image.size for image in images]
+    plane = estimate(a.xy[rows], b.xy[rows], model="homography", sizes=sizes, uncertainty=False)
     if plane.matrix is None or not len(off := rows[~plane.inliers]):
         return found
-    forward = _seen(images[0], images[1], a[off], plane.matrix)
-    backward = _seen(images[1], images[0], b[off], np.linalg.pinv(plane.matrix))
+    forward = seen_on(images[0], images[1], a[off], plane.matrix)
+    backward = seen_on(images[1], images[0], b[off], np.linalg.pinv(plane.matrix))
     if (forward | backward).mean() > REPEATS.false_depth:
         return verifier.fit("homography", latest.putative, latest.refined, latest.tries)
     return found
@@ -58,7 +59,7 @@ def check_recurrence(latest: Verification) -> Geometry:
     return found
 
 
-def _seen(
+def seen_on(
     source: PreparedImage, target: PreparedImage, keypoints: Keypoints, plane: np.ndarray
 ) -> np.ndarray:
     """(N,) bool: whether each keypoint's patch is also found where a homography sends it."""

@@ -12,6 +12,7 @@ from tiepoint.core.matches import Matches
 from tiepoint.geometry.acceptance import CONFIDENT
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
+from tiepoint.geometry.stability import Poses
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.overlap import CommonArea
@@ -78,6 +79,7 @@ class Verifier:
         areas: the images with their masks. It is `None` for stored features, and then nothing is refined.
         checks: each is given an accepted verification, and returns its geometry, a better one, or none.
         options: the `cameras`, `threshold` and `sizes` of `estimate`.
+        poses: those of the attempts so far, with their rivals. Each stays until the matches refute it.
     """
 
     areas: ImagePair | None
@@ -86,6 +88,7 @@ class Verifier:
     model: str
     seed: int
     options: dict[str, Any]
+    poses: Poses = field(default_factory=list)
 
     @property
     def images(self) -> tuple[PreparedImage, PreparedImage] | None:
@@ -107,7 +110,8 @@ class Verifier:
         """The estimator's verdict on refined matches, before any check."""
         points = putative.pairs[0].xy, refined.keypoints.xy
         scores = putative.matches.scores + _CORRELATION_WEIGHT * refined.correlation
-        return estimate(*points, model=model, scores=scores, seed=self.seed, tries=tries, **self.options)
+        options: dict[str, Any] = self.options | {"uncertainty": False}  # only the last result needs it
+        return estimate(*points, model=model, scores=scores, seed=self.seed, tries=tries, **options)
 
     def complete(self, accepted: Verification) -> Verification:
         """An accepted verification with guided matches added, fitted again by each match's precision."""
@@ -126,7 +130,7 @@ class Verifier:
         points = putative.a.xy[putative.matches.indices[:, 0]], refined.keypoints.xy
         better = refit(accepted.geometry, *points, weights=weights, **self.options)
         if self.chose_depth(better) and better.scene != "general":
-            plane = estimate(*points, model="homography", seed=self.seed, **self.options)
+            plane = estimate(*points, model="homography", seed=self.seed, uncertainty=False, **self.options)
             better = replace(plane, significance=better.significance)
         return Verification(better, putative, refined, accepted.tries, self) if better else accepted
 

@@ -42,6 +42,7 @@ def homography_error(
         a.xy[i],
         b.xy[j],
         model="homography",
+        uncertainty=False,
         scores=matches.scores,
         sizes=sizes,
         estimator=estimator,

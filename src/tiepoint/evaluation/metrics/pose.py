@@ -36,6 +36,13 @@ def estimated_pose_error(
     i, j = matches.indices.T
     cameras, sizes = [shot.camera for shot in shots], [shot.size for shot in shots]
     found = estimate(
-        a.xy[i], b.xy[j], model="essential", cameras=cameras, scores=matches.scores, sizes=sizes, seed=seed
+        a.xy[i],
+        b.xy[j],
+        model="essential",
+        cameras=cameras,
+        scores=matches.scores,
+        sizes=sizes,
+        seed=seed,
+        uncertainty=False,  # the protocol scores the best guess, however doubtful
     )
     return pose_error(found.rotation, found.translation, *shots)

@@ -25,7 +25,7 @@ from tiepoint.formats.access import PathLike, check_version, reading, unchecked,
 from tiepoint.formats.image.pixels import Pixels
 from tiepoint.formats.results.records import type_name
 
-VERSION = 2  # version 1 has only features and geometries, and these are still written so
+VERSION = 2  # version 1 has only features, which are still written so, and geometries without their bounds
 _SCALARS: dict[Any, Any] = {int: numbers.Real, float: numbers.Real, Path: str, Any: object}
 _FOREIGN = "it is not an .npz file that tiepoint saved"
 _LONGEST = 1e11  # pixels on a side
@@ -34,7 +34,7 @@ _LONGEST = 1e11  # pixels on a side
 def write_archive(result: Any, path: PathLike) -> None:
     """Writes every field of a result."""
     arrays: dict[str, Any] = {}
-    version = 1 if isinstance(result, Features | Geometry) else VERSION
+    version = 1 if isinstance(result, Features) else VERSION
     header = {"format": "tiepoint", "version": version, "result": _take_apart(result, (), arrays)}
     with writing(path) as file:
         np.savez(file, header=json.dumps(header), **arrays)
@@ -70,7 +70,8 @@ def _check_features(features: Features) -> None:
 def _check_geometry(found: Geometry) -> None:
     if found and None in (found.rms, found.threshold):
         raise TiepointError("a model needs its rms and its threshold")
-    checked_array("the measures", [x or 0.0 for x in (found.rms, found.threshold)], (2,), np.float64)
+    bounds = found.rotation_uncertainty, found.translation_uncertainty, found.transfer_uncertainty
+    checked_array("the measures", [x or 0.0 for x in (found.rms, found.threshold, *bounds)], (5,), np.float64)
     float(found.significance)  # it may be infinite, but no whole number beyond all floats
     if found:
         check_name("model", found.model, MODELS)

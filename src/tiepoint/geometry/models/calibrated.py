@@ -61,6 +61,10 @@ class Rig:
         choice = _choose_pose(rays, shift, table, cutoff, squared)
         return rotations[choice % 2], -shift if choice // 2 else shift
 
+    def essential_of(self, rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+        """The essential model of a pose."""
+        return self._induced(skew(translation) @ rotation)
+
     def essential_matrix(
         self, matrix: np.ndarray, rotation: np.ndarray | None, translation: np.ndarray | None
     ) -> np.ndarray:

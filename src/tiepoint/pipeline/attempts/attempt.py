@@ -37,6 +37,7 @@ class Attempt(NamedTuple):
         run: finds any number of sets, given the latest verification. With none, it does not count as tried.
         pooled: its matches join all earlier ones. Otherwise it runs only while there is no model, and each
             set is verified alone, as it must be if its matches were chosen for agreeing.
+        despite_confidence: it is asked even when the model is beyond doubt, since its pose may not be.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Attempt(NamedTuple):
     applies: Callable[[ViewPair], bool] = lambda pair: True
     pooled: bool = True
     needs_features: bool = True
+    despite_confidence: bool = False
 
 
 def putative_matches(a: Features, b: Features, images: Any, options: MatchOptions) -> Correspondences:

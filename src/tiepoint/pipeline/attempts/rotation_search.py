@@ -42,6 +42,7 @@ def find_linear_map(a: View, b: View) -> np.ndarray | None:
             first.keypoints.xy[matches.indices[:, 0]],
             second.keypoints.xy[matches.indices[:, 1]],
             model="affine",
+            uncertainty=False,
             threshold=_TOLERANCE * math.hypot(*b.space.size),
             scores=matches.scores,
         )

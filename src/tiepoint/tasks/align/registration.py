@@ -8,6 +8,7 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
+from tiepoint.geometry.bounds import with_bounds
 from tiepoint.geometry.planar import round_translation, simplest_model
 from tiepoint.geometry.uncertainty import overlap_error
 from tiepoint.imaging.grey_reader import GreyReader
@@ -50,4 +51,4 @@ def register(moving: Side, reference: Side, model: str, options: MatchOptions) -
     if (error := overlap_error(found, sizes)) > accepted:
         reason = f"its {len(found.points_a)} tie points leave the {found.model} uncertain by {error:.1f} px"
         return replace(Geometry.none(reason, len(found.inliers)), tried=found.tried)
-    return found
+    return with_bounds(found, None, sizes)

@@ -1,0 +1,101 @@
+"""A geometry's 95% bounds, and the withdrawal of a pose that the matches do not determine."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tiepoint.core.camera import Camera, as_cameras
+from tiepoint.core.geometry import PLANAR_MODELS, Geometry
+from tiepoint.geometry.acceptance import POSE
+from tiepoint.geometry.errors import undistorted
+from tiepoint.geometry.models.calibrated import Rig
+from tiepoint.geometry.normalised import normalise
+from tiepoint.geometry.stability import Poses, pose_angles, pose_spread
+from tiepoint.geometry.uncertainty import pose_bounds, transfer_bound
+
+
+def with_rivals(
+    found: Geometry,
+    points_a: np.ndarray,
+    points_b: np.ndarray,
+    *,
+    cameras: Any,
+    threshold: float | None,
+    sizes: Any,
+    scores: np.ndarray | None,
+    seed: int,
+    known: Poses,
+) -> Geometry:
+    """A geometry whose pose's bounds take in every rival that these putative matches leave standing.
+
+    Args:
+        known: the poses and rivals of earlier tests of the same two images. This test adds its own.
+    """
+    if not (cameras := as_cameras(cameras)) or found.rotation is None or found.translation is None:
+        return found
+    local = np.array(pose_bounds(found, cameras))
+    weak = found.significance < POSE.unrivalled or local.max() > POSE.settled
+    if not weak and found.scene == "general":
+        return replace(found, rotation_uncertainty=float(local[0]), translation_uncertainty=float(local[1]))
+    rng, sizes = np.random.default_rng([seed, len(known)]), None if sizes is None else np.asarray(sizes)
+    ideal = undistorted(points_a.astype(np.float64), points_b.astype(np.float64), cameras)
+    matches = normalise(ideal[0], ideal[1], rng, threshold=threshold, sizes=sizes, quality=scores)
+    with np.errstate(all="ignore"):
+        spread = pose_spread(found, matches, Rig(cameras, matches), rng, known, resample=weak)
+    turn, direction = np.minimum(local + spread, 180).tolist()
+    return replace(found, rotation_uncertainty=turn, translation_uncertainty=direction)
+
+
+def is_undecided(found: Geometry) -> bool:
+    """Whether a geometry's pose is too uncertain to be given."""
+    return max(found.rotation_uncertainty or 0, found.translation_uncertainty or 0) > POSE.loosest
+
+
+def with_bounds(found: Geometry, cameras: Any, sizes: Any, tested: Geometry | None = None) -> Geometry:
+    """A final geometry with its bounds, and with no pose if that is undecided.
+
+    Args:
+        tested: what `with_rivals` gave, if `found` has since been fitted to more matches.
+    """
+    cameras = as_cameras(cameras)
+    if found.model in PLANAR_MODELS and sizes is not None:
+        a, b = undistorted(found.points_a, found.points_b, cameras)
+        ideal = replace(found, points_a=a, points_b=b) if cameras else found
+        found = replace(found, transfer_uncertainty=transfer_bound(ideal, np.asarray(sizes)))
+    if not cameras or found.rotation is None:
+        return found
+    if tested is not None or found.rotation_uncertainty is None:
+        found = _with_pose_bounds(found, cameras, tested or found)
+    return _without_pose(found) if is_undecided(found) else found
+
+
+def _with_pose_bounds(found: Geometry, cameras: tuple[Camera, Camera], tested: Geometry) -> Geometry:
+    assert found.rotation is not None
+    earlier = tested.rotation_uncertainty or 0, tested.translation_uncertainty or 0
+    bounds = np.maximum(pose_bounds(found, cameras), earlier)
+    if found.translation is None:
+        return replace(found, rotation_uncertainty=float(bounds[0]))
+    if tested.rotation is not None and tested.translation is not None:  # the last fit may have joined a rival
+        moved = pose_angles((found.rotation, found.translation), (tested.rotation, tested.translation))
+        bounds = np.maximum(bounds, moved)
+    return replace(found, rotation_uncertainty=float(bounds[0]), translation_uncertainty=float(bounds[1]))
+
+
+def _without_pose(found: Geometry) -> Geometry:
+    """An essential matrix is its pose, and goes with it. Other models hold all the same."""
+    turn, direction = found.rotation_uncertainty or 0, found.translation_uncertainty or 0
+    if found.scene == "planar":
+        cause = "they lie on a plane, which admits two poses"
+        advice = "include things off the plane, or take the views further apart"
+    elif turn <= POSE.settled:
+        cause, advice = "the camera moved too little to show which way", "take the views further apart"
+    else:
+        cause, advice = "other poses fit them about as well", "use views that share more of the scene"
+    doubt = f"leave the camera's pose uncertain by {max(turn, direction):.0f}°"
+    reason = f"{len(found.points_a)} tie points {doubt}: {cause}; {advice}"
+    if found.model == "essential":
+        reason += ". Without cameras, the tie points alone can be had"
+        return replace(Geometry.none(reason, len(found.inliers)), significance=found.significance)
+    found = replace(found, translation=None, translation_uncertainty=None, reason=reason)
+    return found if turn <= POSE.settled else replace(found, rotation=None, rotation_uncertainty=None)
