@@ -15,7 +15,7 @@ from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.scene import verify_scene
 from tiepoint.pipeline.trial import features_of, first_attempt
 from tiepoint.pipeline.views import View
-from tiepoint.pipeline.whole_overlap import largest_layer, refined
+from tiepoint.pipeline.whole_overlap import is_rough, largest_layer, refined
 from tiepoint.verification.checks import check_pose
 from tiepoint.verification.verifier import Verification
 
@@ -35,8 +35,7 @@ def match_pair(
     if best.geometry:
         best = largest_layer(best, _rivals(best, options, tried))
         tested = check_pose(best) if len(tried) > 1 else best.geometry  # later attempts may have found rivals
-        rough = best.evidence and (best.putative.proof or not best.evidence.is_exact)
-        best = best.verifier.complete(best)
+        rough, best = is_rough(best), best.verifier.complete(best)
         best = refined(best, options.whole) if rough and best.verifier.is_planar(best.geometry) else best
         found = with_bounds(best.geometry, options.cameras, best.verifier.options["sizes"], tested)
         best = replace(best, geometry=found)

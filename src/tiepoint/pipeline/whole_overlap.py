@@ -36,6 +36,14 @@ def largest_layer(best: Verification, rivals: Iterable[Verification]) -> Verific
     return best
 
 
+def is_rough(best: Verification) -> bool:
+    """Whether the areas could improve a planar model: they agree in part, or its tie points are bunched."""
+    if not (evidence := best.evidence):
+        return False
+    bunched = spread(best.geometry.points_a, evidence.blocks.a.xy) < AREAS.broad
+    return bool(best.putative.proof or bunched or not evidence.is_broad)
+
+
 def refined(best: Verification, whole: bool) -> Verification:
     """The model that suits all of the overlap, or none if the named kind does not fit it."""
     found, images = best.geometry, best.areas
@@ -80,10 +88,10 @@ def _area(latest: Verification) -> float:
 def _best_fit(images: ImagePair, found: Geometry) -> AreaFit | None:
     """The refinement of a model. Where the areas say little, it gets a second start."""
     assert found.matrix is not None
-    fits = [refine_by_areas(images, found.matrix)]
-    if not (fits[0] and fits[0].evidence.significance >= AREAS.ample):
-        fits.append(_from_affine(images, found))
-    return max(fits, key=lambda one: one.evidence.significance if one else 0)
+    areas = refine_by_areas(images, found.matrix)
+    if areas and areas.evidence.significance >= AREAS.ample:
+        return areas
+    return max(areas, _from_affine(images, found), key=lambda one: one.evidence.significance if one else 0)
 
 
 def _from_affine(images: ImagePair, found: Geometry) -> AreaFit | None:

@@ -77,8 +77,8 @@ class AreaImage:
         wide = side + 2 * MARGIN
         channels = scratch(name, (len(frames), CHANNELS, side * side, LANES), np.float32)
         contrast = np.empty((len(frames), LANES), np.float32)
-        work = scratch("gradients", (5, wide * wide * LANES), np.float32)
-        patches = self.patches(frames, wide, "area patches").reshape(len(frames), -1)
+        work = scratch(f"gradients of {name}", (5, wide * wide * LANES), np.float32)
+        patches = self.patches(frames, wide, f"patches of {name}").reshape(len(frames), -1)
         _channels(patches, side, side * LANES, LANES, work, channels.reshape(len(frames), -1), contrast)
         return channels, contrast
 

@@ -20,7 +20,7 @@ from tiepoint.matching.areas.channels import ImagePair
 
 _RUN = 5  # shifts along a row whose sums stay in registers; the reach is 2, 7 or 12
 _UNIT = 256.0  # of the channels as 16-bit integers, whose sums over 64 × 64 samples then fit in 32 bits
-_GROUPS_AT_ONCE = 2
+_SAMPLES_AT_ONCE = 50_000  # of windows, whose channels then stay in the cache
 
 
 class Surfaces(NamedTuple):
@@ -57,7 +57,7 @@ def correlate_blocks(images: ImagePair, a: Keypoints, b: Keypoints, side: int, r
         sums = scratch("sums", (3, (wide + 1) ** 2 * LANES), np.float32)
         _correlate(templates, windows, side, wide, words, sums, surfaces[part])
 
-    threads.run(work, threads.shares(len(fixed), _GROUPS_AT_ONCE))
+    threads.run(work, threads.shares(len(fixed), max(_SAMPLES_AT_ONCE // (LANES * wide**2), 1)))
     both = from_blocks(surfaces, len(a)).reshape(-1, 2, span, span)
     return Surfaces(both[:, 0], both[:, 1], from_blocks(contrast, len(a)))
 

@@ -27,10 +27,10 @@ class Stage(NamedTuple):
     kept: int
 
 
-_SHIFT_SAMPLES = 256
+_SHIFT_SAMPLES = 200
 _STAGES = (
-    Stage(160, np.radians(np.arange(-9, 10, 3)), 1.05 ** np.arange(-2, 3), (0,), 2),
-    Stage(80, np.radians(np.arange(-42, 48, 6)), 1.12 ** np.arange(-4, 5), (0, 1, 2, 3), 4),
+    Stage(128, np.radians(np.arange(-9, 10, 3)), 1.05 ** np.arange(-2, 3), (0,), 2),
+    Stage(64, np.radians(np.arange(-42, 48, 6)), 1.12 ** np.arange(-4, 5), (0, 1, 2, 3), 4),
 )
 _FILL = 0.66  # of the FFT's side; the rest keeps shifts from wrapping
 _SAME = 0.08  # of the image; nearer poses are one
@@ -47,10 +47,10 @@ def search_areas(images: ImagePair) -> Iterator[list[np.ndarray]]:
 
 
 def search_shifts(images: ImagePair) -> list[np.ndarray]:
-    """The best translations of the whole images, and of their middles in finer detail."""
+    """The best translations of the whole images and, if they are faint, of their middles in finer detail."""
     sizes, finest, found = np.array([image.size for image in images]), images[0].finest, []
     coarse = max(math.sqrt(sizes.max(0).prod()) / _SHIFT_SAMPLES, finest)
-    for spacing in (coarse, max(coarse / 4, finest))[: 1 + (coarse > 2 * finest)]:
+    for spacing in (coarse, max(coarse / 4, finest))[: 1 + (images[0].faint and coarse > 1.5 * finest)]:
         counts = np.minimum(np.ceil(sizes / spacing), np.ceil(sizes.max(0) / coarse)).astype(int)
         corners = (sizes - counts * spacing + spacing - 1) / 2
         greys = []
@@ -59,7 +59,7 @@ def search_shifts(images: ImagePair) -> list[np.ndarray]:
             places = Keypoints.from_points(corner + tiles.xy * spacing, scales=spacing)
             greys.append(image.resampled(places, (height, width)))
         surface = shift_surface(greys[0], greys[1], 2.0, faint=images[0].faint)
-        for _ in range(2):
+        for _ in range(1 if images[0].faint else 2):  # the first may be that of dust
             x, y = corners[1] - corners[0] + take_peak(surface, 4) * spacing
             found.append(np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]))
     return found
@@ -87,16 +87,17 @@ def _search_poses(images: ImagePair, stage: Stage, scale: float) -> list[np.ndar
     fixed = fft.fft2(next(_thumbnails(images[1], turned, width)), (side, side))
     scores, places = [], []
     for thumbnails in _thumbnails(images[0], moving, reach):
-        for spectrum in fft.fft2(thumbnails, (side, side)).conj():
-            surfaces = fft.ifft2(fixed * spectrum, overwrite_x=True).real.reshape(len(fixed), -1)
-            places.append(best := surfaces.argmax(1))
-            scores.append(surfaces[np.arange(len(best)), best])
+        products = fft.fft2(thumbnails, (side, side)).conj()[:, None] * fixed
+        surfaces = np.ascontiguousarray(fft.ifft2(products, overwrite_x=True).real).reshape(-1, side * side)
+        places.append(best := surfaces.argmax(1))
+        scores.append(surfaces[np.arange(len(best)), best])
+    peaks = np.concatenate(places)
     found: list[np.ndarray] = []
     corners = np.c_[sizes[0] * [[0, 0], [1, 0], [0, 1], [1, 1]], np.ones(4)].T
-    for index in np.argsort(-np.ravel(scores), kind="stable")[: 10 * stage.kept]:
+    for index in np.argsort(-np.concatenate(scores), kind="stable")[: 10 * stage.kept]:
         pose, turn = divmod(index, len(fixed))
         shift = (
-            np.array(divmod(places[pose][turn], side))[::-1] + (reach - width) / 2 + side / 2
+            np.array(divmod(peaks[index], side))[::-1] + (reach - width) / 2 + side / 2
         ) % side - side / 2
         linear = turned.frames[turn] @ np.linalg.inv(moving.frames[pose])
         offset = centres[1] + turned.frames[turn] @ (2 * shift) - linear @ centres[0]

@@ -1,6 +1,7 @@
 """The attempt that needs no keypoints: a search by areas, whose best poses are refined and judged."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,19 +16,19 @@ from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, r
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.verifier import Verification
 
-_FAINT = Level(512, 24, 12)
 _PURSUED = 2  # poses of each round
+_MEMBERS, _MARGINS = 0.52, 2.0  # a share and a sum, over coarse blocks; nine false poses in ten reach neither
+_SAME = 3.0  # coarse samples between poses that lead to one model
+_SHIFTED = Level(512, 24, 12, 100)
 
 
 def proved_poses(images: ImagePair, rounds: int | None = None) -> list[AreaFit]:
     """The poses that the areas prove, in so many rounds of the search."""
     found: list[AreaFit] = []
     for matrices in itertools.islice(search_areas(images), rounds):
-        starts = sorted((_start(images, matrix) for matrix in matrices), key=lambda start: -start[0])
-        for _promise, matrix in starts[:_PURSUED]:
+        for matrix in _promising(images, matrices):
             if any(
-                common.distance(matrix, 0.5) < 3 * common.spacing(COARSE.samples**2)
-                for common in (x.common for x in found)
+                x.common.distance(matrix, 0.5) < _SAME * x.common.spacing(COARSE.samples**2) for x in found
             ):
                 continue
             areas = refine_by_areas(images, matrix, 2)
@@ -36,29 +37,32 @@ def proved_poses(images: ImagePair, rounds: int | None = None) -> list[AreaFit]:
                 evidence = areas.evidence
                 if evidence.significance >= AREAS.ample and evidence.share > 0.5 and not evidence.at_rest:
                     return found
-    return found or _faint_shifts(images)
+    return found or list(itertools.islice(_faint_shifts(as_faint(images)), 1))
 
 
-def _faint_shifts(images: ImagePair) -> list[AreaFit]:
-    """The translation of two images whose detail lies under their noise, if the areas prove one."""
-    faint = as_faint(images)
-    for matrix in search_shifts(faint):
-        areas = fit_level(faint, matrix, _FAINT, "translation")
-        if areas and not judge_fit(areas, AREAS.shifted):
-            return [areas]
-    return []
+def _promising(images: ImagePair, matrices: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The affine maps that the best of some poses lead to, if their coarse blocks hold any promise."""
+    starts = []
+    for matrix in matrices:
+        if coarse := fit_level(images, matrix, COARSE, "affine"):
+            members, distinct = coarse.fit.membership, coarse.blocks.distinct
+            margins = members @ coarse.blocks.margins
+            if margins > _MARGINS or members @ distinct > _MEMBERS * distinct.sum():
+                starts.append((margins, coarse.fit.matrix))
+    return [matrix for _, matrix in sorted(starts, key=lambda start: -start[0])[:_PURSUED]]
+
+
+def _faint_shifts(images: ImagePair) -> Iterator[AreaFit]:
+    """The translations of two images whose detail lies under their noise, or is very fine."""
+    for matrix in search_shifts(images):
+        areas = fit_level(images, matrix, _SHIFTED, "translation")
+        if areas and (areas.fit.membership > 0.5).mean() > 0.2 and not judge_fit(areas, AREAS.shifted):
+            yield areas
 
 
 def _searched(pair: ViewPair, _: Verification) -> list[Correspondences]:
     found = proved_poses((pair.a.areas, pair.b.areas))
     return [areas.proved for areas in found] or [Correspondences.none()]  # an empty set counts as tried
-
-
-def _start(images: ImagePair, matrix: np.ndarray) -> tuple[float, np.ndarray]:
-    """How promising a pose is, and the affine map that it leads to."""
-    if not (coarse := fit_level(images, matrix, COARSE, "affine")):
-        return 0.0, matrix
-    return float(coarse.fit.membership @ coarse.blocks.margins), coarse.fit.matrix
 
 
 def _applies(pair: ViewPair) -> bool:

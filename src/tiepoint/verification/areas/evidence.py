@@ -20,7 +20,7 @@ from tiepoint.matching.areas.overlap import CommonArea, Level
 _LEVELS = Level(224, 16, 16), Level(112, 16, 16), Level(512, 16, 16), Level(900, 40, 40, 100)
 _GLANCE = Level(224, 16, 16, 48)
 _RADII = np.array([0.7, 1.3, 2.0, 3.0])  # samples; the wider ones allow for deformation
-NEAR, _EXACT = 2.0, 0.25
+NEAR = 2.0
 _UNIFORM = math.pi / (2 * REACH - 1) ** 2  # the chance of a peak within one sample
 _DIRECTIONS = np.array([np.cos(_angles := np.arange(8) * math.pi / 8), np.sin(_angles)])
 _STRIP, _BESIDE = 1.0, 3.5  # samples: half the width of a line, and where along it its crowd is counted
@@ -90,12 +90,7 @@ class AreaEvidence(NamedTuple):
     @property
     def is_identical(self) -> bool:
         """Whether so little differs that no second layer can lie in the images."""
-        return self.is_exact and np.quantile(self.blocks.peaks, 0.1) > _IDENTICAL
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the model could hardly fit better."""
-        return self.is_broad and np.quantile(self.blocks.distances[self.agrees], 0.9) < _EXACT
+        return self.is_broad and np.quantile(self.blocks.peaks, 0.1) > _IDENTICAL
 
     @property
     def correlation(self) -> float:
@@ -104,8 +99,8 @@ class AreaEvidence(NamedTuple):
 
 
 def weigh_areas(common: CommonArea, *, fitted: int = 0, glance: bool = False) -> AreaEvidence:
-    """The evidence of the size of block that says most. A `glance` at a few may do, if they fit exactly."""
-    if glance and (few := AreaEvidence.of(common.blocks(_GLANCE), fitted=fitted)).is_exact:
+    """The evidence of the size of block that says most. A `glance` at a few may do, if they agree broadly."""
+    if glance and (few := AreaEvidence.of(common.blocks(_GLANCE), fitted=fitted)).is_broad:
         return few
     levels = {(common.spacing(level.samples**2), level.side): level for level in _LEVELS}
     return strongest(AreaEvidence.of(common.blocks(level), fitted=fitted) for level in levels.values())
