@@ -38,8 +38,21 @@ def test_one_mask_holds_for_all_and_other_work_is_kept(photos, rerun):
     assert len(store.photos) == 3 and max(reach(store)) < 142
     assert not done["extracting"] + done["matching"]
     (photos / "mask.png").unlink()
+    with pytest.raises(tp.TiepointError, match="was made with masks"):
+        rerun(photos, "s.db")
+    assert max(reach(tp.Store("s.db"))) < 142
+    hits = tp.search(photos / "a.png", store="s.db")
+    assert len(hits) == 3 and max(hit.geometry.points_b[:, 0].max() for hit in hits) < 142
+    rerun(photos, "s.db", masks="none")
     store, done = rerun(photos, "s.db")
     assert min(reach(store)) > 200 and not done["extracting"] + done["matching"]
+
+
+def test_a_run_that_was_cut_short_remembers_that_it_had_masks(photos):
+    with pytest.raises(ZeroDivisionError):
+        tp.match_all(photos, store="s.db", masks=LEFT, progress=lambda *_: 1 / 0)
+    with pytest.raises(tp.TiepointError, match="was made with masks"):
+        tp.match_all(photos, store="s.db")
 
 
 def test_a_folder_has_a_mask_for_each_name(photos, rerun):

@@ -173,7 +173,7 @@ collection = together(
     click.option("--neighbours", metavar="N", default=20, help="How many partners each image seeks."),
     matching(
         "To join groups, auto retries likely pairs, fast none, max many.",
-        "One for all images, or a folder of masks that are named as the images are.",
+        "One for all images, a folder of masks that are named as the images are, or 'none'.",
         stored=True,
     ),
     click.option(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from tiepoint.core.errors import TiepointError, check_count, check_name
@@ -68,7 +69,8 @@ def match_all(
         neighbours: how many partners each image seeks.
         method, max_features: by default those that the store was made with, or "dog+tienet" and 8000.
         matcher, filters, seed: as for `match`, except for matchers that read the images.
-        masks: one mask for all the photographs, or a folder of masks that are named as they are.
+        masks: one mask for all the photographs, or a folder of masks that are named as they are. A store
+            that was made with masks needs them on every run, or else "none".
         effort: how many of the refused pairs that would join two groups get further attempts. "fast"
             is none, "auto" the likeliest few, and "max" many.
         refine: fit the points of each track to one another.
@@ -94,6 +96,7 @@ def match_all(
     else:
         check_device(device, ["cpu", "cuda"])
     check_output(store, SUFFIXES)
+    unstated, masks = masks is None, None if isinstance(masks, str) and masks == "none" else masks
     root, names = find_files(photos, store, masks)
     choice, regions = checked_choice(pairs, names), masks_by_name(masks, names)
     exports = Exports(colmap, camera, hloc, overwrite)
@@ -110,8 +113,12 @@ def match_all(
     workers = nullcontext(ThreadExecutor()) if cluster is None else connected(cluster)
     with workers as executor, opened(store, write=True) as database:
         if not outside:
-            options = RunOptions.checked(method, max_features, seed, device, own_settings(database))
-            options = options.matching_with(matcher, filters)
+            if (stored := own_settings(database)) and stored.get("masked") and unstated:
+                raise TiepointError(
+                    f"store {quoted(store)} was made with masks; give them again, or 'none' for whole images"
+                )
+            options = RunOptions.checked(method, max_features, seed, device, stored)
+            options = replace(options.matching_with(matcher, filters), masked=bool(regions))
             Work(database).keep([(BEGUN, Record(options.settings, {}))])
         run = Run(options, Work(database), executor, progress or (lambda *_: None), Path(store).parent)
         take_features = outside.take_features if outside else extract_all

@@ -33,6 +33,7 @@ class RunOptions:
     Attributes:
         key: stands for the extraction: every option, the weights' contents and the features' revision.
         version: of the package that the run began with. No key depends on it.
+        masked: some images have masks, which are part of their own keys.
     """
 
     parts: tuple[Any, ...]
@@ -44,6 +45,7 @@ class RunOptions:
     version: str
     matcher: Any = "nearest"
     filters: Any = None
+    masked: bool = False
     extracts: ClassVar[bool] = True  # else the features are not those of `parts`
 
     @classmethod
@@ -98,7 +100,7 @@ class RunOptions:
             "spread": self.spread,
             "revision": FEATURES_REVISION,
             "key": self.key,
-        }
+        } | ({"masked": True} if self.masked else {})
 
     def pairing(self, effort: str = "fast") -> MatchOptions:
         """The options for matching two images."""
