@@ -43,6 +43,7 @@ def test_a_composition_does_one_after_the_other_and_lands_on_the_last_grid(tmp_p
         (lambda stack: stack(POINTS, frame=2), "at most 1"),
         (lambda stack: stack(POINTS, frame=0.0), "whole number"),
         (lambda stack: stack([1, 2], frame=0), r"shape \(N, 2\)"),
+        (lambda stack: stack.then(SLANT), "another Transform, not ndarray"),
         (lambda stack: stack.then(shifts((0, 0), moving_size=(9, 9))), "the second takes 9 × 9"),
         (lambda stack: stack.then(shifts(*[(0, 0)] * 3)), "stacks of 2 and 3 frames"),
         (lambda _: tp.Transform(matrices=[0 * SLANT], moving_size=(9, 9), size=(9, 9)).inverse(), "singular"),

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -60,6 +61,7 @@ RESULTS = {
     "Rectified": lambda: tp.rectify(A, template=B, max_features=300),
     "RectifiedPair": stereo,
     "ScaleAndRotation": lambda: tp.scale_and_rotation(*[tp.extract(A, "log-polar", max_features=9)] * 2),
+    "Training": lambda: tp.Training(True, Path("a.safetensors"), 1.5, 20, None, 0.2, "loss"),
     "Transform": lambda: tp.align(A, calibrated(), max_features=300).transform,
 }
 

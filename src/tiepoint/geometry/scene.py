@@ -117,9 +117,7 @@ def classify(
             rig.essentials_of(plane.matrix) if plane else []
         )
         epipolar = _essential_from(guesses, matches, epipolar.threshold, rig)
-    rotation, translation = rig.pose(
-        epipolar.matrix, matches.table, epipolar.threshold, epipolar.squared.copy()
-    )
+    rotation, translation = rig.pose(epipolar.matrix, matches.table, epipolar.threshold, epipolar.squared)
     return replace(scene, rotation=rotation, translation=translation)
 
 

@@ -74,6 +74,8 @@ class Transform(Value):
 
     def then(self, other: "Transform") -> "Transform":
         """This transform and then another, as one, so that an image is resampled only once."""
+        if not isinstance(other, Transform):
+            raise TiepointError(f"`then` takes another Transform, not {type(other).__name__}")
         if other.moving_size != self.size:
             sizes = (*self.size, *other.moving_size)
             raise TiepointError("the first transform gives {} × {}; the second takes {} × {}".format(*sizes))

@@ -8,6 +8,7 @@ from typing import Any
 
 from tiepoint.catalogue.entries import LEARNED, NETWORKS
 from tiepoint.core.errors import TiepointError, check_count, check_name, check_range
+from tiepoint.core.values import Value
 from tiepoint.formats.access import PathLike, check_output, quoted
 from tiepoint.formats.weights.files import SUFFIX, write_weights
 from tiepoint.networks.runtime.running import require_torch, torch_threads
@@ -20,7 +21,7 @@ _MOST_SCENES = 5000
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Value):
     """The state of a training run. It is true once the budget is spent and the weights are written.
 
     Attributes:
