@@ -24,6 +24,7 @@ from .descriptors.gloh import Gloh as Gloh
 from .descriptors.lbp import CsLbp as CsLbp
 from .descriptors.lbp import Lbp as Lbp
 from .descriptors.learned import LearnedDescriptor as LearnedDescriptor
+from .descriptors.learned import Tienet as Tienet
 from .descriptors.liop import Liop as Liop
 from .descriptors.log_polar import LogPolar as LogPolar
 from .descriptors.log_polar_shift import ScaleAndRotation as ScaleAndRotation
@@ -34,7 +35,6 @@ from .descriptors.patch import Patch as Patch
 from .descriptors.sift import RootSift as RootSift
 from .descriptors.sift import Sift as Sift
 from .descriptors.surf import SurfDescriptor as SurfDescriptor
-from .descriptors.tienet import Tienet as Tienet
 from .descriptors.ucn import Ucn as Ucn
 from .descriptors.winder_brown import WinderBrown as WinderBrown
 from .detectors.akaze import Akaze as Akaze

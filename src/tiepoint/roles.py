@@ -4,7 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import field, fields
 from functools import partial
-from typing import Any, ClassVar
+from numbers import Integral, Real
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from tiepoint.core.errors import check_count, check_name, check_range
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
-from tiepoint.core.options import make_plain
 from tiepoint.imaging.scale_space import PreparedImage
+
+ImagePair: TypeAlias = tuple[PreparedImage, PreparedImage] | None
 
 
 def number(default: float | None, low: float, high: float = math.inf, *, above: bool = False) -> Any:
@@ -42,9 +44,11 @@ class Part(ABC):
         """Its name in messages and results."""
 
     def __post_init__(self) -> None:
-        make_plain(self)
         for option in fields(self):
-            if "check" in option.metadata and (value := getattr(self, option.name)) is not option.default:
+            if isinstance(value := getattr(self, option.name), Real) and not isinstance(value, bool):
+                value = int(value) if isinstance(value, Integral) else float(value)
+                object.__setattr__(self, option.name, value)  # narrow NumPy scalars overflow in arithmetic
+            if "check" in option.metadata and value is not option.default:
                 option.metadata["check"](option.name, value)
 
 
@@ -141,15 +145,7 @@ class Matcher(Part):
     needs_images: ClassVar[bool] = False
 
     @abstractmethod
-    def match(
-        self,
-        a: Features,
-        b: Features,
-        *,
-        ratio: float,
-        mutual: bool,
-        images: tuple[PreparedImage, PreparedImage] | None,
-    ) -> Matches:
+    def match(self, a: Features, b: Features, *, ratio: float, mutual: bool, images: ImagePair) -> Matches:
         """The putative matches. `images` is `None` when the caller has only features."""
 
     def trained_for(self, descriptor: str) -> "Matcher":

@@ -22,7 +22,7 @@ from catalogue.members import (
 )
 
 import tiepoint as tp
-from tiepoint.evaluation.metrics.correspondences import corresponding
+from tiepoint.evaluation.metrics.truth import corresponding
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.pipeline.extract import describe_keypoints, select_keypoints
 from tiepoint.pipeline.method import resolve_method

@@ -10,9 +10,8 @@ from scipy.spatial import KDTree
 
 import tiepoint as tp
 from tiepoint.catalogue.entry import INVARIANCES
-from tiepoint.evaluation.metrics.correspondences import corresponding
 from tiepoint.evaluation.metrics.overlap import overlap
-from tiepoint.evaluation.metrics.truth import Plane
+from tiepoint.evaluation.metrics.truth import Plane, corresponding
 from tiepoint.geometry.transfer import transfer_keypoints
 
 LEAST_LEAD = {"rotation": 0.35, "scale": 0.2, "affine": 0.2, "light": 0.75}

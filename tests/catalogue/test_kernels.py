@@ -5,7 +5,7 @@ import pytest
 from catalogue.members import ALL, detected, features_for, method_of, partners, plain, right, view
 
 import tiepoint as tp
-from tiepoint.evaluation.metrics.correspondences import corresponding
+from tiepoint.evaluation.metrics.truth import corresponding
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.pipeline.extract import describe_keypoints
 

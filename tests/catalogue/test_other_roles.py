@@ -16,7 +16,7 @@ from catalogue.members import (
 )
 
 import tiepoint as tp
-from tiepoint.evaluation.metrics.correspondences import corresponding
+from tiepoint.evaluation.metrics.truth import corresponding
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import PreparedImage
 

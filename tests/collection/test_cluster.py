@@ -7,7 +7,7 @@ import socket
 import pytest
 
 import tiepoint as tp
-from tiepoint.tasks.collection.jobs import cluster as module
+from tiepoint.tasks.collection.jobs import executors as module
 
 distributed = pytest.importorskip("distributed")
 

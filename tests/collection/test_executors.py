@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tiepoint.compute import threads
-from tiepoint.tasks.collection.jobs.executors import ThreadExecutor
+from tiepoint.tasks.collection.jobs.executors import on_threads
 
 
 def test_only_a_few_jobs_are_alive_at_once(set_threads):
@@ -20,7 +20,7 @@ def test_only_a_few_jobs_are_alive_at_once(set_threads):
     def finish(results):
         counts.extend([len(alive)] * len(results))
 
-    ThreadExecutor().run(lambda job: threads.run(job.item, range(4)), jobs(), finish)
+    on_threads(lambda job: threads.run(job.item, range(4)), jobs(), finish)
     assert len(counts) == 400 and max(counts) < 10
 
 
@@ -28,7 +28,7 @@ def test_an_error_ends_the_run(set_threads):
     set_threads(3)
     jobs = iter(range(1000))
     with pytest.raises(ZeroDivisionError):
-        ThreadExecutor().run(lambda job: job / 0, jobs, lambda _: None)
+        on_threads(lambda job: job / 0, jobs, lambda _: None)
     assert next(jobs) < 10
 
 
@@ -42,5 +42,5 @@ def test_jobs_divide_the_threads_and_leave_the_callers_others_alone(set_threads)
         other.join()
 
     for jobs in (1, 2, 3):
-        ThreadExecutor().run(lambda _: [threads.thread_count()], range(jobs), finish)
+        on_threads(lambda _: [threads.thread_count()], range(jobs), finish)
     assert inside == [3, 2, 2, 1, 1, 1] and set(outside) == {3}

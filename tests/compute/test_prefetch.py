@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tiepoint.compute.kernel import kernel
-from tiepoint.compute.prefetch import prefetch
+from tiepoint.compute.memory import prefetch
 
 pytestmark = pytest.mark.kernels
 

@@ -3,8 +3,7 @@ import pytest
 
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
-from tiepoint.compute.slide import slide
-from tiepoint.compute.vector import LANES
+from tiepoint.compute.vector import LANES, slide
 
 
 @kernel

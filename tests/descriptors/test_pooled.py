@@ -13,10 +13,9 @@ from tiepoint.descriptors import gloh, lbp, liop, sift, winder_brown
 from tiepoint.descriptors.blocks import regions
 from tiepoint.descriptors.blocks.counting import Counting
 from tiepoint.descriptors.blocks.gradients import direction_bins, rectified_derivatives
-from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.quadrature import quadrature, quadrature_filters
-from tiepoint.descriptors.blocks.rows import histogram_gain, normalised, projected, to_words
+from tiepoint.descriptors.blocks.rows import histogram_gain, normalised, projected, rimmed_grid, to_words
 from tiepoint.imaging.sampler import Grid, from_blocks, sample, to_blocks
 from tiepoint.imaging.scale_space import PreparedImage
 

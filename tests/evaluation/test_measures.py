@@ -11,10 +11,9 @@ from scipy.spatial.transform import Rotation
 import tiepoint as tp
 from tiepoint.core.reconstruction import Shot
 from tiepoint.evaluation.metrics import planar
-from tiepoint.evaluation.metrics.curves import accuracy, auc, maa
+from tiepoint.evaluation.metrics.curves import RATES, accuracy, auc, maa, roc
 from tiepoint.evaluation.metrics.overlap import _corresponding, overlap, overlap_errors
 from tiepoint.evaluation.metrics.pose import pose_error
-from tiepoint.evaluation.metrics.roc import RATES, roc
 from tiepoint.evaluation.metrics.truth import Plane
 from tiepoint.geometry.transfer import transfer_keypoints
 

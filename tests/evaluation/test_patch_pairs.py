@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiepoint as tp
-from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
-from tiepoint.evaluation.metrics.roc import fpr95
+from tiepoint.evaluation.metrics.curves import fpr95
+from tiepoint.evaluation.metrics.truth import corresponding, relative_angles
 from tiepoint.evaluation.protocols.patch_pairs import cut_pairs, false_positive_rate
 from tiepoint.geometry.transfer import transfer_keypoints
 

@@ -7,10 +7,9 @@ import tiepoint as tp
 from tiepoint.networks.dense.lift import SIGMA
 from tiepoint.networks.runtime.trained import load_network
 from tiepoint.training.images import daylight
-from tiepoint.training.images.image_pairs import Pairs
+from tiepoint.training.images.image_pairs import Pairs, points_lost
 from tiepoint.training.images.keynet import index_proposal_loss
 from tiepoint.training.images.quadruplets import Quadruplets, located
-from tiepoint.training.images.repeatability import points_lost
 from tiepoint.training.images.tilde import recurring, tilde_loss
 from tiepoint.training.images.warps import pixels
 from tiepoint.training.optimiser import Muon

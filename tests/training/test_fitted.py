@@ -16,7 +16,7 @@ from tiepoint.formats.weights.files import SHIPPED, read_weights, write_weights
 from tiepoint.networks.runtime.fitted import FOLDER
 from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.settings.part_keys import described
-from tiepoint.training.fitted.material import Material
+from tiepoint.training.fitted.fitting import Material
 from tiepoint.training.fitted.powell import START, roc_area, search
 
 DESCRIPTORS = tp.methods().descriptors

@@ -14,7 +14,7 @@ from tiepoint.formats.interchange.brown import is_brown
 from tiepoint.imaging.patch_layout import PatchLayout
 from tiepoint.training.patches import photographs
 from tiepoint.training.patches.batch import Augmentation, Batch
-from tiepoint.training.patches.brown import brown_data
+from tiepoint.training.patches.patch_recipe import brown_data
 from tiepoint.training.patches.photographs import photograph_data
 from tiepoint.training.render import _warp, render
 

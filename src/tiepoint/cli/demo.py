@@ -8,6 +8,7 @@ import click
 import tiepoint as tp
 from tiepoint.cli import options
 from tiepoint.cli.outputs import BULKY_FIELDS, PAIR_SUFFIXES, as_line, check_all, free_name, save_all
+from tiepoint.core.extras import require
 
 
 @click.command()
@@ -22,15 +23,10 @@ def demo(outputs: Sequence[str], as_json: bool) -> int:
     """
     from tiepoint.report.words import summary
 
-    try:
-        from skimage.data import stereo_motorcycle
-    except ImportError:
-        raise tp.TiepointError(
-            "the demo's photographs need scikit-image: pip install 'tiepoint[demo]'"
-        ) from None
+    samples = require("skimage.data")
     outputs = outputs or [free_name("demo.png", "")]
     check_all(outputs, PAIR_SUFFIXES)
-    left, right, disparities = stereo_motorcycle()
+    left, right, disparities = samples.stereo_motorcycle()
     found = tp.match(left, right)
     save_all(found, outputs, (left, right))
     truth = _against_truth(found, disparities) if found else None

@@ -42,27 +42,19 @@ from tiepoint.core.errors import check_name
 @options.threads
 @options.as_json
 def evaluate(
-    data: str,
-    methods: Sequence[str],
-    outputs: Sequence[str],
-    by: str,
-    images: str | None,
-    pairs: str | None,
-    as_json: bool,
-    **rest: Any,
+    data: str, methods: Sequence[str], outputs: Sequence[str], by: str, as_json: bool, **rest: Any
 ) -> int:
     """Compare methods, or your own features, on a data set."""
     from tiepoint.evaluation.results.evaluation import LEVELS, SUFFIXES, check_saving
     from tiepoint.evaluation.results.tables import as_text
 
     check_name("level", by, LEVELS)
+    images, pairs = rest["images"], rest["pairs"]
     for output in outputs:
         check_saving(output, [pairs, *(_data_files(data, images, pairs) if Path(output).exists() else ())])
     check_all(outputs, SUFFIXES)
     with progress.shown() as show:
-        result = tp.evaluate(
-            data, list(dict.fromkeys(methods)), images=images, pairs=pairs, progress=show, **rest
-        )
+        result = tp.evaluate(data, list(dict.fromkeys(methods)), progress=show, **rest)
     width = shutil.get_terminal_size((110, 0)).columns
     click.echo(json.dumps(result.record()) if as_json else as_text(result.table(by), width))
     for output in outputs:

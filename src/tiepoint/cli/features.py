@@ -1,6 +1,7 @@
 """`tiepoint features`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -27,15 +28,12 @@ from tiepoint.cli.outputs import as_line, check_all, save_all
 def features(
     image: str,
     outputs: Sequence[str],
-    method: str,
-    max_features: int,
-    mask: str | None,
     band: int | None,
     page: int,
     nodata: float | None,
     spread: float | None,
-    device: str,
     as_json: bool,
+    **rest: Any,
 ) -> int:
     """Detect and describe the features of one image."""
     from tiepoint.pipeline.extract import SPREAD
@@ -44,10 +42,9 @@ def features(
     if outputs:
         from tiepoint.results.saving import SUFFIXES
 
-        check_all(outputs, SUFFIXES, [image, mask])
+        check_all(outputs, SUFFIXES, [image, rest["mask"]])
     pixels = inputs.read_image(image, band, page, nodata)
-    spread = SPREAD if spread is None else spread
-    found = tp.extract(pixels, method, max_features=max_features, mask=mask, spread=spread, device=device)
+    found = tp.extract(pixels, spread=SPREAD if spread is None else spread, **rest)
     save_all(found, outputs, pixels)
     if as_json:
         click.echo(as_line(found, ("keypoints", "descriptors")))

@@ -5,27 +5,15 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 import click
 
 from tiepoint import __version__
-from tiepoint.cli import (
-    align,
-    demo,
-    evaluate,
-    features,
-    match,
-    match_all,
-    methods,
-    reconstruct,
-    rectify,
-    search,
-    stitch,
-    train,
-)
 from tiepoint.cli.interrupts import INTERRUPTED
 from tiepoint.core.errors import TiepointError
 
+_COMMANDS = "demo match features align rectify stitch match_all search reconstruct evaluate train methods"
 _PIPE_CLOSED = 141  # as a shell reports the signal
 
 
@@ -36,20 +24,7 @@ class _InOrder(click.Group):
 
 @click.group(
     cls=_InOrder,
-    commands=[
-        demo.demo,
-        match.match,
-        features.features,
-        align.align,
-        rectify.rectify,
-        stitch.stitch,
-        match_all.match_all,
-        search.search,
-        reconstruct.reconstruct,
-        evaluate.evaluate,
-        train.train,
-        methods.methods,
-    ],
+    commands=[resolve_name(f"tiepoint.cli.{name}:{name}") for name in _COMMANDS.split()],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(__version__, message="tiepoint %(version)s")

@@ -68,7 +68,7 @@ def match(
 
 
 def _read_side(path: str, band: int | None, page: int, nodata: float | None) -> Any:
-    from tiepoint.formats.results.kinds import FEATURE_SUFFIXES
+    from tiepoint.formats.access import FEATURE_SUFFIXES
 
     if not path.lower().endswith(FEATURE_SUFFIXES):
         return inputs.read_image(path, band, page, nodata)

@@ -50,15 +50,9 @@ def rectify(
     images = [path for path in outputs if path not in data]
     check_all(images, IMAGE_SUFFIXES, [a, b, template])
     if not outputs:
+        grid = template and tp.open_image(template).metadata.grid
         for source in filter(None, (a, b)):
-            images.append(
-                name_for(
-                    tp.open_image(source),
-                    "_rectified",
-                    images,
-                    template and tp.open_image(template).metadata.grid,
-                )
-            )
+            images.append(name_for(tp.open_image(source), "_rectified", images, grid))
     if b is None and len(images) > 1:
         raise tp.TiepointError(f"a plane gives one image, not {len(images)}")
     lengths = _numbers("--size", size, int, (1, 2))

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.extending import intrinsic
 
-from tiepoint.compute.lowering import I32, I64, shuffle
+from tiepoint.compute.lowering import I8, I32, I64, call, shuffle
 from tiepoint.compute.numba_private import array_over, raise_if
 from tiepoint.compute.vector import FLOATS, INTS, LANES, VectorType
 
@@ -114,3 +114,15 @@ def local(_typing: Any, shape: Any, dtype: Any) -> Any:
         return array_over(context, builder, kind, data, [I64(size) for size in sizes], strides)
 
     return kind(shape, dtype), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    """Starts to fetch the element at `offset`, for writing. Any offset is harmless."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        element = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        address = builder.bitcast(element, I8.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(1), I32(3), I32(1))
+
+    return types.none(array, types.intp), emit

@@ -196,3 +196,15 @@ def dot4(_typing: Any, total: Any, small: Any, signed: Any) -> Any:
 def dot2(_typing: Any, total: Any, x: Any, y: Any) -> Any:
     """`total` plus, in each lane, two signed 16-bit numbers times two others."""
     return INTS(INTS, INTS, INTS), lambda _c, builder, _s, args: lowering.dot2(builder, TARGET, *args)
+
+
+@intrinsic(prefer_literal=True)
+def slide(_typing: Any, before: Any, x: Any, count: Any) -> Any:
+    """The last `count` lanes of `before`, then the first lanes of `x`. `count` is a constant.
+
+    It takes neighbours from registers, where an unaligned load would straddle two cache lines.
+    """
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    picks = range(LANES - count.literal_value, 2 * LANES - count.literal_value)
+    return x(x, x, count), lambda _c, builder, _s, args: shuffle(builder, args[0], args[1], picks)

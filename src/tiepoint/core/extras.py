@@ -8,12 +8,15 @@ from tiepoint.core.errors import TiepointError
 _INSTALLS = {
     "astropy": "'tiepoint[fits]'",
     "cv2": "opencv-python-headless",
+    "dask": "'tiepoint[cluster]'",
+    "distributed": "'tiepoint[cluster]'",
     "h5py": "'tiepoint[hloc]'",
     "huggingface_hub": "'tiepoint[hub]'",
     "matplotlib": "'tiepoint[plots]'",
     "pillow_heif": "'tiepoint[heic]'",
     "pycolmap": "'tiepoint[colmap]'",
     "rasterio": "'tiepoint[geo]'",
+    "skimage": "'tiepoint[demo]'",
     "torch": "'tiepoint[torch]'",
 }
 

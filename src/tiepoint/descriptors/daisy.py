@@ -12,10 +12,9 @@ import numpy as np
 
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.gradients import rectified_derivatives
-from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import gaussians, ring_centres
-from tiepoint.descriptors.blocks.rows import TOP, byte_rows, normalised
+from tiepoint.descriptors.blocks.rows import RADII, TOP, byte_rows, normalised, rimmed_grid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, choice, number
 

@@ -14,10 +14,9 @@ import numpy as np
 from tiepoint.core.errors import check_range
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.gradients import direction_bins
-from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.regions import polar_cells
-from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised, projected
+from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised, projected, rimmed_grid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 

@@ -16,9 +16,8 @@ from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, Vector, select, splat
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.counting import Counting
-from tiepoint.descriptors.blocks.grids import RADII, rimmed_grid
 from tiepoint.descriptors.blocks.regions import bilinear_cells
-from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
+from tiepoint.descriptors.blocks.rows import RADII, byte_rows, normalised, rimmed_grid, stretch
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, integer, number
 

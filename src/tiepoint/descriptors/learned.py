@@ -4,6 +4,8 @@ Networks that run in integers give bytes: the output at length 180 around 64, in
 fastest nearest-neighbour search needs. The others give their outputs as they are.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from tiepoint.compute.kernel import kernel
@@ -12,6 +14,7 @@ from tiepoint.compute.memory import load
 from tiepoint.compute.vector import LANES, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks.rows import pack
+from tiepoint.formats.access import PathLike
 from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.trained import Trained
@@ -38,6 +41,17 @@ class LearnedDescriptor(Trained, Descriptor):
             return words
 
         return map_patches(space.pyramid, keypoints, grids, words_of, width, np.int32).view(np.uint8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tienet(LearnedDescriptor):
+    """The default: 128 bytes from a small network that runs in 8-bit integers, with no PyTorch.
+
+    Attributes:
+        weights: "tienet", "tienet-large", or a file from `tiepoint train`.
+    """
+
+    weights: PathLike = "tienet"
 
 
 @kernel

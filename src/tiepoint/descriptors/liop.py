@@ -16,8 +16,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, Vector, select, splat
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.blocks.grids import RADII
-from tiepoint.descriptors.blocks.rows import byte_rows, normalised, stretch
+from tiepoint.descriptors.blocks.rows import RADII, byte_rows, normalised, stretch
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, number

@@ -18,8 +18,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.descriptors.blocks.grids import RADII
-from tiepoint.descriptors.blocks.rows import MIDDLE, byte_rows, normalised
+from tiepoint.descriptors.blocks.rows import MIDDLE, RADII, byte_rows, normalised
 from tiepoint.imaging.sampler import Grid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor, number

@@ -15,7 +15,7 @@ from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, select, splat
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.imaging.diffusion import NonlinearSpace
-from tiepoint.imaging.sampler import Grid, map_patches
+from tiepoint.imaging.sampler import Grid, map_kernel
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
@@ -42,14 +42,8 @@ class Mldb(Descriptor):
 
     def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         pyramid = space.derived(NonlinearSpace).pyramid
-        words = map_patches(pyramid, keypoints, [GRID], _words_of, _WORDS, np.int32)
+        words = map_kernel(pyramid, keypoints, GRID, _WORDS, np.int32, _compare_cells, CELLS, TESTS)
         return words.view(np.uint8)[:, : -(-len(TESTS) // 8)].copy()
-
-
-def _words_of(patches: np.ndarray) -> np.ndarray:
-    words = np.empty((len(patches), _WORDS, LANES), np.int32)
-    _compare_cells(patches, CELLS, TESTS, words)
-    return words
 
 
 @kernel

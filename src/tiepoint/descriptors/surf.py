@@ -19,7 +19,7 @@ from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.refiners.sector import UNIT, haar
-from tiepoint.imaging.sampler import Grid, map_patches
+from tiepoint.imaging.sampler import Grid, map_kernel
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Descriptor
 
@@ -54,12 +54,8 @@ class SurfDescriptor(Descriptor):
 
     def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, 64) float32, cell by cell along the rows; zeros where the image is flat."""
-        return map_patches(space.pyramid, keypoints, [GRID], self._sums, 64, np.float32)
-
-    def _sums(self, patches: np.ndarray) -> np.ndarray:
-        sums = np.empty((len(patches), 64, LANES), np.float32)
-        _describe(patches, WEIGHTS, LAPLACIAN, bool(self.signed), sums)
-        return sums
+        tables = WEIGHTS, LAPLACIAN, bool(self.signed)
+        return map_kernel(space.pyramid, keypoints, GRID, 64, np.float32, _describe, *tables)
 
 
 @kernel

@@ -7,6 +7,7 @@ The patch has 20 × 20 samples, for the paper's 64 × 64, and its smoothing is a
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -16,11 +17,9 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.descriptors.blocks import regions
 from tiepoint.descriptors.blocks.gradients import direction_bins
-from tiepoint.descriptors.blocks.grids import rimmed_grid
 from tiepoint.descriptors.blocks.pooling import Pooling
 from tiepoint.descriptors.blocks.quadrature import quadrature
-from tiepoint.descriptors.blocks.rows import byte_rows, normalised
-from tiepoint.imaging.sampler import Grid
+from tiepoint.descriptors.blocks.rows import byte_rows, normalised, rimmed_grid
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.fitted import Fitted
 from tiepoint.roles import choice
@@ -81,31 +80,20 @@ class WinderBrown(Fitted):
 
     def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         tuned = Parameters(*self.fitted.tensors[f"{self.transform} {self.pooling}"].tolist())
-        return pipeline(self.transform, self.pooling, tuned).describe(space, keypoints)
-
-
-@dataclass(frozen=True, eq=False)
-class Pipeline:
-    """Blocks with their parameters set."""
-
-    grid: Grid
-    pooling: Pooling
-    clip: float
-
-    def vectors(self, patches: np.ndarray) -> np.ndarray:
-        """(B, D, LANES) unit vectors, from patches on `grid`."""
-        return normalised(self.pooling(patches), clip=self.clip / self.pooling.width**0.5, rounds=_ROUNDS)
-
-    def describe(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
-        return byte_rows(space, keypoints, [self.grid], self.vectors, self.pooling.width)
+        return pipeline(self.transform, self.pooling, tuned)(space, keypoints)
 
 
 @functools.lru_cache(8)
-def pipeline(transform: str, pooling: str, parameters: Parameters) -> Pipeline:
-    """One combination of blocks."""
+def pipeline(transform: str, pooling: str, parameters: Parameters) -> Callable[..., np.ndarray]:
+    """The `describe` of one combination of blocks."""
     channels = quadrature(parameters.width) if transform == "quadrature" else direction_bins(8)
     grid = rimmed_grid(_SIDE, _RADIUS, parameters.blur, channels.rim)
-    return Pipeline(grid, Pooling(channels, _weights(pooling, parameters)), parameters.clip)
+    pool = Pooling(channels, _weights(pooling, parameters))
+
+    def vectors(patches: np.ndarray) -> np.ndarray:
+        return normalised(pool(patches), clip=parameters.clip / pool.width**0.5, rounds=_ROUNDS)
+
+    return lambda space, keypoints: byte_rows(space, keypoints, [grid], vectors, pool.width)
 
 
 def used_parameters(transform: str, pooling: str) -> list[str]:

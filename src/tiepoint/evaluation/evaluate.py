@@ -64,15 +64,7 @@ def evaluate(
     settings |= {"max_pairs": max_pairs and int(max_pairs), "seed": int(seed), "tiepoint": __version__}
     inputs = [] if pairs is None else [Path(pairs).absolute()]
     if protocol == "patches":
-        rows = verify_patches(
-            folders,
-            chosen,
-            pairs=pairs,
-            max_pairs=max_pairs,
-            radius=patch_radius,
-            seed=seed,
-            progress=progress,
-        )
+        rows = verify_patches(folders, chosen, pairs, max_pairs, patch_radius, seed, progress)
         return Evaluation(protocol, settings | {"patch_radius": float(patch_radius)}, rows, inputs)
     scenes = read_scenes(protocol, folders, images, pairs, max_pairs, seed)
     trial = Trial(scenes=scenes, max_features=max_features, ratio=ratio, seed=seed)

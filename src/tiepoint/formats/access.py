@@ -23,6 +23,8 @@ _DECODERS = (
     "numpy.lib._npyio_impl",  # np.load and np.loadtxt
 )
 _UNFIT = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
+_OXFORD = (".oxford", ".haraff", ".hesaff", ".harlap", ".heslap", ".mser", ".ibr", ".ebr")  # by detector
+FEATURE_SUFFIXES = (".npz", ".key", *_OXFORD)
 
 
 @contextlib.contextmanager

@@ -10,10 +10,12 @@ from tiepoint.core.errors import TiepointError, check_count
 from tiepoint.core.georeference import Tags
 from tiepoint.core.metadata import PixelGrid
 from tiepoint.core.values import Value, checked_array
-from tiepoint.formats.access import PathLike
-from tiepoint.formats.image.tiff.grid import grid_of, tags_for, units_for
-from tiepoint.formats.transforms import read_transform, write_transform
+from tiepoint.formats.access import PathLike, check_output
+from tiepoint.formats.headed_json import heading, read_record, write_record
+from tiepoint.formats.image.tiff.grid import GRID_TAGS, grid_of, tags_for, units_for
 from tiepoint.geometry.algebra import transfer
+
+VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -85,9 +87,17 @@ class Transform(Value):
 
     def save(self, path: PathLike) -> None:
         """Writes a .json file, which `Transform.load` reads."""
-        write_transform(vars(self), path)
+        check_output(path, (".json",))
+        fields = {name: value for name, value in vars(self).items() if name != "wcs" or value}
+        write_record(heading("Transform", VERSION) | fields, path)
 
     @classmethod
     def load(cls, path: PathLike) -> "Transform":
         """The transform that `save` wrote."""
-        return read_transform(path, cls)
+        with read_record(path, "Transform", VERSION) as record:
+            tags: Any = {int(code): tuple(x) for code, x in record["tags"].items() if int(code) in GRID_TAGS}
+            if not isinstance(record["units"], dict) or any(len(tag) != 3 for tag in tags.values()):
+                raise TiepointError("its units or tags are not those that 'tiepoint align' saves")
+            grid_of(tags, record["units"])
+            fields = {key: record[key] for key in ("matrices", "moving_size", "size", "units")}
+            return cls(tags=tags, wcs=str(record.get("wcs", "")), **fields)

@@ -12,9 +12,8 @@ from typing import Any
 import torch
 
 from tiepoint.core.errors import TiepointError, check_count, check_range
-from tiepoint.descriptors.learned import LearnedDescriptor
+from tiepoint.descriptors.learned import LearnedDescriptor, Tienet
 from tiepoint.descriptors.sift import RootSift, Sift
-from tiepoint.descriptors.tienet import Tienet
 from tiepoint.detectors.dog import Dog
 from tiepoint.detectors.refiners.orientation import Orientation
 from tiepoint.gpu.features import DeviceFeatures, Tensors

@@ -6,6 +6,7 @@ patch with vectors in place of numbers then describes `LANES` keypoints at once.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -99,6 +100,19 @@ def sample_into(
 def frame_blocks(keypoints: Keypoints) -> np.ndarray:
     """(B, 6, LANES): the position and the frame, row by row, of a keypoint in each lane."""
     return to_blocks(np.hstack([keypoints.xy, keypoints.frames.reshape(-1, 4)]))
+
+
+def map_kernel(
+    pyramid: Pyramid, keypoints: Keypoints, grid: Grid, width: int, dtype: type, fill: Callable, *tables: Any
+) -> np.ndarray:
+    """`map_patches` for a kernel that takes the patches, any `tables`, and the results to fill."""
+
+    def function(patches: np.ndarray) -> np.ndarray:
+        results: np.ndarray = np.empty((len(patches), width, LANES), dtype)
+        fill(patches, *tables, results)
+        return results
+
+    return map_patches(pyramid, keypoints, [grid], function, width, dtype)
 
 
 def to_blocks(rows: np.ndarray) -> np.ndarray:

@@ -11,8 +11,7 @@ from PIL import ImageDraw, ImageFont
 
 from tiepoint.compute.vector import LANES
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.report.backdrop import PLAIN
-from tiepoint.report.preview import eight_bits, resized, thinned
+from tiepoint.report.preview import PLAIN, eight_bits, resized, thinned
 from tiepoint.report.strokes import draw_strokes
 
 INK = (24, 24, 28)

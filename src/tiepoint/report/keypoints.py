@@ -6,8 +6,8 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.report import marks
-from tiepoint.report.backdrop import Backdrop, backdrop
 from tiepoint.report.canvas import INK, Canvas, Panel
+from tiepoint.report.preview import Backdrop, backdrop
 from tiepoint.report.words import counted
 
 _LONGEST_SIDES = 1200, 2000

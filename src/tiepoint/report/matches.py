@@ -6,8 +6,8 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.report import marks
-from tiepoint.report.backdrop import Backdrop, backdrop, check_inside
 from tiepoint.report.canvas import INK, Canvas, Panel
+from tiepoint.report.preview import Backdrop, backdrop, check_inside
 from tiepoint.report.words import counted, verdict
 
 _WIDTHS = 1800, 2400

@@ -4,13 +4,18 @@ import base64
 import io
 import math
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import PIL.Image
 
+from tiepoint.core.errors import TiepointError
+from tiepoint.core.features import Features
 from tiepoint.core.image import Image, ImageLike
+from tiepoint.core.keypoints import Keypoints
 from tiepoint.formats.image.opening import open_image
 from tiepoint.formats.image.pixels import Pixels
+from tiepoint.formats.image.source import ImageSource
 from tiepoint.imaging.intensity import read_grey
 from tiepoint.imaging.tones import Tones
 
@@ -18,6 +23,8 @@ _CLIPPED_PERCENT = 0.1
 _SAMPLES = 250_000
 _STRIP = 256  # rows
 _QUALITY = 85
+PLAIN = 128  # the grey that stands for no picture
+Backdrop: TypeAlias = ImageLike | Features | Keypoints
 
 
 @dataclass(frozen=True)
@@ -131,3 +138,18 @@ def _stretch(image: Image, colour: bool) -> tuple[tuple[float, ...], float, floa
     values = (sample.pixels[known][:, :3] if colour else grey[known]).astype(np.float64)
     low, high = np.percentile(values, (_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT)).clip(*tones.linear)
     return tones.fills, float(low), float(high)
+
+
+def backdrop(source: Backdrop) -> ImageSource:
+    """An image. Features have only a size, or at least the extent of their keypoints, and so are plain."""
+    if not isinstance(source, (Features, Keypoints)):
+        return open_image(source)
+    size, keypoints = (source.size, source.keypoints) if isinstance(source, Features) else (None, source)
+    width, height = size or keypoints.xy.max(axis=0, initial=0) + 2
+    return open_image(Image(np.broadcast_to(np.uint8(PLAIN), (int(height), int(width)))))
+
+
+def check_inside(xy: np.ndarray, size: tuple[int, int], name: str) -> None:
+    """Refuses an image that is too small to be the one in which tie points were found."""
+    if (xy > np.multiply(size, 1.02)).any():
+        raise TiepointError(f"the tie points lie outside {name!r}; is it the image that was matched?")

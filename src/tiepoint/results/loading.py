@@ -6,9 +6,8 @@ from typing import Any
 import tiepoint
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.values import Value
-from tiepoint.formats.access import PathLike, reading, suffix_of, text_of, unchecked
+from tiepoint.formats.access import FEATURE_SUFFIXES, PathLike, reading, suffix_of, text_of, unchecked
 from tiepoint.formats.image.kinds import IMAGE_SUFFIXES
-from tiepoint.formats.results.kinds import FEATURE_SUFFIXES
 
 _FROM_JSON = ("Transform", "Layout", "Evaluation")
 
@@ -43,4 +42,4 @@ def load(path: PathLike) -> Any:
 def result_type(name: str) -> Any:
     """The result type of a name, imported only now; or `None` if there is no such type."""
     kind = getattr(tiepoint, name, None)
-    return kind if name == "Evaluation" or (isinstance(kind, type) and issubclass(kind, Value)) else None
+    return kind if isinstance(kind, type) and issubclass(kind, Value) else None

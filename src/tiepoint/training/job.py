@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tiepoint.core.options import make_plain
 from tiepoint.formats.access import quoted
 
 
@@ -26,9 +25,6 @@ class Job:
     credit: str
     seed: int
     report: Callable[[str], None]
-
-    def __post_init__(self) -> None:
-        make_plain(self)
 
     def warn_of_replacing(self) -> None:
         """Tells of an earlier output while there is still time to stop."""

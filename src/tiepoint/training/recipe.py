@@ -1,13 +1,14 @@
 """What the trainer needs to know about a network: its design, its data, its loss and its test."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
+import numpy as np
 import torch
 
 from tiepoint.networks.runtime.architectures import build
-from tiepoint.training.data import Data
 from tiepoint.training.job import Job
 
 _SCENES_A_MINUTE = {"cpu": 20, "cuda": 400}
@@ -16,6 +17,33 @@ _CPU_BATCH = 512
 _RECORDED_AS = {"rotation": "turn", "scale": "zoom", "rotated": "spun", "run_length": "run"}
 # The error on the held-out pictures, from 0 to 1, and what the weights' record should say of it.
 Validation: TypeAlias = tuple[float, dict[str, Any]]
+_HELD_OUT = 25  # one picture in this many
+
+Piece = TypeVar("Piece")
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True, eq=False)
+class Data(Generic[Part]):
+    """A network's training set, its held-out set, and what its weights will say about them."""
+
+    training: Part
+    held_out: Part
+    record: dict[str, Any]
+
+
+def split(pictures: Sequence[Sequence[Piece]], join: Callable[[list[Piece]], Part], kind: str) -> Data[Part]:
+    """A data set from the pieces of two or more pictures, of which the first few are held out."""
+    held = max(len(pictures) // _HELD_OUT, 1)
+    training, held_out = (
+        join([piece for picture in part for piece in picture]) for part in (pictures[held:], pictures[:held])
+    )
+    return Data(training, held_out, {"kind": kind, "pictures": len(pictures) - held, "held_out": held})
+
+
+def generators(count: int) -> list[np.random.Generator]:
+    """NumPy generators that follow PyTorch's seed."""
+    return np.random.default_rng(int(torch.randint(1 << 62, ()))).spawn(count)
 
 
 @dataclass(frozen=True, kw_only=True)

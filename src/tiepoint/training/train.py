@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -100,9 +101,9 @@ def train(
     for name, text in ("licence", licence), ("credit", credit):
         if not isinstance(text, str):
             raise TiepointError(f"{name} must be text, not {type(text).__name__}")
-    job = Job(
-        recipe, Path(pictures), Path(output), minutes, scenes or 0, device, licence, credit, seed, report
-    )
+    minutes = int(minutes) if isinstance(minutes, Integral) else float(minutes)
+    scenes, seed = int(scenes or 0), int(seed)
+    job = Job(recipe, Path(pictures), Path(output), minutes, scenes, device, licence, credit, seed, report)
     of_networks: dict[str, Any] = {"piece": piece, "start": start, "teacher": teacher, "inverted": inverted}
     check_name("recipe", recipe, LEARNED)
     if recipe in NETWORKS:
@@ -124,7 +125,6 @@ def _train_network(
     require_torch("training")
     import torch
 
-    from tiepoint.training import checkpoint
     from tiepoint.training.patches.patch_recipe import PatchRecipe
     from tiepoint.training.trainer import Trainer, seeded
 
@@ -156,7 +156,7 @@ def _train_network(
     with torch_threads(), seeded(seed, where):
         trainer = Trainer(recipe, 60 * minutes, where, first, guide)
         if saved.exists():
-            checkpoint.resume(trainer, settings, saved)
+            trainer.resume(settings, saved)
             report(f"resuming after {trainer.spent / 60:.1f} of {minutes:g} minutes")
         job.warn_of_replacing()
         report(f"preparing about {scenes} scenes")
@@ -167,7 +167,7 @@ def _train_network(
         end = trainer.budget if piece is None else min(trainer.spent + 60 * piece, trainer.budget)
         while trainer.spent < end:
             loss = trainer.run(data, min(trainer.spent + _CHECKPOINT_SECONDS, end))
-            checkpoint.save(trainer, settings, saved)
+            trainer.save(settings, saved)
             error, findings = trainer.validate(data)
             clock = f"{trainer.spent / 60:.1f} of {minutes:g} minutes, {trainer.steps:,} steps"
             report(f"{clock}: loss {loss:.3f}, held-out {recipe.measure} {error:.2%}")

@@ -6,18 +6,19 @@ import math
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.weights.files import Weights
+from tiepoint.formats.access import quoted
+from tiepoint.formats.weights.files import Weights, read_weights, write_weights
 from tiepoint.networks.runtime.architectures import load_into, restore, state
 from tiepoint.networks.runtime.trained import TrainedNetwork
-from tiepoint.training.data import Data
 from tiepoint.training.optimiser import Muon
-from tiepoint.training.recipe import Recipe, Validation
+from tiepoint.training.recipe import Data, Recipe, Validation
 
 _WARM_UP = 0.03  # of a stage
 _GENTLE = 0.4  # of the recipe's rate, when starting from trained weights
@@ -95,6 +96,28 @@ class Trainer:
     def tensors(self) -> dict[str, Tensor]:
         """The network's and the optimiser's state, as live tensors. MatchNet's reservoir just refills."""
         return state(self.network) | {f"momentum.{name}": m for name, m in self._optimiser.momenta.items()}
+
+    def save(self, settings: dict[str, Any], path: Path) -> None:
+        """Writes the state, with the settings of its run, so that a killed run loses little."""
+        tensors = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+        write_weights(
+            Weights(tensors, {"settings": settings, "spent": self.spent, "steps": self.steps}), path
+        )
+
+    def resume(self, settings: dict[str, Any], path: Path) -> None:
+        """Restores the state. One from a run with other settings is refused, and left as it is."""
+        saved, live = read_weights(path), self.tensors()
+        before = saved.record.get("settings", {})
+        changes = [f"{key} was {before.get(key)!r}" for key in settings if before.get(key) != settings[key]]
+        shapes = {name: tuple(tensor.shape) for name, tensor in live.items()}
+        if changes or shapes != {name: tensor.shape for name, tensor in saved.tensors.items()}:
+            cause = changes[0] if changes else "its network differs"
+            raise TiepointError(
+                f"{quoted(path)} is from another run ({cause}); repeat that run, or delete the file"
+            )
+        for name, tensor in live.items():
+            tensor.copy_(torch.tensor(saved.tensors[name]))
+        self.spent, self.steps = saved.record["spent"], saved.record["steps"]
 
     def weights(self, name: str, data: Data[Any], given: dict[str, Any]) -> Weights:
         """The network in 8 bits, with a record that adds to the `given` one."""

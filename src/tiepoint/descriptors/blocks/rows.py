@@ -15,6 +15,7 @@ from tiepoint.imaging.scale_space import PreparedImage
 
 TOP, MIDDLE = 127, 64  # the fastest nearest-neighbour search takes seven bits
 _TYPICAL = 28  # the root mean square of a row's bytes
+RADII = 1, 100  # the least and greatest half-width of a useful patch, in σ
 
 
 def byte_rows(
@@ -143,3 +144,9 @@ def _project(vectors: np.ndarray, matrix: np.ndarray, results: np.ndarray) -> No
                 c, d = c + value * item(matrix, at + 2 * width), d + value * item(matrix, at + 3 * width)
             for k in range(4):
                 store(result, (row + k) * LANES, (a, b, c, d)[k])
+
+
+def rimmed_grid(n: int, radius: float, blur: float = 0.6, rim: int = 1) -> Grid:
+    """n × n samples over ±`radius` σ, and a rim around them. `blur` is in samples."""
+    step = 2 * float(radius) / n
+    return Grid.square(n + 2 * rim, step * (n / 2 + rim), blur * step)

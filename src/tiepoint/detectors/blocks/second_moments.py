@@ -12,8 +12,7 @@ import numpy as np
 from tiepoint.compute.buffers import round_up, scratch
 from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import load, store
-from tiepoint.compute.slide import slide
-from tiepoint.compute.vector import LANES, Vector, splat, vsqrt
+from tiepoint.compute.vector import LANES, Vector, slide, splat, vsqrt
 from tiepoint.detectors.blocks.peaks import find_peaks
 from tiepoint.imaging.blur import ROWS_AT_ONCE, blur_rows, gaussian_taps
 from tiepoint.imaging.scale_space import OctaveTile

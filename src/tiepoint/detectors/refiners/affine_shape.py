@@ -13,7 +13,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, store
 from tiepoint.compute.vector import LANES, splat, vmax, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.sampler import Grid, map_patches
+from tiepoint.imaging.sampler import Grid, map_kernel
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner, integer, number
 
@@ -60,7 +60,7 @@ class AffineShape(Refiner):
                 break
             part, shape = keypoints[rows], shapes.take(rows, axis=0)
             part = replace(part, frames=part.frames @ shape)
-            found = map_patches(space.pyramid, part, [GRID], _steps_of, 5, np.float32)
+            found = map_kernel(space.pyramid, part, GRID, 5, np.float32, _measure, WEIGHTS)
             shape = shape @ found[:, :4].reshape(-1, 2, 2)
             sound[rows] = fits = np.einsum("nij,nij->n", shape, shape) <= limit
             shapes[rows[fits]] = shape.compress(fits, axis=0)
@@ -74,12 +74,6 @@ def _keeping_the_vertical(shapes: np.ndarray) -> np.ndarray:
     a, b, c, d = shapes.reshape(-1, 4).T
     width = np.hypot(a, b)
     return np.stack([width, 0 * a, (a * c + b * d) / width, 1 / width], 1).reshape(-1, 2, 2)
-
-
-def _steps_of(patches: np.ndarray) -> np.ndarray:
-    steps = np.empty((len(patches), 5, LANES), np.float32)
-    _measure(patches, WEIGHTS, steps)
-    return steps
 
 
 @kernel

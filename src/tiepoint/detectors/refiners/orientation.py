@@ -12,7 +12,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, select, splat, vmax, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.sampler import Grid, map_patches
+from tiepoint.imaging.sampler import Grid, map_kernel
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner, number
 
@@ -45,19 +45,13 @@ class Orientation(Refiner):
 
     def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
         """The keypoints in their order, each once or twice."""
-        peaks = map_patches(space.pyramid, keypoints, [GRID], _peaks_of, 4, np.float32)
+        peaks = map_kernel(space.pyramid, keypoints, GRID, 4, np.float32, _find_peaks, WEIGHTS, SYNTHESIS)
         wanted = np.ones((len(peaks), 2), bool)
         wanted[:, 1] = peaks[:, 3] > self.second * peaks[:, 2]
         picks = np.flatnonzero(wanted)
         chosen, angles = keypoints[picks >> 1], peaks.take(2 * picks - (picks & 1))
         (u, v), cos, sin = np.ascontiguousarray(chosen.frames.T), np.cos(angles), np.sin(angles)
         return replace(chosen, frames=np.array([u * cos + v * sin, v * cos - u * sin]).T)
-
-
-def _peaks_of(patches: np.ndarray) -> np.ndarray:
-    peaks = np.empty((len(patches), 4, LANES), np.float32)
-    _find_peaks(patches, WEIGHTS, SYNTHESIS, peaks)
-    return peaks
 
 
 @kernel

@@ -12,7 +12,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item, load, local, store
 from tiepoint.compute.vector import LANES, Vector, select, splat, vsqrt
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.imaging.sampler import Grid, map_patches
+from tiepoint.imaging.sampler import Grid, map_kernel
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.roles import Refiner
 
@@ -37,7 +37,8 @@ class Sector(Refiner):
     orients = True
 
     def refine(self, space: PreparedImage, keypoints: Keypoints) -> Keypoints:
-        rotations = map_patches(space.pyramid, keypoints, [GRID], _rotations_of, 4, np.float32)
+        tables = PLACES, WEIGHTS, AXES
+        rotations = map_kernel(space.pyramid, keypoints, GRID, 4, np.float32, _find_rotations, *tables)
         return replace(keypoints, frames=keypoints.frames @ rotations.reshape(-1, 2, 2))
 
 
@@ -47,12 +48,6 @@ def haar(patch: np.ndarray, first: int, right: int, down: int) -> tuple[Vector, 
     falling = load(patch, (first + right + down) * LANES) - load(patch, first * LANES)
     rising = load(patch, (first + right) * LANES) - load(patch, (first + down) * LANES)
     return falling + rising, falling - rising
-
-
-def _rotations_of(patches: np.ndarray) -> np.ndarray:
-    rotations = np.empty((len(patches), 4, LANES), np.float32)
-    _find_rotations(patches, PLACES, WEIGHTS, AXES, rotations)
-    return rotations
 
 
 @kernel

@@ -13,18 +13,12 @@ from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.evaluation.datasets.scenes import some
-from tiepoint.evaluation.metrics.roc import fpr95, roc
+from tiepoint.evaluation.metrics.curves import fpr95, roc
 from tiepoint.evaluation.protocols.patch_pairs import likeness, pair_scores
 from tiepoint.evaluation.protocols.under_test import MethodUnderTest
 from tiepoint.formats.access import PathLike, quoted
-from tiepoint.formats.interchange.brown import (
-    ACROSS,
-    PATCH,
-    STANDARD_PAIRS,
-    read_patch_pairs,
-    read_points,
-    read_sheet,
-)
+from tiepoint.formats.interchange import brown
+from tiepoint.formats.interchange.brown import ACROSS, PATCH, STANDARD_PAIRS
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.method import resolve, resolve_method
 
@@ -35,7 +29,6 @@ _Scorer = Callable[[np.ndarray, Callable[[], tuple[PreparedImage, Keypoints]]], 
 def verify_patches(
     folders: Mapping[str, Path],
     methods: Sequence[MethodUnderTest],
-    *,
     pairs: PathLike | None,
     max_pairs: int | None,
     radius: float,
@@ -71,7 +64,7 @@ def _pairs(folder: Path, path: PathLike | None, most: int | None, seed: int) -> 
     )
     if path is None and not lists:
         raise TiepointError(f"{quoted(folder)} has no list of pairs, such as {STANDARD_PAIRS}")
-    numbers, same = read_patch_pairs(path := path or lists[-1], read_points(folder))
+    numbers, same = brown.read_patch_pairs(path := path or lists[-1], brown.read_points(folder))
     rows = some(len(same), most, seed)
     if same[rows].all() or not same[rows].any():
         raise TiepointError(f"the pairs taken from {quoted(path)} must include matches and others")
@@ -83,9 +76,9 @@ def _patches(folder: Path, numbers: np.ndarray) -> np.ndarray:
     patches = np.empty((len(numbers), PATCH, PATCH), np.uint8)
     sheets, places = np.divmod(numbers, ACROSS**2)
     for sheet in np.unique(sheets):
-        pixels = np.atleast_3d(read_sheet(folder, sheet).pixels)[..., 0].reshape(ACROSS, PATCH, ACROSS, PATCH)
+        pixels = np.atleast_3d(brown.read_sheet(folder, sheet).pixels)[..., 0]
         rows, columns = np.divmod(places[sheets == sheet], ACROSS)
-        patches[sheets == sheet] = pixels[rows, :, columns]
+        patches[sheets == sheet] = pixels.reshape(ACROSS, PATCH, ACROSS, PATCH)[rows, :, columns]
     return patches
 
 

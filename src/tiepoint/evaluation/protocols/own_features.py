@@ -13,13 +13,13 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.image import Image
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.formats.access import PathLike, quoted, reading, suffix_of, unchecked
+from tiepoint.formats.access import FEATURE_SUFFIXES, PathLike, quoted, reading, suffix_of, unchecked
 from tiepoint.formats.image.opening import read_image
 from tiepoint.formats.interchange import hloc
 from tiepoint.formats.interchange.colmap.reading import read_colmap
 from tiepoint.formats.interchange.conventions import as_upright, stored_size
 from tiepoint.formats.regions import read_lowe, read_oxford
-from tiepoint.formats.results import archive, kinds
+from tiepoint.formats.results import archive
 
 SLOT = "{}"  # in a path, it stands for each image's name
 # Detectors overshoot the edge a little. More than this share, this many pixels outside, is another image's.
@@ -37,7 +37,7 @@ class Files:
         self._path, self._entries = os.fspath(path), None
         if SLOT not in self._path and not Path(path).is_dir():
             with reading(path, "features") as file:
-                if suffix_of(path) in kinds.FEATURE_SUFFIXES:
+                if suffix_of(path) in FEATURE_SUFFIXES:
                     raise TiepointError(f"it is for one image; give its folder, or a pattern with {SLOT}")
                 is_hloc = hloc.is_hdf5(file)
             self._entries = (hloc.read_hloc if is_hloc else read_colmap)(path)[0]
@@ -83,7 +83,7 @@ class Files:
     def _candidates(self, name: str) -> list[str]:
         if self._entries is not None:
             return [name] if name in self._entries else []
-        folder = [str(Path(self._path, SLOT + suffix)) for suffix in kinds.FEATURE_SUFFIXES]
+        folder = [str(Path(self._path, SLOT + suffix)) for suffix in FEATURE_SUFFIXES]
         paths = (
             pattern.replace(SLOT, form)
             for pattern in ([self._path] if SLOT in self._path else folder)

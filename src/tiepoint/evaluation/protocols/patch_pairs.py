@@ -9,8 +9,8 @@ import numpy as np
 from tiepoint.core.image import ImageLike
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
-from tiepoint.evaluation.metrics.correspondences import corresponding, relative_angles
-from tiepoint.evaluation.metrics.roc import fpr95
+from tiepoint.evaluation.metrics.curves import fpr95
+from tiepoint.evaluation.metrics.truth import corresponding, relative_angles
 from tiepoint.formats.image.opening import as_image
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import PreparedImage
@@ -53,7 +53,7 @@ def cut_pairs(
 
 
 def false_positive_rate(method: Any, pairs: Sequence[PatchPairs]) -> float:
-    """`roc.fpr95` of a descriptor, or of a `TrainedNetwork` that scores pairs, over all the pairs."""
+    """`fpr95` of a descriptor, or of a `TrainedNetwork` that scores pairs, over all the pairs."""
     scores = [pair_scores(method, p.spaces, p.a, p.b, [slice(None), p.others]) for p in pairs if len(p.a)]
     return fpr95(*np.hstack(scores))
 

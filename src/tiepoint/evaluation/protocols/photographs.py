@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -50,30 +51,20 @@ class Trial:
     ) -> tuple[list[Row], list[Path]]:
         """A row for each method and pair, and the files of features. Each source is extracted once."""
         sources = [tested.source for tested in methods]
-        groups: dict[int, list[MethodUnderTest]] = {}
-        for tested in methods:
-            groups.setdefault(sources.index(tested.source), []).append(tested)
+        owners = [methods[sources.index(source)] for source in sources]  # the first with each one's source
         # Everything is checked first, so that a slip in the last name costs no wait.
-        files = {
-            key: Files(group[0].source, self._names()) for key, group in groups.items() if group[0].stored
-        }
-        plans = [
-            (
-                _reader(files[key]) if key in files else self._extractor(group[0]),
-                {tested.label: self._pairing(tested) for tested in group},
-            )
-            for key, group in groups.items()
-        ]
+        files = {first: Files(first.source, self._names()) for first in dict.fromkeys(owners) if first.stored}
+        extractors = {first: self._extractor(first, files.get(first)) for first in owners}
+        pairings = {tested.label: self._pairing(tested) for tested in methods}
         total, rows = sum(len(scene.pairs) for scene in self.scenes.values()), []
-        for extractor, pairings in plans:
-            progress(stage := ", ".join(pairings), 0, total)
-            cold = set(pairings)
-            pairs = (
-                part
-                for scene in self.scenes.items()
-                for part in self._rows(*scene, extractor, pairings, cold)
-            )
-            for done, part in enumerate(pairs, 1):
+        for first, extractor in extractors.items():
+            group = {
+                x.label: pairings[x.label] for x, own in zip(methods, owners, strict=True) if own is first
+            }
+            progress(stage := ", ".join(group), 0, total)
+            cold = set(group)
+            scenes = (self._rows(*scene, extractor, group, cold) for scene in self.scenes.items())
+            for done, part in enumerate(chain.from_iterable(scenes), 1):
                 rows += part
                 progress(stage, done, total)
         own = (_alike([row for row in rows if row["method"] == tested.label]) for tested in methods)
@@ -91,7 +82,9 @@ class Trial:
     def _pairing(self, tested: MethodUnderTest) -> Pairing:
         return Pairing.checked(matcher=tested.matcher or "nearest", filters=tested.filters, seed=self.seed)
 
-    def _extractor(self, tested: MethodUnderTest) -> _Extractor:
+    def _extractor(self, tested: MethodUnderTest, files: Files | None) -> _Extractor:
+        if files:
+            return lambda path: (files.read(path), None)
         make: Callable[[Image], Features] = functools.partial(called, tested.source)
         if not tested.is_function:
             resolve_method(method := "dog+tienet" if tested.source is None else tested.source)
@@ -157,10 +150,6 @@ class Trial:
             "ransac_error": planar.homography_error(*given, truth, seed=self.seed),
             "dlt_error": planar.homography_error(*given, truth, estimator="dlt"),
         }
-
-
-def _reader(files: Files) -> _Extractor:
-    return lambda path: (files.read(path), None)
 
 
 def _alike(rows: list[Row]) -> list[Row]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tiepoint.core.errors import check_name
 from tiepoint.core.extras import require
+from tiepoint.core.values import Value
 from tiepoint.evaluation.metrics.curves import auc, maa
 from tiepoint.evaluation.results import tables
 from tiepoint.evaluation.results.tables import Row
@@ -30,7 +31,7 @@ _HPATCHES_KIND = re.compile(r"(?:^|/)([iv]_)[^/]*$")  # illumination and viewpoi
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Value):
     """Figures for several methods on one data set. Shares and areas are in percent.
 
     Attributes:

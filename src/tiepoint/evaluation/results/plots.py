@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.extras import require
-from tiepoint.evaluation.metrics.curves import accuracy
-from tiepoint.evaluation.metrics.roc import RATES
+from tiepoint.evaluation.metrics.curves import RATES, accuracy
 from tiepoint.evaluation.results.tables import Row
 from tiepoint.formats.access import PathLike, suffix_of, writing
 from tiepoint.formats.authorship import BLANK_SEAL, sealed

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.compute.buffers import aligned
 from tiepoint.compute.kernel import kernel
-from tiepoint.compute.prefetch import prefetch
+from tiepoint.compute.memory import prefetch
 from tiepoint.imaging.regions.links import BRIDGES, FOLLOWERS, KINDS, LEVELS, SEEDS, schedule
 
 NONE = -1

@@ -13,10 +13,9 @@ from tiepoint.compute.threads import spans
 from tiepoint.core.errors import TiepointError, check_limit
 from tiepoint.core.features import Features
 from tiepoint.core.matches import Matches
-from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.runtime.running import infer_each, inference
 from tiepoint.networks.runtime.trained import BATCH, Trained
-from tiepoint.roles import Matcher, integer
+from tiepoint.roles import ImagePair, Matcher, integer
 
 _MOST_PAIRS = 10**12
 
@@ -36,15 +35,7 @@ class Reranker(Trained, Matcher):
     role = "scorer"
     candidates: int = integer(2)
 
-    def match(
-        self,
-        a: Features,
-        b: Features,
-        *,
-        ratio: float,
-        mutual: bool,
-        images: tuple[PreparedImage, PreparedImage] | None,
-    ) -> Matches:
+    def match(self, a: Features, b: Features, *, ratio: float, mutual: bool, images: ImagePair) -> Matches:
         """The best-scored candidate of each feature, if it passes the threshold that the weights carry."""
         if images is None:
             raise TiepointError(f"the matcher {self.name} compares patches: give it images, through match")

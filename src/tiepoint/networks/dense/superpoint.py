@@ -6,8 +6,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tiepoint.networks.layers.base import rectified
-from tiepoint.networks.layers.contrast import LOCAL_REACH, local_contrast
+from tiepoint.networks.layers.base import LOCAL_REACH, local_contrast, rectified
 
 CELL = 8
 

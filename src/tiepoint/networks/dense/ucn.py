@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tiepoint.networks.layers.base import channels_last, rectified
-from tiepoint.networks.layers.contrast import LOCAL_REACH, local_contrast
+from tiepoint.networks.layers.base import LOCAL_REACH, channels_last, local_contrast, rectified
 
 CELL = 4
 _SPACING = 2.5  # cells between the transformer's taps, before it moves them

@@ -1,10 +1,15 @@
-"""What all PyTorch patch networks share."""
+"""What the PyTorch networks share."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from tiepoint.compute.layers import INPUT_EPSILON
 from tiepoint.imaging.patch_layout import PatchLayout
+
+LOCAL_REACH = 24  # pixels
+_BLOCK, _BLOCKS = 8, 5
+_NOISE = 0.02  # deviations below this are not amplified further
 
 
 class PatchNetwork(nn.Module):
@@ -70,3 +75,19 @@ def rectified(
     conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=not norm)
     nn.init.kaiming_normal_(conv.weight)
     return nn.Sequential(conv, *([nn.BatchNorm2d(outputs)] if norm else []), nn.ReLU(inplace=True))
+
+
+def local_contrast(images: Tensor) -> Tensor:
+    """(N, 1, H, W) images, with sides in multiples of 8, standardised over windows of about 40 pixels.
+
+    That spares a small network from learning to ignore the light.
+    """
+    with torch.autocast(images.device.type, enabled=False):
+        blocks = functional.avg_pool2d(torch.cat([images, images**2], 1).contiguous(), _BLOCK)
+        moments = functional.avg_pool2d(blocks, _BLOCKS, 1, _BLOCKS // 2, count_include_pad=False)
+        mean, square = moments.split(1, 1)
+        deviation = ((square - mean**2).clamp(min=0) + _NOISE**2).sqrt()
+        mean, deviation = (
+            functional.interpolate(part, scale_factor=_BLOCK, mode="bilinear") for part in (mean, deviation)
+        )
+        return (images - mean) / deviation

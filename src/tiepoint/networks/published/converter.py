@@ -16,8 +16,7 @@ class Converter:
     Attributes:
         title: the network, as its authors spell it.
         licence: the terms of the published original, or "" if they are not known.
-        convert: takes the checkpoint's config.json (empty without one) and its tensors. The record that it
-            gives has a "recipe", a "role", a "network" and a "ratio".
+        convert: takes the checkpoint's config.json (empty without one) and its tensors. See `record`.
         model_type: what config.json calls this kind.
         marker: the name and shape of a tensor that tells this kind from all others where no config.json does.
     """
@@ -27,3 +26,8 @@ class Converter:
     convert: Callable[[dict[str, Any], dict[str, np.ndarray]], Weights]
     model_type: str = ""
     marker: tuple[str, tuple[int, ...]] | None = None
+
+
+def record(name: str, role: str, **options: Any) -> dict[str, Any]:
+    """What every converted record holds, for the architecture of this name with its options."""
+    return {"recipe": name, "role": role, "network": {"architecture": name, **options}, "ratio": 0.9}

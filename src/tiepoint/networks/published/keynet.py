@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.formats.weights.files import Weights
-from tiepoint.networks.published.converter import Converter
+from tiepoint.networks.published.converter import Converter, record
 
 
 def _convert(_config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights:
@@ -18,9 +18,7 @@ def _convert(_config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights
         }
         # A bias before a normalisation only moves the mean.
         ours[f"norms.{layer}.running_mean"] = tensors[f"{norm}.running_mean"] - tensors[f"{conv}.bias"]
-    return Weights(
-        ours, {"recipe": "keynet", "role": "detector", "network": {"architecture": "keynet"}, "ratio": 0.9}
-    )
+    return Weights(ours, record("keynet", "detector"))
 
 
 CONVERTERS = [

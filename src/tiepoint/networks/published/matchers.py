@@ -8,7 +8,7 @@ import numpy as np
 
 from tiepoint.core.errors import TiepointError
 from tiepoint.formats.weights.files import Weights
-from tiepoint.networks.published.converter import Converter
+from tiepoint.networks.published.converter import Converter, record
 
 _HEADS = 4
 _SUPERGLUE = {
@@ -61,18 +61,6 @@ def _renamed(tensors: dict[str, np.ndarray], rules: Mapping[str, str]) -> dict[s
     return ours
 
 
-def _record(name: str, features: str, threshold: float, **network: Any) -> dict[str, Any]:
-    design = {"architecture": name, **network}
-    return {
-        "recipe": name,
-        "role": "matcher",
-        "network": design,
-        "ratio": 0.9,
-        "features": features,
-        "threshold": threshold,
-    }
-
-
 def _superglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights:
     kinds = config["gnn_layers_types"]
     if kinds != ["self", "cross"] * (len(kinds) // 2):
@@ -86,10 +74,10 @@ def _superglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weight
         for name, tensor in _renamed(tensors, _SUPERGLUE).items()
     }
     ours["dustbin"] = ours.pop("bin_score").reshape(1)
-    record = _record(
+    threshold = config.get("matching_threshold") or 0.2  # transformers' 0 leaves the paper's to the caller
+    described = record(
         "superglue",
-        "superpoint@*",
-        config.get("matching_threshold") or 0.2,  # transformers' 0 leaves the paper's threshold to the caller
+        "matcher",
         inputs=config["hidden_size"],
         width=config["hidden_size"],
         depth=len(kinds) // 2,
@@ -97,7 +85,7 @@ def _superglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weight
         encoder=config["keypoint_encoder_sizes"],
         rounds=config["sinkhorn_iterations"],
     )
-    return Weights(ours, record)
+    return Weights(ours, described | {"features": "superpoint@*", "threshold": threshold})
 
 
 def _lightglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights:
@@ -109,10 +97,10 @@ def _lightglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weight
     if axes not in (2, 4):
         raise TiepointError("they take whole affine frames as positions, which is not supported")
     inputs = ours["embed.weight"].shape[1] if "embed.weight" in ours else width
-    record = _record(
+    features = "rootsift" if axes == 4 else "superpoint@*" if inputs == width else ""
+    described = record(
         "lightglue",
-        "rootsift" if axes == 4 else "superpoint@*" if inputs == width else "",
-        config.get("filter_threshold", 0.1),
+        "matcher",
         inputs=inputs,
         width=width,
         depth=sum(name.endswith(".project.weight") for name in ours),
@@ -120,7 +108,7 @@ def _lightglue(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weight
         axes=axes,
         tied="layers.0.across.attention.key.weight" not in ours,
     )
-    return Weights(ours, record)
+    return Weights(ours, described | {"features": features, "threshold": config.get("filter_threshold", 0.1)})
 
 
 CONVERTERS = [

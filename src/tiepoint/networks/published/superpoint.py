@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.formats.weights.files import Weights
-from tiepoint.networks.published.converter import Converter
+from tiepoint.networks.published.converter import Converter, record
 
 # Our name for each convolution, and theirs.
 _LAYERS = {
@@ -24,16 +24,10 @@ def _convert(config: dict[str, Any], tensors: dict[str, np.ndarray]) -> Weights:
         for name, theirs in _LAYERS.items()
         for part in ("weight", "bias")
     }
-    network = {
-        "architecture": "superpoint",
-        "widths": [len(ours[f"encoder.{k}.1.bias"]) for k in range(4)],
-        "head": len(ours["detector.0.0.bias"]),
-        "outputs": len(ours["descriptor.1.bias"]),
-    }
-    return Weights(
-        ours,
-        {"recipe": "superpoint", "role": "features", "network": network, "ratio": 0.9, "published": True},
-    )
+    widths = [len(ours[f"encoder.{k}.1.bias"]) for k in range(4)]
+    head, outputs = len(ours["detector.0.0.bias"]), len(ours["descriptor.1.bias"])
+    described = record("superpoint", "features", widths=widths, head=head, outputs=outputs)
+    return Weights(ours, described | {"published": True})
 
 
 CONVERTERS = [

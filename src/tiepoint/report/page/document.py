@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 from collections.abc import Iterable, Sequence
+from functools import singledispatch
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -129,6 +130,12 @@ class Page:
             tag("script", Markup(script)),
         )
         return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+@singledispatch
+def page_of(result: object, images: Sequence[Any]) -> Page:
+    """The report on a task's result, from the images that it came from."""
+    raise TiepointError(f"a report is for the result of match, align or stitch, not {type(result).__name__}")
 
 
 def row(*content: Markup) -> Markup:

@@ -13,12 +13,10 @@ from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.geometry.errors import pixel_errors, pixel_matrix, undistorted
 from tiepoint.geometry.estimate import estimate
 from tiepoint.report import marks
-from tiepoint.report.backdrop import backdrop, check_inside
 from tiepoint.report.matches import rejected
 from tiepoint.report.page import parts
-from tiepoint.report.page.document import LONGEST, Page, row, short_names, tag
-from tiepoint.report.page.warping import warped
-from tiepoint.report.preview import Preview
+from tiepoint.report.page.document import LONGEST, Page, check_images, row, short_names, tag
+from tiepoint.report.preview import Preview, backdrop, check_inside
 from tiepoint.report.words import counted, model_name, scene_name, summary
 
 _CELLS = 12  # along the longer side
@@ -34,6 +32,7 @@ class PageImage(NamedTuple):
 
 def match_page(found: Geometry, images: Sequence[Any], cameras: Any) -> Page:
     """The report on a result of `match` or `estimate`."""
+    check_images(images, 2, "(a, b)")
     rasters = [backdrop(image) for image in images]
     names = short_names([raster.name for raster in rasters], ["Image A", "Image B"])
     a, b = (PageImage(name, Preview.of(raster, LONGEST)) for name, raster in zip(names, rasters, strict=True))
@@ -140,7 +139,7 @@ def _add_comparison(
         grid = np.stack(np.meshgrid(columns, rows), -1)
         return np.moveaxis(back(grid.reshape(-1, 2)).reshape(grid.shape), 2, 0)
 
-    picture = warped(a.preview, mapping, (0, 0, *b.preview.size), (width, height))
+    picture = parts.warped(a.preview, mapping, (0, 0, *b.preview.size), (width, height))
     pair = {"layers": [page.layer(picture, b.preview.size), under], "names": [a.name, b.name]}
     pane = page.pane(f"On the grid of {b.name}", b.preview.size, under, pairs=[pair])
     page.section("Comparison", note, parts.compare_controls(), row(pane))

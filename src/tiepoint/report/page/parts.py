@@ -1,16 +1,20 @@
 """The sections and controls that all reports share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
+from tiepoint.imaging.warping.remap import remap
 from tiepoint.report import marks
 from tiepoint.report.page.document import Markup, Page, row, table, tag
+from tiepoint.report.preview import Preview
 
 _BINS = 24
 _CHART = 300, 150
+_MESH = 4  # pixels between the places where the mapping is computed
 
 
 def colour(share: float) -> str:
@@ -97,3 +101,29 @@ def _histogram(lengths: np.ndarray, top: float) -> Markup:
         parts.append(tag("text", text, x=share * width, y=height + 18, text_anchor=anchor))
     frame = f"-14 -14 {width + 28} {height + 42}"
     return tag("svg", *parts, viewBox=frame, role="img", aria_label="Histogram of the residuals")
+
+
+def warped(
+    preview: Preview,
+    mapping: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    box: Sequence[float],
+    shown: tuple[int, int],
+) -> PIL.Image.Image:
+    """An RGBA picture of size `shown` for a `box` of left, top, width and height on the other grid.
+
+    `mapping(columns, rows)` gives the (2, rows, columns) pixels of the preview's image there, or NaN.
+    """
+    # The mesh has a node beyond each edge, so that enlarging it never has to extrapolate.
+    nodes = [np.arange(-1, length // _MESH + 2) + 0.5 for length in shown]
+    columns, rows = (box[k] + nodes[k] * _MESH * box[k + 2] / shown[k] - 0.5 for k in (0, 1))
+    mesh = preview.place(np.moveaxis(mapping(columns, rows), 0, 2)).astype(np.float32)
+    inner = 1, 1, 1 + shown[0] / _MESH, 1 + shown[1] / _MESH
+    x, y = (
+        np.array(PIL.Image.fromarray(mesh[..., k]).resize(shown, PIL.Image.Resampling.BILINEAR, inner))
+        for k in (0, 1)
+    )
+    pixels, covered = remap(np.asarray(preview.picture), x, y, alpha=preview.picture.mode == "RGBA")
+    picture = PIL.Image.fromarray(pixels)
+    if picture.mode != "RGBA":
+        picture.putalpha(PIL.Image.fromarray(covered * np.uint8(255)))
+    return picture.convert("RGBA") if picture.mode == "LA" else picture

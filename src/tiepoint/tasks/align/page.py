@@ -9,9 +9,8 @@ from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import Image
 from tiepoint.formats.image.opening import open_image
 from tiepoint.report.notebook import figure, figure_of
-from tiepoint.report.page.document import LONGEST, Page, check_images, short_names, table
+from tiepoint.report.page.document import LONGEST, Page, check_images, page_of, short_names, table
 from tiepoint.report.page.pair import PageImage, add_pair
-from tiepoint.report.page.writing import page_of
 from tiepoint.report.preview import Preview
 from tiepoint.report.words import counted, model_name, summary
 from tiepoint.tasks.align.alignment import Alignment

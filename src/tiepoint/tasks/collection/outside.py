@@ -27,7 +27,6 @@ from tiepoint.tasks.collection.features.extraction import IndexedImage, store_fe
 from tiepoint.tasks.collection.features.files import PhotoFile, reason_of
 from tiepoint.tasks.collection.jobs.context import Results, Run
 from tiepoint.tasks.collection.pairs.matching import PAIRS_AT_ONCE, PairJob, Pending, outcome, verify_pairs
-from tiepoint.tasks.collection.settings.options import OUTSIDE, SALT, RunOptions
 from tiepoint.tasks.collection.store.database import digest, features_record, keypoint_rows
 from tiepoint.tasks.collection.view_graph import Link
 from tiepoint.verification.correspondences import Correspondences
@@ -35,20 +34,6 @@ from tiepoint.verification.correspondences import Correspondences
 # A COLMAP database, a file of hloc's, or the entries themselves.
 FeaturesLike: TypeAlias = PathLike | Mapping[str, Features | Keypoints]
 MatchesLike: TypeAlias = PathLike | Mapping[tuple[str, str], Matches | np.ndarray]
-
-
-@dataclass(frozen=True)
-class _OutsideOptions(RunOptions):
-    """The options of a run on outside features, whose key stands only for a kind of descriptor."""
-
-    extracts = False
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"method": f"{OUTSIDE}{self.key[:8]}", "max_features": self.max_features, "key": self.key}
-
-    def _key_here(self) -> str:
-        return self.key
 
 
 @dataclass(frozen=True)
@@ -83,9 +68,10 @@ class Outside:
             raise TiepointError("the features have no descriptors, so their matches must be given too")
         return cls(features, matches, example[:0])
 
-    def options(self, own: RunOptions) -> RunOptions:
-        """The run's options under a key that no extraction shares."""
-        return replace(_OutsideOptions(**vars(own)), key=digest("outside", SALT, _kind(self.example)))
+    @property
+    def kind(self) -> tuple:
+        """What all the descriptors have in common."""
+        return _kind(self.example)
 
     def take_features(self, run: Run, files: list[PhotoFile]) -> list[IndexedImage]:
         """Stores the given features in place of `extract_all`. An image without any is unreadable."""
@@ -131,7 +117,7 @@ class Outside:
 
     def _features_of(self, name: str) -> Features:
         given = _as_features(self.features[name])
-        if len(given) and _kind(given) != _kind(self.example):
+        if len(given) and _kind(given) != self.kind:
             raise TiepointError(f"the descriptors of {quoted(name)} are of another kind than the others")
         return given if len(given) else replace(self.example, size=given.size)
 

@@ -1,5 +1,6 @@
 """From a folder of photographs to verified pairs and tracks."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,25 +9,24 @@ from pathlib import Path
 from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike, check_output, quoted
+from tiepoint.formats.exports import check_apart, check_distinct
 from tiepoint.formats.folders import find_files
 from tiepoint.pipeline.devices import check_device, open_gpu
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MatcherLike
 from tiepoint.pipeline.pairing import EFFORTS
-from tiepoint.tasks.collection.exports.colmap import CameraChoice
-from tiepoint.tasks.collection.exports.targets import Exports
+from tiepoint.tasks.collection.exports.colmap import CameraChoice, check_colmap, write_colmap
+from tiepoint.tasks.collection.exports.hloc import FILES, check_hloc, write_hloc
 from tiepoint.tasks.collection.features.extraction import extract_all
-from tiepoint.tasks.collection.features.files import identify
-from tiepoint.tasks.collection.features.masks import masks_by_name
-from tiepoint.tasks.collection.jobs.cluster import connected
+from tiepoint.tasks.collection.features.files import identify, masks_by_name
 from tiepoint.tasks.collection.jobs.context import Progress, Run
-from tiepoint.tasks.collection.jobs.executors import ThreadExecutor
+from tiepoint.tasks.collection.jobs.executors import connected, on_threads
 from tiepoint.tasks.collection.outside import FeaturesLike, MatchesLike, Outside
 from tiepoint.tasks.collection.pairs.linking import link_all
 from tiepoint.tasks.collection.pairs.selection import checked_choice
 from tiepoint.tasks.collection.publishing import BEGUN, is_published, own_settings, publish
 from tiepoint.tasks.collection.retrieval import index
-from tiepoint.tasks.collection.settings.options import RunOptions
+from tiepoint.tasks.collection.settings.options import SALT, RunOptions
 from tiepoint.tasks.collection.store.database import SUFFIXES, Record, Work, digest, opened
 from tiepoint.tasks.collection.store.reader import Store
 from tiepoint.tasks.collection.tracks.chaining import build_tracks
@@ -99,10 +99,16 @@ def match_all(
     unstated, masks = masks is None, None if isinstance(masks, str) and masks == "none" else masks
     root, names = find_files(photos, store, masks)
     choice, regions = checked_choice(pairs, names), masks_by_name(masks, names)
-    exports = Exports(colmap, camera, hloc, overwrite)
-    exports.check(root, names, [store, pairs, features, matches, masks])
+    _check_outputs(colmap, hloc, [store, pairs, features, matches, masks, camera, *map(root.joinpath, names)])
+    if colmap is not None:
+        check_colmap(colmap, names, camera, overwrite)
+    elif not (isinstance(camera, str) and camera == "auto"):
+        raise TiepointError("a camera goes only into a COLMAP database, so name one too")
+    if hloc is not None:
+        check_hloc(hloc, names, overwrite)
     if outside := Outside.checked(features, matches, names):
-        options, effort = outside.options(options), "fast"  # further attempts would need its detector
+        options = replace(options, outside=True, key=digest("outside", SALT, outside.kind))
+        effort = "fast"  # further attempts would need its detector
         if regions or (matches is not None and matcher != "nearest"):
             raise TiepointError("masks are not for outside features, nor a matcher for outside matches")
         # Outside matches are filtered only on request, since their keypoints seldom have frames.
@@ -110,7 +116,7 @@ def match_all(
     if outside or method is not None or not Path(store).exists():  # else the store has its own method
         options = options.matching_with(matcher, filters)
 
-    workers = nullcontext(ThreadExecutor()) if cluster is None else connected(cluster)
+    workers = nullcontext(on_threads) if cluster is None else connected(cluster)
     with workers as executor, opened(store, write=True) as database:
         if not outside:
             if (stored := own_settings(database)) and stored.get("masked") and unstated:
@@ -144,5 +150,18 @@ def match_all(
             if refine:
                 refine_tracks(run, images, tracks)
             publish(database, fingerprint, summary, images, links, tracks)
-    exports.write(matched := Store(store))
+    matched = Store(store)
+    if colmap is not None:
+        write_colmap(matched, colmap, camera=camera, overwrite=overwrite)
+    if hloc is not None:
+        write_hloc(matched, hloc, overwrite=overwrite)
     return matched
+
+
+def _check_outputs(colmap: PathLike | None, hloc: PathLike | None, inputs: Iterable[object]) -> None:
+    """Refuses exports that would replace each other or an input, which no `overwrite` allows."""
+    colmap, hloc = (x if isinstance(x, (str, os.PathLike)) else None for x in (colmap, hloc))  # refused later
+    outputs = [Path(colmap)] if colmap else []
+    outputs += [Path(hloc, name) for name in FILES] if hloc else []
+    check_distinct(hloc, *outputs)
+    check_apart(outputs, inputs)

@@ -21,11 +21,13 @@ from tiepoint.core.reconstruction import Model, Shot
 from tiepoint.formats.interchange.colmap.cameras import axes_of, colmap_from_upright, from_intrinsics
 from tiepoint.tasks.collection.exports.colmap import CameraChoice, calibrations, is_calibration
 from tiepoint.tasks.collection.jobs.context import Progress
-from tiepoint.tasks.collection.store.reader import Photo, Store
-from tiepoint.tasks.reconstruct.parallax import has_parallax
+from tiepoint.tasks.collection.store.reader import Pair, Photo, Store
 
 _PROBE = 1 << 20  # bytes; more than COLMAP's upgrade of the tables takes
 _FOCAL_SLACK = 2  # how far from a trusted focal length a refined one may lie
+_LEAST_BASELINE = 0.05  # of the distance
+_UNKNOWN_FOCALS = np.geomspace(0.3, 3, 64)  # of the longer side
+_EXIF_SLACK = np.linspace(0.9, 1.1, 9)
 
 
 def map_views(store: Store, database: Path, camera: CameraChoice, seed: int, progress: Progress) -> list[Any]:
@@ -116,6 +118,27 @@ def _pruned(model: Any, options: Any) -> bool:
 def _shows_depth(store: Store, photos: Sequence[Photo], names: Container[str]) -> bool:
     pairs = ((pair, photos[pair.a], photos[pair.b]) for pair in store.pairs())
     return any(has_parallax(pair, a, b) for pair, a, b in pairs if a.name in names and b.name in names)
+
+
+def has_parallax(pair: Pair, a: Photo, b: Photo) -> bool:
+    """False if a turn of the camera explains the pair, at any likely focal lengths: it shows no depth.
+
+    Between calibrated views of a plane, the homography's singular values, with the middle one scaled to 1,
+    span the baseline over the plane's distance (Faugeras and Lustman 1988). For a rotation they are equal.
+    """
+    if pair.model == "fundamental":
+        return True
+    calibrated = np.linalg.inv(_likely_matrices(b))[:, None] @ pair.matrix @ _likely_matrices(a)
+    largest, middle, least = np.linalg.svd(calibrated, compute_uv=False).T
+    return bool(((largest - least) / middle).min() > _LEAST_BASELINE)
+
+
+def _likely_matrices(photo: Photo) -> np.ndarray:
+    focals = photo.camera.matrix[0, 0] * _EXIF_SLACK if photo.camera else max(photo.size) * _UNKNOWN_FOCALS
+    matrices = np.tile(np.eye(3), (len(focals), 1, 1))
+    matrices[:, 0, 0] = matrices[:, 1, 1] = focals
+    matrices[:, :2, 2] = np.subtract(photo.size, 1) / 2
+    return matrices
 
 
 def _placed(model: Any) -> dict[str, Any]:

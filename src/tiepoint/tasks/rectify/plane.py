@@ -45,11 +45,9 @@ class Rectified(Value):
         return self.transform is not None
 
     def __repr__(self) -> str:
-        return (
-            "Rectified({} × {})".format(*self.transform.size)
-            if self.transform
-            else f"Rectified(none: {self.reason})"
-        )
+        if self.transform is None:
+            return f"Rectified(none: {self.reason})"
+        return "Rectified({} × {})".format(*self.transform.size)
 
 
 def from_template(

@@ -26,6 +26,7 @@ from tiepoint.tasks.rectify import epipolar
 
 _LARGEST = 8  # times the larger input's area
 _EDGE_POINTS = 33
+_NO_POINTS = np.empty((0, 2))
 _ALONG_THE_VIEW = "the camera moved mostly along its line of sight"
 
 
@@ -103,9 +104,7 @@ def from_pair(
     found = match_images(sides, masks, options)
 
     def refusal(reason: str) -> RectifiedPair:
-        return RectifiedPair(
-            geometry=found, points_a=np.empty((0, 2)), points_b=np.empty((0, 2)), reason=reason
-        )
+        return RectifiedPair(geometry=found, points_a=_NO_POINTS, points_b=_NO_POINTS, reason=reason)
 
     if found.matrix is None:
         return refusal(found.reason)

@@ -12,9 +12,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.image import ImageLike
 from tiepoint.report.notebook import figure, figure_of
 from tiepoint.report.page import parts
-from tiepoint.report.page.document import LONGEST, Page, check_images, row, short_names, table, tag
-from tiepoint.report.page.warping import warped
-from tiepoint.report.page.writing import page_of
+from tiepoint.report.page.document import LONGEST, Page, check_images, page_of, row, short_names, table, tag
 from tiepoint.report.preview import Preview, data_address, fitted
 from tiepoint.report.words import counted, model_name
 from tiepoint.tasks.stitching.adjust.layout import Layout
@@ -115,7 +113,7 @@ def _add_comparison(
             raise TiepointError(f"{names[k]!r} is not the image that was stitched: its size differs")
         shown = fitted((box[2], box[3]), min(zoom * max(box[2:]), _LONGEST_PANORAMA))
         layers[k] = page.layer(
-            warped(preview, functools.partial(layout.from_canvas, k), box, shown), box[2:], box[:2]
+            parts.warped(preview, functools.partial(layout.from_canvas, k), box, shown), box[2:], box[:2]
         )
     pairs = [
         {

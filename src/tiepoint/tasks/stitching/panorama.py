@@ -16,10 +16,9 @@ from tiepoint.formats.image.kinds import IMAGE_SUFFIXES, is_tiff
 from tiepoint.formats.image.pixels import Covered, Covering
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.formats.image.writing import check_writable, write_image
-from tiepoint.formats.interchange.hugin import check_image
 from tiepoint.imaging.warping.warp import check_output_size
 from tiepoint.tasks.stitching.adjust.layout import Layout
-from tiepoint.tasks.stitching.project import export
+from tiepoint.tasks.stitching.hugin import check_image, write_project
 from tiepoint.tasks.stitching.register.overlaps import Overlap
 
 SUFFIXES = (*IMAGE_SUFFIXES, ".json", ".pto")
@@ -124,7 +123,7 @@ class Panorama(Value):
         if suffix_of(path) == ".json":
             self.layout.save(path)
         elif suffix_of(path) == ".pto":
-            export(self.layout, self.files, self.orientations, self.overlaps, path)
+            write_project(self.layout, self.files, self.orientations, self.overlaps, path)
         else:
             write_image(source, path)
 

@@ -15,7 +15,7 @@ from tiepoint.imaging.binary.receptive_fields import PIXEL, ReceptiveFields, rea
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
-from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
+from tiepoint.training.fitted.fitting import FittedRecipe, Material, Outcome
 
 _KEYPOINTS = 128  # of each picture
 _EVENEST = 0.7  # share of the candidates in the running: lopsided tests correlate with little, and say little
@@ -26,14 +26,14 @@ def fit_orb(material: Material) -> Outcome:
     """Candidates are all pairs whose 5 × 5 windows do not overlap."""
     pairs, steps = all_pairs(OrbDescriptor.fields)
     pairs, samples = pairs[np.abs(steps).max(1) >= 5 * PIXEL], _samples(material, "orb", OrbDescriptor.fields)
-    return Outcome({"pairs": choose_tests(samples, pairs, OrbDescriptor.shapes["pairs"][0])}, len(samples))
+    return {"pairs": choose_tests(samples, pairs, OrbDescriptor.shapes["pairs"][0])}, len(samples)
 
 
 def fit_freak(material: Material) -> Outcome:
     """Candidates are all pairs. Fields are numbered from the widest, so a low sum is a coarse test."""
     samples = _samples(material, "brisk+symmetric-pairs", Freak.fields)
     pairs = choose_tests(samples, all_pairs(Freak.fields)[0], Freak.shapes["pairs"][0])
-    return Outcome({"pairs": pairs[np.argsort(pairs.sum(1), kind="stable")]}, len(samples))
+    return {"pairs": pairs[np.argsort(pairs.sum(1), kind="stable")]}, len(samples)
 
 
 def choose_tests(samples: np.ndarray, pairs: np.ndarray, count: int) -> np.ndarray:

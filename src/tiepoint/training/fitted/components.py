@@ -9,7 +9,7 @@ from tiepoint.imaging.sampler import map_patches
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
-from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
+from tiepoint.training.fitted.fitting import FittedRecipe, Material, Outcome
 
 _KEYPOINTS = 500  # of a picture, so that dense textures do not dominate
 
@@ -32,7 +32,7 @@ def fit_gloh(material: Material) -> Outcome:
     material.report(
         f"{WIDTH} components keep {variances[-WIDTH:].sum() / variances.sum():.1%} of the variance"
     )
-    return Outcome({"mean": mean.astype(np.float32), "components": components.astype(np.float16)}, count)
+    return {"mean": mean.astype(np.float32), "components": components.astype(np.float16)}, count
 
 
 RECIPES = {"gloh": FittedRecipe(fit_gloh, 1000)}

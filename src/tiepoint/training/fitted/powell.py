@@ -12,18 +12,10 @@ from itertools import islice
 import numpy as np
 from scipy.optimize import minimize
 
-from tiepoint.descriptors.winder_brown import (
-    HIGHEST,
-    LOWEST,
-    POOLINGS,
-    TRANSFORMS,
-    Parameters,
-    Pipeline,
-    pipeline,
-    used_parameters,
-)
+from tiepoint.descriptors import winder_brown
+from tiepoint.descriptors.winder_brown import HIGHEST, LOWEST, POOLINGS, TRANSFORMS, Parameters, pipeline
 from tiepoint.evaluation.protocols.patch_pairs import APART, PatchPairs
-from tiepoint.training.fitted.material import FittedRecipe, Material, Outcome
+from tiepoint.training.fitted.fitting import FittedRecipe, Material, Outcome
 
 START = Parameters(blur=0.6, width=1.2, clip=1.6, outer=0.65, inner=0.4, narrow=0.09, wide=0.18)
 _PAIRS, _MOST_PICTURES = 100, 200  # pairs of a picture; each picture's views take about 4 MB
@@ -45,13 +37,13 @@ def fit_winder_brown(material: Material) -> Outcome:
             return roc_area(pipeline(*blocks, parameters), pairs)
 
         seconds = (end - time.perf_counter()) / (len(combinations) - done)
-        tried = search(area, used_parameters(transform, pooling), seconds)
+        tried = search(area, winder_brown.used_parameters(transform, pooling), seconds)
         best = max(tried, key=tried.__getitem__)
         tensors[f"{transform} {pooling}"], steps = np.array(best), steps + len(tried)
         material.report(
             f"{transform} {pooling}: ROC area {tried[START]:.2%} to {tried[best]:.2%} in {len(tried)} steps"
         )
-    return Outcome(tensors, steps)
+    return tensors, steps
 
 
 def search(score: Callable[[Parameters], float], free: list[str], seconds: float) -> dict[Parameters, float]:
@@ -74,14 +66,11 @@ def search(score: Callable[[Parameters], float], free: list[str], seconds: float
     return tried
 
 
-def roc_area(blocks: Pipeline, pairs: Sequence[PatchPairs]) -> float:
+def roc_area(describe: Callable[..., np.ndarray], pairs: Sequence[PatchPairs]) -> float:
     """The area under the ROC curve: how often a match lies nearer than a non-match does."""
     matching, other = [], []
     for part in pairs:
-        a, b = (
-            blocks.describe(*side).astype(np.float32)
-            for side in zip(part.spaces, (part.a, part.b), strict=True)
-        )
+        a, b = (rows.astype(np.float32) for rows in map(describe, part.spaces, (part.a, part.b)))
         squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
         places = part.a.xy[:, 0] + 1j * part.a.xy[:, 1]
         matching.append(squares.diagonal())

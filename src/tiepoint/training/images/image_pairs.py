@@ -17,15 +17,18 @@ from tiepoint.compute import threads
 from tiepoint.formats.image.opening import read_image
 from tiepoint.imaging.intensity import intensity
 from tiepoint.networks.runtime.tiling import colours
-from tiepoint.training.data import Data, generators, split
 from tiepoint.training.images.warps import pixels, project, pull
 from tiepoint.training.job import Job
 from tiepoint.training.pictures import TrainingFile, as_bytes, cut_window, gather
+from tiepoint.training.recipe import Data, generators, split
 from tiepoint.training.render import photograph, resize
 
 _WINDOWS_A_SCENE = 8  # a window takes far less memory than a patch recipe's scene
 _ALIASED = 1.25  # picture pixels for each of a view's, from which the picture is shrunk first
 _TRIES = 3  # places looked at for each scene; the busiest is taken
+POINTS_LOST = "points lost"  # the held-out test of a network that scores pixels
+_PIXELS_PER_POINT = 500
+_RADIUS, _BORDER, _TOLERANCE = 3, 8, 2.0  # pixels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,3 +177,22 @@ def _look(window: np.ndarray, picture_from_view: np.ndarray, side: int) -> tuple
     planes = torch.from_numpy(np.atleast_3d(part) / np.float32(255)).permute(2, 0, 1)
     view = functional.grid_sample(planes[None], grid[None], "bicubic", "reflection", align_corners=False)[0]
     return (view[0] if window.ndim == 2 else view.permute(1, 2, 0)).numpy().clip(0, 1), valid
+
+
+def points_lost(scores_a: Tensor, scores_b: Tensor, pairs: Pairs) -> float:
+    """The share of the best peaks of (N, S, S) maps that the other view has not, within two pixels."""
+    (a, real_a), (b, real_b) = _best(scores_a, pairs.valid_a), _best(scores_b, pairs.valid_b)
+    near = (torch.cdist(project(pairs.b_from_a, a), b) <= _TOLERANCE) & real_a[:, :, None] & real_b[:, None]
+    return 1 - near.any(2).float().mean().item()
+
+
+def _best(scores: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, K, 2) places, and which of them are peaks: a map may have too few."""
+    side = scores.shape[-1]
+    inner = functional.pad(valid[:, _BORDER:-_BORDER, _BORDER:-_BORDER], (_BORDER,) * 4)
+    highest, lowest = (
+        sign * functional.max_pool2d(sign * scores, 2 * _RADIUS + 1, 1, _RADIUS) for sign in (1, -1)
+    )
+    peaks = scores.where(inner & (scores == highest) & (scores > lowest), -torch.inf)
+    values, places = peaks.flatten(1).topk(side * side // _PIXELS_PER_POINT)
+    return torch.stack([places % side, places // side], 2).float(), values.isfinite()

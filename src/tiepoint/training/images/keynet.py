@@ -13,12 +13,9 @@ from torch.nn import functional
 
 from tiepoint.networks.dense.lift import soft_argmax
 from tiepoint.networks.layers.base import fast_precision
-from tiepoint.training.data import Data
-from tiepoint.training.images import repeatability
-from tiepoint.training.images.image_pairs import Pictures, ViewChange, picture_data
+from tiepoint.training.images.image_pairs import POINTS_LOST, Pictures, ViewChange, picture_data, points_lost
 from tiepoint.training.images.warps import pull
-from tiepoint.training.job import Job
-from tiepoint.training.recipe import Recipe, Validation, design
+from tiepoint.training.recipe import Data, Recipe, Validation, design
 
 _WINDOWS = {8: 256, 16: 128, 24: 48, 32: 16, 40: 5}  # side, and weight in the loss
 _PLAY = 0.5  # pixels of error that cost little: a maximum is rounded by as much
@@ -31,13 +28,11 @@ _TESTS, _TEST_SIDE = 48, 128
 class KeyNetRecipe(Recipe):
     """Pairs of views at any rotation."""
 
-    measure: ClassVar[str] = repeatability.MEASURE
+    measure: ClassVar[str] = POINTS_LOST
     role: str = "detector"
     batch: int = 12
     rate: float = 1e-2
-
-    def prepare(self, job: Job) -> Data[Pictures]:
-        return picture_data(job)
+    prepare = staticmethod(picture_data)
 
     def step(self, network: Any, teacher: None, data: Data[Pictures], count: int, stage: int) -> Tensor:
         pairs = data.training.pairs(count, _SIDE, _CHANGE)
@@ -52,7 +47,7 @@ class KeyNetRecipe(Recipe):
 
     def validate(self, network: Any, teacher: None, data: Data[Pictures], count: int) -> Validation:
         pairs = data.held_out.pairs(_TESTS, _TEST_SIDE, _CHANGE)
-        error = repeatability.points_lost(network(pairs.a)[:, 0], network(pairs.b)[:, 0], pairs)
+        error = points_lost(network(pairs.a)[:, 0], network(pairs.b)[:, 0], pairs)
         return error, {"held_out_points_lost": error}
 
 

@@ -18,14 +18,12 @@ from torch import Tensor, nn
 from tiepoint.networks.dense.lift import SIGMA, LiftNetwork
 from tiepoint.networks.runtime.architectures import load_into
 from tiepoint.networks.runtime.trained import load_network
-from tiepoint.training.data import Data
 from tiepoint.training.images.quadruplets import Quadruplets, located
-from tiepoint.training.job import Job
 from tiepoint.training.patches import frame_losses, losses
 from tiepoint.training.patches.bank import Bank
 from tiepoint.training.patches.batch import Augmentation, Batch
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipe import Recipe, Validation, design
+from tiepoint.training.recipe import Data, Recipe, Validation, design
 
 _DESCRIPTOR, _DETECTOR = 0, 2  # stages
 _PARTS = {"orientation": "yi", "descriptor": "deepdesc"}  # the shipped weights that they start from
@@ -57,8 +55,7 @@ class LiftRecipe(Recipe):
             load_into(network.get_submodule(part), load_network(name).weights)
         return network
 
-    def prepare(self, job: Job) -> Data[Bank]:
-        return photograph_data(job)
+    prepare = staticmethod(photograph_data)
 
     def step(self, network: LiftNetwork, teacher: None, data: Data[Bank], count: int, stage: int) -> Tensor:
         if stage < _DETECTOR:

@@ -23,14 +23,11 @@ from torch.nn import functional
 from tiepoint.compute import threads
 from tiepoint.detectors.blocks.score_maps import peaks
 from tiepoint.networks.dense.superpoint import CELL, probabilities
-from tiepoint.networks.layers.base import fast_precision
-from tiepoint.networks.layers.contrast import local_contrast
-from tiepoint.training.data import Data, generators
+from tiepoint.networks.layers.base import fast_precision, local_contrast
 from tiepoint.training.images.image_pairs import Pictures, ViewChange, Views, picture_data
 from tiepoint.training.images.shapes import shapes
 from tiepoint.training.images.warps import project, pull, sample
-from tiepoint.training.job import Job
-from tiepoint.training.recipe import Recipe, Validation, design, recorded
+from tiepoint.training.recipe import Data, Recipe, Validation, design, generators, recorded
 
 _SHAPES, _ADAPTATION, _JOINT = range(3)
 _SIDE, _VIEWS = 120, 3
@@ -53,9 +50,7 @@ class SuperPointRecipe(Recipe):
     batch: int = 16
     rate: float = 8e-3
     stages: tuple[float, ...] = (0.05, 0.075, 1.0)
-
-    def prepare(self, job: Job) -> Data[Pictures]:
-        return picture_data(job)
+    prepare = staticmethod(picture_data)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         if stage == _SHAPES:

@@ -17,12 +17,18 @@ from tiepoint.core.keypoints import Keypoints
 from tiepoint.detectors.dog import Dog
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.dense.tilde import REACH
-from tiepoint.training.data import Data, generators
-from tiepoint.training.images import daylight, repeatability
-from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
+from tiepoint.training.images import daylight
+from tiepoint.training.images.image_pairs import (
+    POINTS_LOST,
+    Pairs,
+    Pictures,
+    ViewChange,
+    picture_data,
+    points_lost,
+)
 from tiepoint.training.images.warps import pixels
 from tiepoint.training.job import Job
-from tiepoint.training.recipe import Recipe, Validation, design
+from tiepoint.training.recipe import Data, Recipe, Validation, design, generators
 
 _SIDE = 98
 _LIGHTS, _SHOWN = 5, 2  # all of a stack's views choose the keypoints, and the network sees a few
@@ -39,7 +45,7 @@ _TESTS = 48
 class TildeRecipe(Recipe):
     """The three losses of the paper."""
 
-    measure: ClassVar[str] = repeatability.MEASURE
+    measure: ClassVar[str] = POINTS_LOST
     role: str = "detector"
     batch: int = 12
     rate: float = 5e-4
@@ -60,7 +66,7 @@ class TildeRecipe(Recipe):
         stacks = torch.from_numpy(np.stack(_stacks(data.held_out, _TESTS, 2), 1)).to(data.held_out.device)
         a, b = (network(views)[:, 0] for views in stacks)
         everywhere, still = torch.ones_like(a, dtype=torch.bool), torch.eye(3, device=a.device)
-        error = repeatability.points_lost(a, b, Pairs(stacks[0], stacks[1], everywhere, everywhere, still))
+        error = points_lost(a, b, Pairs(stacks[0], stacks[1], everywhere, everywhere, still))
         return error, {"held_out_points_lost": error}
 
 

@@ -14,11 +14,9 @@ from torch.nn import functional
 
 from tiepoint.networks.dense.ucn import CELL
 from tiepoint.networks.layers.base import fast_precision
-from tiepoint.training.data import Data
 from tiepoint.training.images.image_pairs import Pairs, Pictures, ViewChange, picture_data
 from tiepoint.training.images.warps import pixels, project, pull, sample
-from tiepoint.training.job import Job
-from tiepoint.training.recipe import Recipe, Validation, design, recorded
+from tiepoint.training.recipe import Data, Recipe, Validation, design, recorded
 
 _SIDE, _POINTS = 112, 256
 _MARGIN = 1.3
@@ -46,9 +44,7 @@ class UcnRecipe(Recipe):
     role: str = "dense"
     batch: int = 16
     rate: float = 8e-3
-
-    def prepare(self, job: Job) -> Data[Pictures]:
-        return picture_data(job)
+    prepare = staticmethod(picture_data)
 
     def step(self, network: Any, teacher: Any, data: Data[Pictures], count: int, stage: int) -> Tensor:
         batch = _layered(data.training.pairs(count, _SIDE, self.change))

@@ -7,25 +7,26 @@ so that there is nothing to gain by remembering a descriptor.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+import torch
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.evaluation.metrics.correspondences import relative_angles
+from tiepoint.evaluation.metrics.truth import relative_angles
 from tiepoint.formats.access import quoted
 from tiepoint.matching.learned.shortlist import unit_rows
 from tiepoint.matching.motions import nearest_rows, points_of
 from tiepoint.networks.runtime.tiling import unit
 from tiepoint.pipeline.extract import extract
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.data import Data
 from tiepoint.training.images.image_pairs import picture_data
 from tiepoint.training.job import Job
 from tiepoint.training.matches.planes import SIZE, SyntheticView, carry, shots
+from tiepoint.training.recipe import Data, Recipe, Validation
 
 _VIEWS, _KEYPOINTS, _FEWEST_KEYPOINTS = 5, 900, 30
 _HELD_OUT = 12  # training scenes for each that is held out
@@ -206,3 +207,36 @@ def _in_relief(features: Features, random: np.random.Generator) -> Features:
     heights = np.sin(xy @ waves + random.uniform(0, 7, 6)) @ (0.05 / np.linalg.norm(waves, axis=0)).clip(0, 3)
     xy = xy + heights[:, None] * random.normal(0, 0.7, 2)
     return replace(features, keypoints=replace(features.keypoints, xy=xy))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureRecipe(Recipe):
+    """A network that learns from pairs of feature sets.
+
+    Attributes:
+        features: the method that extracts them.
+    """
+
+    measure: ClassVar[str] = "1 - F1 of matches"
+    features: str = "tienet"
+
+    def scenes(self, minutes: float, device: torch.device) -> int:
+        return min(2 * super().scenes(minutes, device), 1000)
+
+    def prepare(self, job: Job) -> Data[Scenes]:
+        return feature_data(job, self.features)
+
+
+def best_threshold(
+    likelihoods: np.ndarray, right: np.ndarray, possible: int, thresholds: np.ndarray
+) -> Validation:
+    """One minus the best F1 score, and the threshold, precision and recall that give it."""
+    kept = likelihoods >= thresholds[:, None]
+    hits, given = (kept & right).sum(1), kept.sum(1)
+    scores = 2 * hits / np.maximum(given + possible, 1)
+    k = scores.argmax()
+    return 1 - float(scores[k]), {
+        "threshold": float(thresholds[k]),
+        "held_out_precision": float(hits[k] / max(given[k], 1)),
+        "held_out_recall": float(hits[k] / max(possible, 1)),
+    }

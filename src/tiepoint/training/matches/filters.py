@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +13,8 @@ from tiepoint.compute import threads
 from tiepoint.matching.nearest import Nearest
 from tiepoint.networks.layers.base import fast_precision
 from tiepoint.networks.matching.pointcn import eight_point, sampson, weights_of
-from tiepoint.training.data import Data, generators
-from tiepoint.training.matches.feature_pairs import Scenes
-from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
-from tiepoint.training.recipe import Validation, design
+from tiepoint.training.matches.feature_pairs import FeatureRecipe, Scenes, best_threshold
+from tiepoint.training.recipe import Data, Validation, design, generators
 from tiepoint.verification.filters.learned import FEWEST, common_frame, match_rows
 
 _MATCHES = 256  # of an example
@@ -26,11 +24,6 @@ _UNSCORED = 0.1  # the share of examples whose scores say nothing
 _PARALLAX = 2e-5  # the eigenvalue from which inliers fix one epipolar geometry
 _VALIDATION = 8  # batches
 _THRESHOLDS = np.arange(0.3, 0.96, 0.05).round(2)
-
-
-class _Examples(NamedTuple):
-    rows: Tensor
-    inliers: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +65,8 @@ class FilterRecipe(FeatureRecipe):
 
     def validate(self, network: Any, teacher: Any, data: Data[Scenes], count: int) -> Validation:
         batches = [_batch(data.held_out, count, network) for _ in range(_VALIDATION)]
-        likelihoods = (
-            torch.cat([network(batch.rows)[-1].sigmoid() for batch in batches]).flatten().cpu().numpy()
-        )
-        right = torch.cat([batch.inliers for batch in batches]).flatten().cpu().numpy()
+        likelihoods = torch.cat([network(rows)[-1].sigmoid().flatten() for rows, _ in batches]).cpu().numpy()
+        right = torch.cat([inliers.flatten() for _, inliers in batches]).cpu().numpy()
         return best_threshold(likelihoods, right, int(right.sum()), _THRESHOLDS)
 
 
@@ -86,11 +77,10 @@ def _balanced_entropy(logits: Tensor, inliers: Tensor) -> Tensor:
     return ((losses * kinds).sum(2) / kinds.sum(2).clamp(min=_MATCHES // 8)).mean()
 
 
-def _batch(scenes: Scenes, count: int, network: Any) -> _Examples:
+def _batch(scenes: Scenes, count: int, network: Any) -> list[Tensor]:
+    """The examples' rows, and which are inliers."""
     parts = zip(*threads.run(partial(_examples, scenes), generators(count)), strict=True)
-    return _Examples(
-        *(torch.from_numpy(np.concatenate(x)).to(next(network.parameters()).device) for x in parts)
-    )
+    return [torch.from_numpy(np.concatenate(x)).to(next(network.parameters()).device) for x in parts]
 
 
 def _examples(scenes: Scenes, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

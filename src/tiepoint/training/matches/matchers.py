@@ -15,10 +15,8 @@ from tiepoint.networks.matching.assignment import NEVER, Assignment
 from tiepoint.networks.matching.lightglue import LightGlueNetwork
 from tiepoint.networks.matching.points import Points, joined, shifted
 from tiepoint.pipeline.method import resolve_method
-from tiepoint.training.data import Data, generators
-from tiepoint.training.matches.feature_pairs import Scenes
-from tiepoint.training.matches.feature_recipe import FeatureRecipe, best_threshold
-from tiepoint.training.recipe import Validation, design
+from tiepoint.training.matches.feature_pairs import FeatureRecipe, Scenes, best_threshold
+from tiepoint.training.recipe import Data, Validation, design, generators
 
 _VALIDATION = 10  # batches
 _THRESHOLDS = np.arange(0.1, 0.65, 0.05).round(2)

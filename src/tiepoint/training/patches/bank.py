@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tiepoint.networks.layers.transformer import Atlas, Levels
-from tiepoint.training.data import Data, split
+from tiepoint.training.recipe import Data, split
 
 
 @dataclass(frozen=True, eq=False)

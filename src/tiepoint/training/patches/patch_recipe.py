@@ -7,19 +7,22 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from tiepoint.evaluation.metrics.roc import fpr95, threshold95
-from tiepoint.formats.interchange.brown import is_brown
+from tiepoint.compute import threads
+from tiepoint.core.errors import TiepointError
+from tiepoint.evaluation.metrics.curves import fpr95, threshold95
+from tiepoint.formats.access import quoted
+from tiepoint.formats.interchange.brown import ACROSS, PATCH, RADIUS, is_brown, read_points, read_sheet
 from tiepoint.imaging.patch_layout import PatchLayout
+from tiepoint.imaging.scale_space import PreparedImage
+from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.networks.runtime.architectures import build
-from tiepoint.training.data import Data
 from tiepoint.training.job import Job
 from tiepoint.training.patches import frame_losses
-from tiepoint.training.patches.bank import Bank
+from tiepoint.training.patches.bank import Bank, PatchScene, banks
 from tiepoint.training.patches.batch import Augmentation, Batch
-from tiepoint.training.patches.brown import brown_data
 from tiepoint.training.patches.losses import Loss, described, distances
 from tiepoint.training.patches.photographs import photograph_data
-from tiepoint.training.recipe import Recipe, Validation, recorded
+from tiepoint.training.recipe import Data, Recipe, Validation, recorded
 
 _BATCHES = 8  # of a validation
 _FRAMES = {"orientation": frame_losses.oriented, "shape": frame_losses.reshaped}
@@ -64,3 +67,30 @@ class PatchRecipe(Recipe):
 
     def record(self) -> dict[str, Any]:
         return {"layout": asdict(self.layout), "training": {"hardship": recorded(self.augmentation)}}
+
+
+def brown_data(job: Job) -> Data[Bank]:
+    """Of a Brown set, all pairs of one point that share a sheet. Each of the first sheets is a scene."""
+    folder, points = job.pictures, read_points(job.pictures)
+
+    def scene(span: tuple[int, int]) -> PatchScene:
+        number, shown = span[0] // ACROSS**2, points[slice(*span)]
+        sheet = read_sheet(folder, number)
+        pairs = np.random.default_rng([job.seed, number]).permutation(
+            np.argwhere(np.triu(shown[:, None] == shown, 1))
+        )
+        frames = np.zeros((len(pairs), 2, 2, 3))
+        frames[..., :2] = np.eye(2) * PATCH / (2 * RADIUS)
+        frames[..., 2] = (np.stack([pairs % ACROSS, pairs // ACROSS], 2) + 0.5) * PATCH - 0.5
+        images, slips = [levels_of(PreparedImage(sheet).pyramid)], np.tile(np.eye(2), (len(pairs), 1, 1))
+        return PatchScene(
+            images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
+        )
+
+    sheets = threads.spans(len(points), ACROSS**2)[: job.scenes]
+    made = [[one] for one in threads.run(scene, sheets) if len(one.views)]
+    if len(made) < 2:
+        raise TiepointError(
+            f"training needs two sheets with matching patches, but {quoted(folder)} has {len(made)}"
+        )
+    return banks(made, "brown", job.device, RADIUS * (1 - 1 / PATCH))

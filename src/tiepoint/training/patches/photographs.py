@@ -10,7 +10,7 @@ import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.image import Image
-from tiepoint.evaluation.metrics.correspondences import corresponding
+from tiepoint.evaluation.metrics.truth import corresponding
 from tiepoint.formats.image.opening import read_image
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.intensity import intensity
@@ -18,10 +18,10 @@ from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.networks.layers.transformer import levels_of
 from tiepoint.pipeline.extract import select_keypoints
 from tiepoint.pipeline.method import resolve_detection
-from tiepoint.training.data import Data
 from tiepoint.training.job import Job
 from tiepoint.training.patches.bank import Bank, PatchScene, banks
 from tiepoint.training.pictures import TrainingFile, cut_window, gather
+from tiepoint.training.recipe import Data
 from tiepoint.training.render import render
 
 _VIEWS = 8  # of each scene

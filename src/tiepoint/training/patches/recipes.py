@@ -10,11 +10,8 @@ from tiepoint.training.patches.batch import Augmentation
 from tiepoint.training.patches.patch_recipe import PatchRecipe
 from tiepoint.training.recipe import Recipe, design
 
-
-def _patches(
-    network: dict[str, Any], loss: losses.Loss, layout: PatchLayout | None = None, **options: Any
-) -> PatchRecipe:
-    return PatchRecipe(network=network, loss=loss, layout=layout or PatchLayout(), **options)
+_PLAIN, _FINE, _TWO_STREAMS = PatchLayout(), PatchLayout(64), PatchLayout(32, (6.0, 12.0))
+_NEAR = PatchLayout(32, (7.0,))
 
 
 def _l2net(width: int, **options: Any) -> dict[str, Any]:
@@ -24,38 +21,20 @@ def _l2net(width: int, **options: Any) -> dict[str, Any]:
     return design("stack", layers=layers, **options)
 
 
+def _patches(network: dict[str, Any], loss: losses.Loss, layout: PatchLayout = _PLAIN, **options: Any) -> Any:
+    return PatchRecipe(network=network, loss=loss, layout=layout, **options)
+
+
 def _tienet(layers: list[list[int]], layout: PatchLayout, augmentation: Augmentation) -> Recipe:
     network = design("stack", layers=layers, outputs=128, affine=True)
-    return _patches(
-        network,
-        losses.tienet,
-        layout,
-        batch=3072,
-        rate=0.012,
-        ratio=0.92,
-        distils=True,
-        augmentation=augmentation,
-    )
+    return _distilled(network, losses.tienet, layout, augmentation=augmentation)
 
 
-def _scorer(network: dict[str, Any], loss: losses.Loss, layout: PatchLayout) -> Recipe:
-    return _patches(network, loss, layout, role="scorer", batch=512, rate=2e-3, teacher="tienet")
-
-
-def _refiner(network: dict[str, Any], loss: losses.Loss, side: int, role: str) -> Recipe:
-    augmentation = Augmentation(tilt=0.03, parallax=0, light=0.7)
-    return _patches(
-        network,
-        loss,
-        PatchLayout(side, (7.0,)),
-        role=role,
-        rate=2e-3,
-        augmentation=augmentation,
-        teacher="tienet",
-    )
-
-
-_FINE, _TWO_STREAMS = PatchLayout(64), PatchLayout(32, (6.0, 12.0))
+_distilled = partial(_patches, batch=3072, rate=0.012, ratio=0.92, distils=True)
+_scorer = partial(_patches, role="scorer", batch=512, rate=2e-3, teacher="tienet")
+_refiner = partial(
+    _patches, rate=2e-3, augmentation=Augmentation(tilt=0.03, parallax=0, light=0.7), teacher="tienet"
+)
 _HARDNET = _patches(_l2net(32, outputs=128, dropout=0.3), losses.hardnet)
 
 RECIPES: dict[str, Recipe] = {
@@ -89,9 +68,11 @@ RECIPES: dict[str, Recipe] = {
     "deepcompare-siamese": _scorer(design("siamese"), losses.deepcompare, _FINE),
     "deepcompare-2ch": _scorer(design("two-channel"), losses.deepcompare, _FINE),
     "deepcompare-2ch-deep": _scorer(design("two-channel-deep"), losses.deepcompare, _FINE),
-    "yi": _refiner(design("yi"), frame_losses.yi, 28, "orientation"),
+    "yi": _refiner(design("yi"), frame_losses.yi, PatchLayout(28, (7.0,)), role="orientation"),
     "orinet": _refiner(
-        _l2net(16, outputs=2, unit=False, dropout=0.25), frame_losses.orinet, 32, "orientation"
+        _l2net(16, outputs=2, unit=False, dropout=0.25), frame_losses.orinet, _NEAR, role="orientation"
     ),
-    "affnet": _refiner(_l2net(16, outputs=3, unit=False, dropout=0.25), frame_losses.affnet, 32, "shape"),
+    "affnet": _refiner(
+        _l2net(16, outputs=3, unit=False, dropout=0.25), frame_losses.affnet, _NEAR, role="shape"
+    ),
 }

@@ -1,16 +1,22 @@
-"""The files of a collection, and the digests of their contents."""
+"""The files of a collection, their masks, and the digests of their contents."""
 
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
 from tiepoint.compute import threads
 from tiepoint.core.errors import TiepointError
+from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import quoted, reading
+from tiepoint.formats.folders import find_files
+from tiepoint.formats.image.opening import as_image
+from tiepoint.pipeline.extract import read_mask
 from tiepoint.tasks.collection.jobs.context import Run
 from tiepoint.tasks.collection.store.database import Record, digest
 
@@ -42,6 +48,30 @@ class PhotoFile:
         raise TiepointError(f"{fault}; images must stay in place, at the same path on every worker")
 
 
+def masks_by_name(masks: ImageLike | None, names: Sequence[str]) -> dict[str, Path | np.ndarray]:
+    """The mask of each photograph that has one: its file, or the one mask for all.
+
+    In a folder, the mask of a/b.jpg is a/b.jpg.png as for COLMAP, or a/b.jpg, or a/b with any extension.
+    """
+    if masks is None:
+        return {}
+    if isinstance(masks, list | tuple):
+        raise TiepointError("masks must be a folder or one mask for all the photographs, not a list")
+    if not (isinstance(masks, str | os.PathLike) and Path(masks).is_dir()):
+        image = as_image(masks)
+        return dict.fromkeys(names, read_mask(image, image.size))
+    root, files = find_files(masks)
+    known: dict[str, Any] = {_stem(file): root / file for file in files} | {x: root / x for x in files}
+    choices = {name: [known[x] for x in (f"{name}.png", name, _stem(name)) if x in known] for name in names}
+    if not (found := {name: paths[0] for name, paths in choices.items() if paths}):
+        raise TiepointError(f"no mask in {quoted(masks)} is named after a photograph, as {names[0]}.png is")
+    return found
+
+
+def _stem(name: str) -> str:
+    return str(PurePosixPath(name).with_suffix(""))
+
+
 def identify(
     run: Run, root: Path, names: list[str], masks: Mapping[str, Path | np.ndarray]
 ) -> list[PhotoFile]:
@@ -63,13 +93,10 @@ def identify(
         run.progress("reading files", stop, len(new))
     shared = {id(mask): mask for mask in masks.values()}  # one for all is digested once
     known = dict(zip(shared, threads.run(_identify_mask, list(shared.values())), strict=True))
-    return [
-        PhotoFile(
-            name, root / name, run.work.summary(stamps[name])["content"], *known.get(id(masks.get(name)), ())
-        )
-        for name in names
-        if name not in run.unreadable
-    ]
+    contents = {
+        name: run.work.summary(stamps[name])["content"] for name in names if name not in run.unreadable
+    }
+    return [PhotoFile(x, root / x, contents[x], *known.get(id(masks.get(x)), ())) for x in contents]
 
 
 def _identify_mask(mask: Path | np.ndarray) -> tuple[PhotoFile | np.ndarray, str]:

@@ -71,5 +71,5 @@ class Run:
 
         if total:
             self.progress(stage, 0, total)
-            self.executor.run(function, jobs, finish)
+            self.executor(function, jobs, finish)
         return failures

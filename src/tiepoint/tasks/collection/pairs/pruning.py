@@ -28,12 +28,8 @@ _FEW = 1000
 def preemptive_scores(run: Run, images: Sequence[IndexedImage]) -> np.ndarray:
     """Pre-emptive matching scores, (N, N): how well the best few features of two images match."""
     slot = digest("likeness", [image.key for image in images])
-    if slot not in run.work:
-        run.work.keep([(slot, Record({}, {"scores": _preemptive_scores(run, images)}))])
-    return run.work[slot].arrays["scores"]
-
-
-def _preemptive_scores(run: Run, images: Sequence[IndexedImage]) -> np.ndarray:
+    if slot in run.work:
+        return run.work[slot].arrays["scores"]
     few = [run.features(image.key)[:_FEW] for image in images]
     pairs, scores = np.triu_indices(len(few), 1), np.zeros((len(few), len(few)))
 
@@ -42,7 +38,9 @@ def _preemptive_scores(run: Run, images: Sequence[IndexedImage]) -> np.ndarray:
         return float(Nearest().match(a, b, ratio=a.ratio, mutual=True).scores.sum())
 
     scores[pairs] = threads.run(score, np.transpose(pairs).tolist())
-    return scores + scores.T
+    scores += scores.T
+    run.work.keep([(slot, Record({}, {"scores": scores}))])
+    return scores
 
 
 def match_with_pruning(

@@ -10,8 +10,8 @@ from tiepoint.core.image import Image, ImageLike
 from tiepoint.formats.image.opening import as_image, read_image
 from tiepoint.formats.image.source import ImageSource
 from tiepoint.report import marks
-from tiepoint.report.backdrop import PLAIN
 from tiepoint.report.canvas import Canvas, Panel
+from tiepoint.report.preview import PLAIN
 from tiepoint.report.words import counted
 from tiepoint.tasks.collection.search.query import Hit
 

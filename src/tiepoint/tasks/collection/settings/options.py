@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from tiepoint import __version__
 from tiepoint.core.errors import TiepointError, check_count
@@ -34,6 +34,7 @@ class RunOptions:
         key: stands for the extraction: every option, the weights' contents and the features' revision.
         version: of the package that the run began with. No key depends on it.
         masked: some images have masks, which are part of their own keys.
+        outside: the features are another tool's, and `key` stands only for their kind of descriptor.
     """
 
     parts: tuple[Any, ...]
@@ -46,7 +47,7 @@ class RunOptions:
     matcher: Any = "nearest"
     filters: Any = None
     masked: bool = False
-    extracts: ClassVar[bool] = True  # else the features are not those of `parts`
+    outside: bool = False
 
     @classmethod
     def checked(
@@ -93,6 +94,8 @@ class RunOptions:
     @property
     def settings(self) -> dict[str, Any]:
         """What a store records, so that searches and reruns extract as this run does."""
+        if self.outside:
+            return {"method": f"{OUTSIDE}{self.key[:8]}", "max_features": self.max_features, "key": self.key}
         return {
             "method": self.method.name,
             "parts": [recorded(part) for part in self.parts],
@@ -111,7 +114,7 @@ class RunOptions:
             max_features=self.max_features,
             effort=effort,
             seed=self.seed,
-            stored=not self.extracts,
+            stored=self.outside,
         )
 
     def pairing_key(self, effort: str) -> str:
@@ -124,11 +127,9 @@ class RunOptions:
 
     def check_here(self) -> None:
         """Refuses a worker whose results would not be those that the keys stand for."""
-        if (__version__, self._key_here()) != (self.version, self.key):
+        key = _key(self.parts, self.max_features, self.spread, FEATURES_REVISION)
+        if __version__ != self.version or not (self.outside or key == self.key):
             raise TiepointError("a worker has another version of tiepoint, or other weights, than this run")
-
-    def _key_here(self) -> str:
-        return _key(self.parts, self.max_features, self.spread, FEATURES_REVISION)
 
 
 def stored_parts(settings: dict[str, Any], method: MethodLike | None = None) -> tuple[Any, ...]:

@@ -14,7 +14,6 @@ import numpy as np
 
 from tiepoint.geometry.algebra import SO3
 from tiepoint.geometry.models.generators import PLANAR_GENERATORS
-from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
 from tiepoint.tasks.stitching.register.overlaps import Overlap, relative_doubts
 
 GENERATORS = {  # by their freedom, simplest first
@@ -27,6 +26,7 @@ GENERATORS = {  # by their freedom, simplest first
 }
 _DENSE = 1200  # unknowns; more are solved as a sparse system
 _STRAIGHT = 30.0  # the pull towards no distortion, as so many noise scales for k = 1
+STRONGEST = 0.125  # of barrel distortion, with the corners at radius 1; at 4/27 they have no ideal point
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,3 +232,16 @@ def _moved(estimate: Estimate, steps: np.ndarray) -> Estimate:
 
 def _squared(points: np.ndarray) -> np.ndarray:
     return points[:, :1] ** 2 + points[:, 1:] ** 2
+
+
+def undistortion(squared: np.ndarray, k: float | np.ndarray) -> np.ndarray:
+    """The factor that takes points at these squared radii to their ideal places, by Newton's method.
+
+    A lens shows the ideal point q, measured from the centre, at q (1 + k |q|²).
+    """
+    bend = k * squared
+    factor = 1 - bend / (1 + 3 * bend)
+    for _ in range(3):
+        term = bend * factor * factor
+        factor = factor - (factor * (1 + term) - 1) / (1 + 3 * term)
+    return factor

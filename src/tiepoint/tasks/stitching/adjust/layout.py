@@ -11,8 +11,7 @@ from tiepoint.core.errors import TiepointError, check_count, check_name, check_r
 from tiepoint.core.values import Value, checked_array
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.headed_json import heading, read_record, write_record
-from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS
-from tiepoint.tasks.stitching.adjust.lens import STRONGEST, undistortion
+from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, STRONGEST, undistortion
 
 VERSION = 1
 PROJECTIONS = ("planar", "cylindrical", "spherical")
