@@ -34,9 +34,8 @@ def match_all(photos: Sequence[str], output: str | None, as_json: bool, **rest: 
 
     exports = rest["colmap"], rest["hloc"]
     if output is not None:
-        check_all(
-            [output], [".csv"], [rest[key] for key in ("store", "pairs", "camera", "features", "matches")]
-        )
+        inputs = [rest[key] for key in ("store", "pairs", "camera", "features", "matches")]
+        check_all([output], [".csv"], inputs)
         check_distinct(output, *exports)
     with progress.shown() as show:
         matched = tp.match_all(photos, progress=show, **rest)

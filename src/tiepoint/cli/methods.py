@@ -92,11 +92,6 @@ def _setting(key: str, value: Any) -> str:
 
 def _meanings(kind: type) -> dict[str, str]:
     """The meaning of each option, from the docstrings of a class and its bases."""
-    entries = [
-        entry
-        for base in reversed(kind.__mro__)
-        for entry in re.findall(
-            r"^ {4}(\w+(?:, \w+)*): (.*(?:\n {8}.*)*)", inspect.cleandoc(base.__doc__ or ""), re.MULTILINE
-        )
-    ]
-    return {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}
+    text = "\n\n".join(inspect.cleandoc(base.__doc__ or "") for base in reversed(kind.__mro__))
+    entries = re.findall(r"^ {4}(\w+(?:, \w+)*): (.*(?:\n {8}.*)*)", text, re.MULTILINE)
+    return {name: " ".join(words.split()) for names, words in entries for name in names.split(", ")}

@@ -91,9 +91,8 @@ def _without_own_outputs(images: Sequence[str]) -> list[str]:
     for image in images:
         source = re.match(r"(.+)_stitched(_\d+)?\.", Path(image).name)
         if source and source[1] in stems and len(images) > 2:
-            click.echo(
-                f"skipped {click.format_filename(image)}: it is an earlier result of these images", err=True
-            )
+            name = click.format_filename(image)
+            click.echo(f"skipped {name}: it is an earlier result of these images", err=True)
         else:
             kept.append(image)
     return kept

@@ -245,18 +245,12 @@ def _forward(
                         x = load(memory, read + item(taps, 2 * tap))
                         w = first_weight + group * size + item(taps, 2 * tap + 1)
                         a, b = dot4(a, x, splat(item(weights, w))), dot4(b, x, splat(item(weights, w + 1)))
-                        c, d = (
-                            dot4(c, x, splat(item(weights, w + 2))),
-                            dot4(d, x, splat(item(weights, w + 3))),
-                        )
-                        e, f = (
-                            dot4(e, x, splat(item(weights, w + 4))),
-                            dot4(f, x, splat(item(weights, w + 5))),
-                        )
-                        g, h = (
-                            dot4(g, x, splat(item(weights, w + 6))),
-                            dot4(h, x, splat(item(weights, w + 7))),
-                        )
+                        c = dot4(c, x, splat(item(weights, w + 2)))
+                        d = dot4(d, x, splat(item(weights, w + 3)))
+                        e = dot4(e, x, splat(item(weights, w + 4)))
+                        f = dot4(f, x, splat(item(weights, w + 5)))
+                        g = dot4(g, x, splat(item(weights, w + 6)))
+                        h = dot4(h, x, splat(item(weights, w + 7)))
                     affine = first_affine + 2 * _GROUP * group
                     write = _finish((a, b, c, d), affines, affine, last, memory, write)
                     write = _finish((e, f, g, h), affines, affine + _GROUP, last, memory, write)

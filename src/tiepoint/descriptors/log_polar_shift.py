@@ -69,10 +69,8 @@ def scale_and_rotation(a: Features, b: Features, matches: Matches | None = None)
         a, b = a[matches.indices[:, 0]], b[matches.indices[:, 1]]
     if len(a) != len(b):
         raise TiepointError(f"without matches, the features must be equally many, not {len(a)} and {len(b)}")
-    parts = threads.run(
-        lambda span: _shifts(a.descriptors[slice(*span)], b.descriptors[slice(*span)]),
-        threads.spans(len(a), _BATCH),
-    )
+    batches = [slice(*span) for span in threads.spans(len(a), _BATCH)]
+    parts = threads.run(lambda rows: _shifts(a.descriptors[rows], b.descriptors[rows]), batches)
     growth, rotation, correlations = np.hstack([np.empty((3, 0)), *parts])
     cos, sin = np.cos(rotation), np.sin(rotation)
     between = np.exp(growth)[:, None, None] * np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2)

@@ -113,12 +113,8 @@ def block_range(grey: np.ndarray, width: int, height: int, top: int, bottom: int
     for y in range(top, min(bottom, height - 1)):
         for x in range(0, width - 1, LANES):
             at = y * width + x
-            a, b, c, d = (
-                load(grey, at),
-                load(grey, at + 1),
-                load(grey, at + width),
-                load(grey, at + width + 1),
-            )
+            a, b = load(grey, at), load(grey, at + 1)
+            c, d = load(grey, at + width), load(grey, at + width + 1)
             total = a + b + c + d
             whole = (total == total) & (lane_numbers() < width - 1 - x)
             low = select(whole, vmin(vmax(vmax(a, b), vmax(c, d)), low), low)

@@ -68,10 +68,8 @@ def pack_row(
         below = at + skip * stride
         upper, lower = load(planes, at), load(planes, below)
         if skip == 2:
-            upper, lower = (
-                even_lanes(upper, load(planes, at + LANES)),
-                even_lanes(lower, load(planes, below + LANES)),
-            )
+            upper = even_lanes(upper, load(planes, at + LANES))
+            lower = even_lanes(lower, load(planes, below + LANES))
         store(words, target, to_int(upper * UNITS + shift) | (to_int(lower * UNITS + shift) << 16))
         target += LANES
 

@@ -34,11 +34,8 @@ def read_window(
     The source's edge is repeated around it, also in a few more rows that let a vector hang over the end.
     The values are differences from a `base` for each channel, if there is one.
     """
-    rows, columns, channels = (
-        -(-source.shape[0] // step),
-        -(-source.shape[1] // step),
-        math.prod(source.shape[2:]),
-    )
+    rows, columns = -(-source.shape[0] // step), -(-source.shape[1] // step)
+    channels = math.prod(source.shape[2:])
     left, top = min(max(box[0], 0), columns - 1), min(max(box[1], 0), rows - 1)
     right, bottom = min(max(box[2], left + 1), columns), min(max(box[3], top + 1), rows)
     x0, y0, x1, y1 = left - box[0], top - box[1], right - box[0], bottom - box[1]

@@ -108,10 +108,8 @@ def fit_affine(
     across = (weighted * v).sum(-1, keepdims=True) + ridge * q
     spread += ridge
     determinant = spread**2 - np.abs(skew) ** 2
-    p, q = (
-        (along * spread - across * skew.conj()) / determinant,
-        (across * spread - along * skew) / determinant,
-    )
+    p = (along * spread - across * skew.conj()) / determinant
+    q = (across * spread - along * skew) / determinant
     return target - p * source - q * source.conj(), p, q
 
 

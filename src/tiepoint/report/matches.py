@@ -33,10 +33,8 @@ def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
         raise TiepointError(f"geometry must be a Geometry, not {type(geometry).__name__}")
     image_a, image_b = backdrop(a), backdrop(b)
     if geometry.matches is not None:  # the points that were given to `estimate` may lie anywhere
-        for source, image, xy, name in (
-            (a, image_a, geometry.points_a, "a"),
-            (b, image_b, geometry.points_b, "b"),
-        ):
+        ends = geometry.points_a, geometry.points_b
+        for source, image, xy, name in zip((a, b), (image_a, image_b), ends, "ab", strict=True):
             if not isinstance(source, Keypoints):
                 check_inside(xy, image.size, image.name or f"image {name}")
     left, right = _side_by_side(image_a.size, image_b.size)
@@ -66,10 +64,8 @@ def draw_matches(a: Backdrop, b: Backdrop, geometry: Geometry) -> np.ndarray:
 
     note = f" ({len(joined)} joined)" if len(p) > _MOST_LINES else ""
     entries = [(True, counted(len(p), "inlier") + note)]
-    entries += [
-        (len(outliers) > 0, counted(len(geometry.inliers) - len(p), "outlier")),
-        (False, verdict(geometry)),
-    ]
+    entries.append((len(outliers) > 0, counted(len(geometry.inliers) - len(p), "outlier")))
+    entries.append((False, verdict(geometry)))
     symbols = np.array(canvas.caption(entries, round(16 * unit)))
     canvas.outlined(marks.dots(symbols[:1]), marks.ramp(np.array([0.4])), 8 * unit, unit)
     canvas.stroke(marks.crosses(symbols[1:], 4 * unit), marks.RED, 1.8 * unit)

@@ -43,7 +43,6 @@ def figure(image: ImageLike | None, words: str) -> str:
     """HTML that needs no script."""
     parts = [tag("pre", words)]
     if image is not None:
-        parts.insert(
-            0, tag("img", src=data_address(Preview.of(image, _LONGEST).picture), alt="", style=_STYLE)
-        )
+        address = data_address(Preview.of(image, _LONGEST).picture)
+        parts.insert(0, tag("img", src=address, alt="", style=_STYLE))
     return tag("div", *parts).encode(errors="replace").decode()  # a file's name need not be valid text

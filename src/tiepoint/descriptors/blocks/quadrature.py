@@ -23,10 +23,8 @@ def quadrature_filters(sigma: float) -> np.ndarray:
     waves = np.linspace(0, 6, 31)
     profile = (waves**4 * np.exp(-(waves**2) / 2 + 1j * rotated.real[..., None] * waves)).mean(-1)
     inside = np.hypot(u, v) < RIM + 0.5
-    filters, bell = (
-        profile * np.exp(-(rotated.imag**2) / 2) * inside,
-        np.exp(-(abs(rotated) ** 2) / 2) * inside,
-    )
+    filters = profile * np.exp(-(rotated.imag**2) / 2) * inside
+    bell = np.exp(-(abs(rotated) ** 2) / 2) * inside
     return filters - bell * filters.sum((1, 2), keepdims=True) / bell.sum((1, 2), keepdims=True)
 
 

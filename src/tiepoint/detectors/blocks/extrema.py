@@ -148,11 +148,9 @@ def _differentiate(values: np.ndarray, at: Vector, result: np.ndarray) -> None:
 def _locate(planes: np.ndarray, places: np.ndarray, edge: float, fits: np.ndarray) -> None:
     """Fills `fits` with the offsets in x, y and level, and the absolute response, which is 0 for a reject."""
     stride, plane, count = planes.shape[2], planes.shape[1] * planes.shape[2], fits.shape[1]
-    cube, spare, d = (
-        local((27, LANES), np.float32),
-        local((27, LANES), np.float32),
-        local((27, LANES), np.float32),
-    )
+    cube = local((27, LANES), np.float32)
+    spare = local((27, LANES), np.float32)
+    d = local((27, LANES), np.float32)
     for first in range(0, count, LANES):
         for line in range(9):
             row = (line // 3 - 1) * plane + (line % 3 - 1) * stride

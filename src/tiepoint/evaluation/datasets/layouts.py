@@ -51,12 +51,8 @@ def read_scenes(
         raise TiepointError("a folder of images goes only with a single scene of poses")
     root = None if images is None else Path(images)
     unlisted = 0 if pairs is not None else max_pairs or MAX_PAIRS
-    scenes = {
-        name: read_sequence(folder)
-        if protocol == "planar"
-        else read_reconstruction(folder, root, unlisted, seed)
-        for name, folder in folders.items()
-    }
+    read = read_sequence if protocol == "planar" else lambda x: read_reconstruction(x, root, unlisted, seed)
+    scenes = {name: read(folder) for name, folder in folders.items()}
     if pairs is not None:
         if protocol == "planar":
             raise TiepointError("a sequence's pairs are those of its homographies; it takes no list")
@@ -87,9 +83,8 @@ def _search(folder: Path, depth: int) -> dict[Path, str]:
         return {}
     if kind := next((kind for kind, test in _KINDS.items() if test(folder)), None):
         return {folder: kind}
-    below = (
-        [path for path in sorted(folder.iterdir()) if path.name[0] != "." and path.is_dir()] if depth else []
-    )
+    entries = sorted(folder.iterdir()) if depth else []
+    below = [path for path in entries if path.name[0] != "." and path.is_dir()]
     return {scene: kind for path in below for scene, kind in _search(path, depth - 1).items()}
 
 

@@ -84,11 +84,9 @@ class Files:
         if self._entries is not None:
             return [name] if name in self._entries else []
         folder = [str(Path(self._path, SLOT + suffix)) for suffix in FEATURE_SUFFIXES]
-        paths = (
-            pattern.replace(SLOT, form)
-            for pattern in ([self._path] if SLOT in self._path else folder)
-            for form in (name, str(PurePosixPath(name).with_suffix("")))
-        )
+        forms = name, str(PurePosixPath(name).with_suffix(""))
+        patterns = [self._path] if SLOT in self._path else folder
+        paths = (pattern.replace(SLOT, form) for pattern in patterns for form in forms)
         return [path for path in dict.fromkeys(paths) if Path(path).is_file()]
 
 

@@ -64,9 +64,8 @@ def write_plots(protocol: str, rows: Sequence[Row], path: PathLike) -> None:
                 draw = _roc if protocol == "patches" else _cumulative if panel in _ERRORS else _along_sequence
                 if own := [row for row in own if (row["scene"] == panel if draw is _roc else panel in row)]:
                     dashes = ("-", "--", ":", "-.")[number // 10 % 4]
-                    (lines[method],) = axes.plot(
-                        *draw(axes, own, panel), color=f"C{number}", linestyle=dashes
-                    )
+                    x, y = draw(axes, own, panel)
+                    (lines[method],) = axes.plot(x, y, color=f"C{number}", linestyle=dashes)
         # Matplotlib hides a label that starts with an underscore.
         labels = [f" {method}" for method in lines]
         drawn.legend(lines.values(), labels, loc="outside lower center", ncols=legend_columns, frameon=False)

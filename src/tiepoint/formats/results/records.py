@@ -36,23 +36,16 @@ def write_json(result: Features | Geometry, path: PathLike) -> None:
 def write_csv(result: Features | Geometry, path: PathLike) -> None:
     """Writes a header, and a row for each tie point or feature."""
     if isinstance(result, Geometry):
-        names, tables = ["x_a", "y_a", "x_b", "y_b"], [result.points_a, result.points_b]
+        names, left, right = ["x_a", "y_a", "x_b", "y_b"], result.points_a, result.points_b
     else:
-        points, rows = result.keypoints, result.descriptors
+        points, right = result.keypoints, result.descriptors
         names = ["x", "y", "scale", "angle", "score", *(f"frame_{i}{j}" for i, j in np.ndindex(2, 2))]
-        names += [f"d{k}" for k in range(rows.shape[1])]
-        tables = [
-            np.c_[points.xy, points.scales, points.angles, points.scores, points.frames.reshape(-1, 4)],
-            rows,
-        ]
-    left, right = (table.shape[1] for table in tables)
+        names += [f"d{k}" for k in range(right.shape[1])]
+        left = np.c_[points.xy, points.scales, points.angles, points.scores, points.frames.reshape(-1, 4)]
+    columns = Columns(left, [b"\n"] + [b","] * (left.shape[1] - 1)), Columns(right, [b","] * right.shape[1])
     with writing(path) as file:
         file.write(",".join(names).encode())
-        file.writelines(
-            text_of_rows(
-                Columns(tables[0], [b"\n"] + [b","] * (left - 1)), Columns(tables[1], [b","] * right)
-            )
-        )
+        file.writelines(text_of_rows(*columns))
         file.write(b"\n")
 
 

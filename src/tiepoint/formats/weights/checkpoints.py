@@ -47,12 +47,9 @@ class Checkpoint:
         if not (path := self._beside(_CARD)):
             return ""
         with reading(path, "the model card") as file:
-            header = re.match(
-                r"\s*---(.*?)^---", file.read(_MOST_TEXT).decode("utf-8-sig", "replace"), re.S | re.M
-            )
-        lines = re.findall(
-            r"^license(?:_name|_link)?:[ \t]*(?:\r?\n *- )?(.*)", header[1] if header else "", re.M
-        )
+            card = file.read(_MOST_TEXT).decode("utf-8-sig", "replace")
+        header = found[1] if (found := re.match(r"\s*---(.*?)^---", card, re.S | re.M)) else ""
+        lines = re.findall(r"^license(?:_name|_link)?:[ \t]*(?:\r?\n *- )?(.*)", header, re.M)
         terms = ", ".join(filter(None, (line.strip("\"' \r") for line in lines)))
         return "".join(filter(str.isprintable, terms))
 
@@ -92,10 +89,7 @@ def _download(name: str) -> Path:
     hub = require("huggingface_hub")
     repository, _, revision = name.removeprefix(HUB).partition("@")
     try:
-        return Path(
-            hub.snapshot_download(
-                repository, revision=revision or None, allow_patterns=[_TENSORS, _CONFIG, _CARD]
-            )
-        )
+        wanted = [_TENSORS, _CONFIG, _CARD]
+        return Path(hub.snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
     except Exception as error:  # those of the client, of its HTTP library and of the disk
         raise TiepointError(f"cannot download {name!r}: {' '.join(str(error).split())}") from error

@@ -34,10 +34,8 @@ class Weights:
         for name, values in floats.items():
             if values.ndim > 1:
                 step = np.maximum(np.abs(values).reshape(len(values), -1).max(1) / 127, 1e-20)
-                tensors[name + STEP], values = (
-                    step.astype(np.float32),
-                    (values.T / step).T.round().astype(np.int8),
-                )
+                tensors[name + STEP] = step.astype(np.float32)
+                values = (values.T / step).T.round().astype(np.int8)
             tensors[name] = values
         return cls(tensors, record)
 

@@ -156,10 +156,8 @@ def _spans(pixels: np.ndarray, table: np.ndarray, span: int) -> bool:
             at = table[0, OFFSET] + y * stride + x
             a, b = load_pixels(pixels, at), load_pixels(pixels, at + 1)
             c, d = load_pixels(pixels, at + stride), load_pixels(pixels, at + stride + 1)
-            least, most = (
-                min_bytes(min_bytes(a, b), min_bytes(c, d)),
-                max_bytes(max_bytes(a, b), max_bytes(c, d)),
-            )
+            least = min_bytes(min_bytes(a, b), min_bytes(c, d))
+            most = max_bytes(max_bytes(a, b), max_bytes(c, d))
             inside = -1 if width - 1 - x >= PIXELS else (1 << (width - 1 - x)) - 1
             while bytes_above(least, splat(high * 0x01010101)) & inside:
                 high += 1

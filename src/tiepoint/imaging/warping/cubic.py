@@ -68,10 +68,8 @@ class Survey(NamedTuple):
 
     def box(self, *, widened: bool = True) -> tuple[int, int, int, int]:
         """Left, top, right and bottom of the pixels that `interpolate` may read, or of the nearest ones."""
-        (left, top, right, bottom), (width, height, lean) = (
-            self.bounds,
-            self.largest if widened else (1, 1, 0),
-        )
+        left, top, right, bottom = self.bounds
+        width, height, lean = self.largest if widened else (1, 1, 0)
         # A narrow kernel starts late, and yet takes as many taps as the widest in its vector.
         return (
             math.floor(left - lean - 2 * width) - 1,

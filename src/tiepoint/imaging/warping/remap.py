@@ -78,10 +78,8 @@ class Resampled(Covering):
     def _read(self, rows: slice, columns: slice, *, masked: bool) -> tuple[np.ndarray, Any]:
         (top, bottom, _), (left, right, _) = rows.indices(self.size[0]), columns.indices(self.size[1])
         size, bands = (bottom - top, right - left), self.source.shape[2:]
-        pixels, mask = (
-            np.empty((*size, math.prod(bands)), self.dtype),
-            np.empty(size, bool) if masked else None,
-        )
+        pixels = np.empty((*size, math.prod(bands)), self.dtype)
+        mask = np.empty(size, bool) if masked else None
 
         def work(corner: tuple[int, int]) -> None:
             window = np.s_[corner[0] : corner[0] + _TILE[0], corner[1] : corner[1] + _TILE[1]]

@@ -98,10 +98,8 @@ def pick_groups(rankings: np.ndarray, groups: np.ndarray) -> None:
         for at in range(2 * row * slots, (2 * row + 1) * slots):
             key = np.int64(item(rankings, at)) << 32 | item(rankings, at + slots)
             first, second = min(first, key), min(second, max(first, key))
-        groups[row, 0], groups[row, 1] = (
-            min(first & UNSEEN, second & UNSEEN),
-            max(first & UNSEEN, second & UNSEEN),
-        )
+        groups[row, 0] = min(first & UNSEEN, second & UNSEEN)
+        groups[row, 1] = max(first & UNSEEN, second & UNSEEN)
 
 
 @functools.cache

@@ -51,12 +51,10 @@ class KeyNetNetwork(nn.Module):
 
     def _learned(self, maps: Tensor) -> Tensor:
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            maps = (
-                norm(convolve(maps, conv.get_parameter("weight")))
-                if self.training
-                else convolve(maps, *_folded(conv, norm))
-            )
-            maps = maps.relu_()
+            if self.training:
+                maps = norm(convolve(maps, conv.get_parameter("weight"))).relu_()
+            else:
+                maps = convolve(maps, *_folded(conv, norm)).relu_()
         return maps
 
 
@@ -82,11 +80,8 @@ def convolve(maps: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
     runs = functional.conv2d(
         maps, shifted, None if bias is None else bias.repeat(run), (1, run), _KERNEL // 2
     )
-    return (
-        runs.permute(0, 2, 3, 1)
-        .reshape(len(maps), maps.shape[2], -1, len(taps))[:, :, :width]
-        .permute(0, 3, 1, 2)
-    )
+    rows = runs.permute(0, 2, 3, 1).reshape(len(maps), maps.shape[2], -1, len(taps))
+    return rows[:, :, :width].permute(0, 3, 1, 2)
 
 
 def _folded(conv: nn.Module, norm: nn.Module) -> tuple[Tensor, Tensor]:

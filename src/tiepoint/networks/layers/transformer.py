@@ -50,10 +50,8 @@ class Atlas:
         rows = self._tables[images[:, None], level, None]
         scale, right, bottom = rows[..., 1:4].float().unbind(-1)
         stride, start = rows[..., 4:].long().unbind(-1)
-        x, y = (
-            (x * scale).clamp_min(0).minimum(right - _INSIDE),
-            (y * scale).clamp_min(0).minimum(bottom - _INSIDE),
-        )
+        x = (x * scale).clamp_min(0).minimum(right - _INSIDE)
+        y = (y * scale).clamp_min(0).minimum(bottom - _INSIDE)
         across, down = x.frac(), y.frac()
         upper = torch.addcmul(x.long() + start, y.long(), stride)
 

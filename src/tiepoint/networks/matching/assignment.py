@@ -71,9 +71,8 @@ def sinkhorn(table: Table, dustbin: Tensor, rounds: int, *, balanced: bool) -> A
         step = -torch.logaddexp((table.column_sums(masses[:, :-1]) + _TINY).log(), spare)
         v = v + step
         if balanced:
-            bin_v = (
-                bin_v + math.log(len(scores)) - (masses[:, -1].sum() + (dustbin + bin_u + bin_v).exp()).log()
-            )
+            mass = masses[:, -1].sum() + (dustbin + bin_u + bin_v).exp()
+            bin_v = bin_v + math.log(len(scores)) - mass.log()
     return Assignment(
         table._replace(scores=rows[:, :-1] + step[columns]), torch.cat([rows[:, -1], spare + step])
     )

@@ -51,11 +51,8 @@ class Stack(PatchNetwork):
 
     def maps(self, patches: Tensor) -> list[Tensor]:
         """The activations of every hidden layer."""
-        maps = [
-            channels_last(
-                standardise(patches).clamp(-INPUT_ZERO / INPUT_GAIN, (TOP - INPUT_ZERO) / INPUT_GAIN)
-            )
-        ]
+        low, high = -INPUT_ZERO / INPUT_GAIN, (TOP - INPUT_ZERO) / INPUT_GAIN
+        maps = [channels_last(standardise(patches).clamp(low, high))]
         for conv, norm in zip(list(self.convs)[:-1], self.norms, strict=False):
             maps.append(functional.hardtanh(norm(conv(maps[-1])), 0, CEILING))
         return maps[1:]

@@ -73,9 +73,8 @@ class TrainedNetwork:
     def part(self, name: str) -> "TrainedNetwork":
         """A patch network inside this one."""
         network = getattr(self.network, name)
-        return TrainedNetwork(
-            self.name, Weights({}, {"layout": asdict(network.layout)}), network, _CACHED_BATCH
-        )
+        weights = Weights({}, {"layout": asdict(network.layout)})
+        return TrainedNetwork(self.name, weights, network, _CACHED_BATCH)
 
     def run(self, space: PreparedImage, keypoints: Keypoints) -> np.ndarray:
         """(N, D) float32: the network's outputs at each keypoint."""

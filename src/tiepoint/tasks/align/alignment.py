@@ -220,10 +220,8 @@ def _register_frames(
 
 def _chained(step: Geometry, onward: Geometry) -> Geometry:
     assert step.matrix is not None and onward.matrix is not None
-    matrix, model = (
-        onward.matrix @ step.matrix,
-        max(str(step.model), str(onward.model), key=PLANAR_MODELS.index),
-    )
+    matrix = onward.matrix @ step.matrix
+    model = max(str(step.model), str(onward.model), key=PLANAR_MODELS.index)
     moved = replace(step, model=model, points_b=transfer(onward.matrix, step.points_b))
     return with_matrix(replace(moved, tried=(*step.tried, "by way of its neighbour")), matrix / matrix[2, 2])
 

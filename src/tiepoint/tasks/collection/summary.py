@@ -35,23 +35,18 @@ def summary(store: Store) -> str:
 
     def described(group: Sequence[int]) -> str:
         more = ", ..." * (len(group) > _NAMES_OF_A_GROUP)
-        return (
-            f"{counted(len(group), 'image')}: {', '.join(names[i] for i in group[:_NAMES_OF_A_GROUP])}{more}"
-        )
+        first = ", ".join(names[i] for i in group[:_NAMES_OF_A_GROUP])
+        return f"{counted(len(group), 'image')}: {first}{more}"
 
     counts = (len(names), "image"), (store.pair_count, "verified pair"), (store.track_count, "track")
     lines = [", ".join(counted(*count) for count in counts)]
+    unreadable = [f"{_shown(name)}: {why}" for name, why in store.unreadable.items()]
+    failed = [f"{_shown(a)} and {_shown(b)}: {why}" for a, b, why in store.failed]
     for title, entries in (
         (counted(len(store.groups), "group"), [described(group) for group in store.groups]),
         (f"{len(store.unconnected):,} unconnected", [names[image] for image in store.unconnected]),
-        (
-            f"{len(store.unreadable):,} unreadable",
-            [f"{_shown(x)}: {why}" for x, why in store.unreadable.items()],
-        ),
-        (
-            f"{counted(len(store.failed), 'pair')} failed, which a rerun tries again",
-            [f"{_shown(a)} and {_shown(b)}: {why}" for a, b, why in store.failed],
-        ),
+        (f"{len(unreadable):,} unreadable", unreadable),
+        (f"{counted(len(failed), 'pair')} failed, which a rerun tries again", failed),
     ):
         if len(entries) > _MOST_LINES:
             entries[_MOST_LINES:] = [f"and {len(entries) - _MOST_LINES:,} more, which --json lists"]

@@ -175,9 +175,8 @@ def model_of(models: list[Any], store: Store) -> Model:
     points = [point for _, point in sorted(models[0].points3D.items())] if models else []
     xyz = np.array([point.xyz for point in points]).reshape(-1, 3)
     colours = np.array([point.color for point in points], np.uint8).reshape(-1, 3)
-    return Model(
-        shots, xyz, colours, models[0].compute_mean_reprojection_error() if models else None, left_out
-    )
+    error = models[0].compute_mean_reprojection_error() if models else None
+    return Model(shots, xyz, colours, error, left_out)
 
 
 def _shot(image: Any, photo: Photo) -> Shot:

@@ -37,11 +37,9 @@ def panorama_page(result: Panorama, images: Sequence[ImageLike]) -> Page:
         page = Page("Panorama", title, f"Not stitched: {result.reason}", False)
     else:
         used = len(layout.placed)
-        verdict = (
-            f"All {used} images are stitched."
-            if used == len(names)
-            else f"{used} of {len(names)} images are stitched; see below for the rest."
-        )
+        verdict = f"{used} of {len(names)} images are stitched; see below for the rest."
+        if used == len(names):
+            verdict = f"All {used} images are stitched."
         page = Page("Panorama", title, verdict, True)
         _add_canvas(page, result, layout, names, images)
     _add_images(page, result, names, images)
@@ -74,9 +72,8 @@ def _add_canvas(
         seen = np.isfinite(xy + ends).all(1) & (abs(ends - xy)[:, 0] < size[0] / 2)
         marks["dots"] = {"xy": xy[seen], "errors": lengths[seen], **parts.shades(pairs[seen] * 0.382 % 1)}
         switches.append(parts.switch("dots", "Tie points, coloured by pair", False))
-    caption = "{:,} × {:,}".format(*size) + " (shown at {:,} × {:,})".format(*picture.size) * (
-        picture.size != size
-    )
+    caption = "{:,} × {:,}".format(*size)
+    caption += " (shown at {:,} × {:,})".format(*picture.size) * (picture.size != size)
     note = "The result. Zoom in to look for seams."
     page.section("Panorama", note, parts.toolbar(*switches), row(page.pane(caption, size, layer, **marks)))
     if overlaps:
@@ -112,9 +109,8 @@ def _add_comparison(
         if preview.size != layout.sizes[k]:
             raise TiepointError(f"{names[k]!r} is not the image that was stitched: its size differs")
         shown = fitted((box[2], box[3]), min(zoom * max(box[2:]), _LONGEST_PANORAMA))
-        layers[k] = page.layer(
-            parts.warped(preview, functools.partial(layout.from_canvas, k), box, shown), box[2:], box[:2]
-        )
+        picture = parts.warped(preview, functools.partial(layout.from_canvas, k), box, shown)
+        layers[k] = page.layer(picture, box[2:], box[:2])
     pairs = [
         {
             "layers": [layers[one.a], layers[one.b]],
@@ -137,18 +133,15 @@ def _add_coverage(page: Page, layout: Layout, layer: Any, outlines: list[Any]) -
     depth = np.zeros(shown[::-1], int)
     for k in layout.placed:
         left, top, width, height = _box(layout.outline(k), layout)
-        across, down = (
-            slice(*columns.searchsorted([left - 1, left + width])),
-            slice(*rows.searchsorted([top - 1, top + height])),
-        )
+        across = slice(*columns.searchsorted([left - 1, left + width]))
+        down = slice(*rows.searchsorted([top - 1, top + height]))
         if layout.projection == "spherical":  # an image around a pole reaches beyond its outline
             across = down = slice(None)
         (x, y), (right, bottom) = layout.from_canvas(k, columns[across], rows[down]) + 0.5, layout.sizes[k]
         depth[down, across] += (x >= 0) & (x <= right) & (y >= 0) & (y <= bottom)
     palette = [parts.colour(share) for share in np.linspace(0, 1, len(_DEPTHS))]
-    tints = np.frombuffer(
-        bytes.fromhex("00000000" + "".join(paint[1:] + "78" for paint in palette)), np.uint8
-    )
+    codes = "00000000" + "".join(paint[1:] + "78" for paint in palette)
+    tints = np.frombuffer(bytes.fromhex(codes), np.uint8)
     tint = page.layer(PIL.Image.fromarray(tints.reshape(-1, 4)[depth.clip(0, len(_DEPTHS))]), layout.size)
     caption = f"{(depth > 1).sum() / (depth.astype(bool).sum() or 1):.0%} of it is seen more than once"
     pane = page.pane(caption, layout.size, layer, dim=0.35, tint=tint, outlines=outlines)
@@ -164,13 +157,11 @@ def _add_images(page: Page, result: Panorama, names: list[str], images: Sequence
             thumbnail = tag("img", src=data_address(Preview.of(images[k], _THUMBNAIL).picture), alt="")
             left_out.append((thumbnail, name, reason))
         elif ties := [one for one in result.overlaps if k in (one.a, one.b)]:
-            used.append(
-                (name, str(len(ties)), f"{sum(len(one.points_a) for one in ties):,}", f"{_rms(*ties):.2f}")
-            )
+            count = sum(len(one.points_a) for one in ties)
+            used.append((name, str(len(ties)), f"{count:,}", f"{_rms(*ties):.2f}"))
     if left_out:
-        page.section(
-            "Left out", "Images that are not shown.", table(("", "Image", "Reason"), left_out, words=3)
-        )
+        listed = table(("", "Image", "Reason"), left_out, words=3)
+        page.section("Left out", "Images that are not shown.", listed)
     if used:
         head = "Image", "Neighbours", "Tie points", "Residual, px"
         page.section("Images", "How well each is held in place.", table(head, used))

@@ -101,11 +101,9 @@ def stitch(
     placed = [read[i] for i in layout.placed]
     tiles = alike(placed, [names[i] for i in layout.placed], interpolation)
     picture = not any(map(is_measured, placed))
-    mixing = {
-        "exposure": picture if exposure is None else exposure,
-        "blending": picture if blend is None else blend,
-    }
-    layout, canvas, header = draw(layout, tiles, crop=crop, lazily=all(map(is_read_here, images)), **mixing)
+    exposure, blend = (picture if given is None else given for given in (exposure, blend))
+    lazily = all(map(is_read_here, images))
+    layout, canvas, header = draw(layout, tiles, exposure=exposure, blending=blend, crop=crop, lazily=lazily)
     return replace(result, canvas=canvas, header=header, layout=layout)
 
 
@@ -169,9 +167,5 @@ def _reuse(result: Panorama, images: Sequence[ImageSource], layout: Layout | Pat
     check_canvas(layout, *layout.size, "solve it again")
     absent = [name for name, matrix in zip(result.names, layout.transforms, strict=True) if matrix is None]
     group = tuple(result.names[i] for i in layout.placed)
-    return replace(
-        result,
-        layout=layout,
-        groups=(group,),
-        left_out=dict.fromkeys(absent, "the layout has no place for it"),
-    )
+    left_out = dict.fromkeys(absent, "the layout has no place for it")
+    return replace(result, layout=layout, groups=(group,), left_out=left_out)

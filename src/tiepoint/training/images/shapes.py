@@ -26,10 +26,8 @@ def shapes(plots: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndar
         polygons, points = _KINDS[random.integers(len(_KINDS))](random)
         size = random.uniform(0.6, 1) * PLOT / 2
         centre = (np.add(place, 0.5) * PLOT) + random.uniform(-1, 1, 2) * (PLOT / 2 - size)
-        axes = _spokes(random.uniform(0, 2 * np.pi) + np.array([0, np.pi / 2])) * [
-            [size],
-            [size * random.uniform(0.6, 1)],
-        ]
+        directions = _spokes(random.uniform(0, 2 * np.pi) + np.array([0, np.pi / 2]))
+        axes = directions * [[size], [size * random.uniform(0.6, 1)]]
         for polygon in polygons:
             tone = (ground + random.uniform(_LEAST_CONTRAST, 1 - _LEAST_CONTRAST)) % 1
             pen.polygon(((polygon @ axes + centre) * _FINE).ravel().tolist(), round(255 * tone))

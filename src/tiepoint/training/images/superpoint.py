@@ -125,9 +125,8 @@ def _adapt(maps: Tensor, views: Views) -> tuple[Tensor, Tensor, Tensor]:
     matrices, valid = views.view_from_scene.flatten(0, 1), views.valid.flatten(0, 1)[:, None].float()
     inner = functional.pad(torch.ones_like(valid[:1, :, 2:-2, 2:-2]), (2,) * 4)  # padding makes corners
     valid = valid * inner
-    total, seen = (
-        pull(torch.cat([maps * valid, valid], 1), matrices).unflatten(0, (_VIEWS, -1)).sum(0).split(1, 1)
-    )
+    pulled = pull(torch.cat([maps * valid, valid], 1), matrices)
+    total, seen = pulled.unflatten(0, (_VIEWS, -1)).sum(0).split(1, 1)
     shared = (seen > 1.5).float()
     mean = shared * total / seen.clamp(min=1)
     mass = functional.avg_pool2d(mean, 3, 1, 1)
@@ -135,9 +134,8 @@ def _adapt(maps: Tensor, views: Views) -> tuple[Tensor, Tensor, Tensor]:
     for window in (1, 2 * _RADIUS + 1), (2 * _RADIUS + 1, 1):
         highest = functional.max_pool2d(highest, window, 1, (window[0] // 2, window[1] // 2))
     # Where peaks run out, random places make up the number.
-    strength, at = (
-        (mass * (mass == highest) + 1e-9 * shared * torch.rand_like(mass)).flatten(1).topk(_CANDIDATES)
-    )
+    peaks = mass * (mass == highest) + 1e-9 * shared * torch.rand_like(mass)
+    strength, at = peaks.flatten(1).topk(_CANDIDATES)
     offsets = torch.cartesian_prod(*[torch.arange(-2.0, 3, device=maps.device)] * 2)
     xy = torch.stack([at % _SIDE, at // _SIDE], -1).float()
     around = sample(mean, (xy[:, :, None] + offsets).flatten(1, 2), 1).view(*at.shape, -1)

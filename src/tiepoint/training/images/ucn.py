@@ -50,10 +50,8 @@ class UcnRecipe(Recipe):
         batch = _layered(data.training.pairs(count, _SIDE, self.change))
         with fast_precision(batch.a.device):
             a, b = network(torch.cat([batch.a, batch.b])).chunk(2)
-        first, second = (
-            functional.normalize(sample(cells, xy, CELL), dim=-1)
-            for cells, xy in ((a, batch.xy_a), (b, batch.xy_b))
-        )
+        first = functional.normalize(sample(a, batch.xy_a, CELL), dim=-1)
+        second = functional.normalize(sample(b, batch.xy_b, CELL), dim=-1)
         losses = (first - second).square().sum(-1)
         for rows, cells, truth in (first, b, batch.xy_b), (second, a, batch.xy_a):
             others = cells.flatten(2).mT

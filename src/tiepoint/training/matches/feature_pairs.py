@@ -114,10 +114,8 @@ class Scenes:
         costs = np.abs(points[near] - wanted) / _PIXELS
         if self.oriented:
             scales = np.sqrt(np.abs(np.linalg.det(frames[rows])))[:, None]
-            angles, log_scales = (
-                relative_angles(frames[rows, None], b.frames[near]),
-                np.log(b.scales[near] / scales),
-            )
+            angles = relative_angles(frames[rows, None], b.frames[near])
+            log_scales = np.log(b.scales[near] / scales)
             slips = np.maximum(np.abs(angles) / _ROTATION, np.abs(log_scales) / np.log(_SCALE))
             costs = np.maximum(costs / np.maximum(scales / 6, 1), slips)
         best = np.arange(len(rows)), costs.argmin(1)
@@ -139,13 +137,8 @@ def feature_data(job: Job, method: str) -> Data[Scenes]:
             cutouts = 0 if random.random() < _FLAT else random.integers(1, _MOST_CUTOUTS + 1)
             used = [number % len(windows), *random.integers(len(windows), size=cutouts).tolist()]
             made = shots([windows[k] for k in used], _VIEWS, np.pi if oriented else _UPRIGHT_ROLL, random)
-            return _TrainingScene(
-                [
-                    _DescribedView(shot, extract(shot.pixels, method, max_features=_KEYPOINTS))
-                    for shot in made
-                ],
-                set(used),
-            )
+            features = (extract(shot.pixels, method, max_features=_KEYPOINTS) for shot in made)
+            return _TrainingScene(list(map(_DescribedView, made, features)), set(used))
 
         made = threads.run(scene, range(count))
         usable = [one for one in made if min(len(view.features) for view in one.views) >= _FEWEST_KEYPOINTS]

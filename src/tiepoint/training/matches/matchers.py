@@ -40,9 +40,8 @@ class MatcherRecipe(FeatureRecipe):
         loss = torch.stack([_surprise(each, truth) for each in assignments]).mean()
         final = _fates(assignments[-1])
         for assignment, logits in zip(assignments, confidences, strict=False):
-            loss = loss + functional.binary_cross_entropy_with_logits(
-                logits, (_fates(assignment) == final).float()
-            )
+            settled = (_fates(assignment) == final).float()
+            loss = loss + functional.binary_cross_entropy_with_logits(logits, settled)
         return loss
 
     def validate(self, network: Any, teacher: Any, data: Data[Scenes], count: int) -> Validation:

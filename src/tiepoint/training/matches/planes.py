@@ -84,9 +84,8 @@ def _plane(
         corners = random.integers(3, 9)
         angles = 2 * np.pi * (np.arange(corners) + random.random(corners)) / corners
         centre = random.uniform(reach, size - reach)
-        outline = (
-            centre + reach * random.uniform(0.5, 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
-        )
+        radii = reach * random.uniform(0.5, 1, (corners, 1))
+        outline = centre + radii * np.c_[np.cos(angles), np.sin(angles)]
         place = depth * np.r_[random.uniform(-0.45, 0.45, 2) * SIZE / focal, 1]
     slant = Rotation.from_rotvec(random.normal(0, 0.35 if depth else 0.2, 3).clip(-0.6, 0.6))
     axes = slant.as_matrix()[:, :2] * place[2] / focal * random.uniform(0.8, 1.1) * 640 / size.max()

@@ -139,9 +139,8 @@ class Batch:
         deviation = (variance + 1e-10).sqrt()
         values = (patches - mean) / deviation
         amplitude, frequency, phase = self._tone
-        values = (
-            values.addcmul(phase.addcmul(values, frequency).sin(), amplitude) * contrast.clamp(-2, 2).exp()
-        )
+        values = values.addcmul(phase.addcmul(values, frequency).sin(), amplitude)
+        values = values * contrast.clamp(-2, 2).exp()
         values = values.addcmul(values.roll(1, 0), self._clutter).addcmul(
             torch.randn_like(values), self._noise
         )

@@ -194,11 +194,8 @@ class MatchNetLoss:
             self._kept, self._seen = [part[slots] for part in offered], torch.zeros((), device=device)
         # The t-th patch takes a random slot of t; those beyond the reservoir all go to a spare one.
         arrivals = self._seen + torch.arange(batch.count, device=device)
-        slots = (
-            arrivals.where(arrivals < self._size, arrivals * torch.rand_like(arrivals))
-            .clamp_max(self._size)
-            .long()
-        )
+        slots = arrivals.where(arrivals < self._size, arrivals * torch.rand_like(arrivals))
+        slots = slots.clamp_max(self._size).long()
         self._seen += batch.count
         for kept, part in zip(self._kept, offered, strict=True):
             kept[slots] = part

@@ -76,16 +76,14 @@ def brown_data(job: Job) -> Data[Bank]:
     def scene(span: tuple[int, int]) -> PatchScene:
         number, shown = span[0] // ACROSS**2, points[slice(*span)]
         sheet = read_sheet(folder, number)
-        pairs = np.random.default_rng([job.seed, number]).permutation(
-            np.argwhere(np.triu(shown[:, None] == shown, 1))
-        )
+        pairs = np.argwhere(np.triu(shown[:, None] == shown, 1))
+        pairs = np.random.default_rng([job.seed, number]).permutation(pairs)
         frames = np.zeros((len(pairs), 2, 2, 3))
         frames[..., :2] = np.eye(2) * PATCH / (2 * RADIUS)
         frames[..., 2] = (np.stack([pairs % ACROSS, pairs // ACROSS], 2) + 0.5) * PATCH - 0.5
         images, slips = [levels_of(PreparedImage(sheet).pyramid)], np.tile(np.eye(2), (len(pairs), 1, 1))
-        return PatchScene(
-            images, np.zeros_like(pairs), frames, slips, shown[pairs[:, 0]], np.zeros((len(pairs), 3))
-        )
+        subjects, places = shown[pairs[:, 0]], np.zeros((len(pairs), 3))
+        return PatchScene(images, np.zeros_like(pairs), frames, slips, subjects, places)
 
     sheets = threads.spans(len(points), ACROSS**2)[: job.scenes]
     made = [[one] for one in threads.run(scene, sheets) if len(one.views)]

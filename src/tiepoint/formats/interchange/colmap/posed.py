@@ -80,9 +80,8 @@ def model_suffix(folder: Path) -> str | None:
 def read_posed(folder: Path) -> dict[str, Posed]:
     """The images of the model in a folder, by name."""
     suffix = model_suffix(folder)
-    cameras_of, images_of = (
-        (_binary_cameras, _binary_images) if suffix == ".bin" else (_text_cameras, _text_images)
-    )
+    cameras_of = _binary_cameras if suffix == ".bin" else _text_cameras
+    images_of = _binary_images if suffix == ".bin" else _text_images
     with reading(folder / f"cameras{suffix}", "COLMAP cameras") as file, unchecked():
         cameras = {
             number: (size, np.pad(parameters[places], (0, 12 - len(places))))
@@ -126,12 +125,8 @@ def _text_images(file: BinaryIO) -> Iterator[tuple]:
                 seen = next(text, "").split()
                 if len(seen) % 3 or (seen and not seen[-1].lstrip("-").isdigit()):
                     raise TiepointError(f"the line after image {words[0]} must list its points, or be blank")
-                yield (
-                    words[9],
-                    int(words[8]),
-                    np.array(words[1:8], np.float64),
-                    np.array(seen[2::3], np.int64),
-                )
+                pose, points = np.array(words[1:8], np.float64), np.array(seen[2::3], np.int64)
+                yield words[9], int(words[8]), pose, points
 
 
 def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:

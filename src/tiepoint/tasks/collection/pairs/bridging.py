@@ -102,8 +102,5 @@ def _escalate(job: tuple[RunOptions, str, list[tuple[PhotoFile, Features]]]) -> 
     options, key, sides = job
     options.check_here()
     pairing = options.pairing("auto")
-    a, b = (
-        View.of(read_image(file.checked()), file.checked_mask(), pairing, features)
-        for file, features in sides
-    )
+    a, b = (View.of(read_image(file.checked()), file.checked_mask(), pairing, own) for file, own in sides)
     return [(key, outcome(partial(match_pair, a, b, pairing), a.features, b.features))]

@@ -21,10 +21,8 @@ Positions = Sequence[tuple[float, float, float | None] | None]
 
 def checked_choice(pairs: PathLike, names: Collection[str]) -> Choice:
     """A strategy's name, or the pairs in a file."""
-    is_path = isinstance(pairs, os.PathLike) or (
-        isinstance(pairs, str) and pairs not in STRATEGIES and ("." in pairs or os.path.exists(pairs))  # noqa: PTH110
-    )
-    if is_path:
+    named = isinstance(pairs, str) and pairs not in STRATEGIES
+    if isinstance(pairs, os.PathLike) or (named and ("." in pairs or os.path.exists(pairs))):  # noqa: PTH110
         return read_pairs(pairs, names)
     check_name("choice of pairs", pairs, STRATEGIES)
     if pairs == "exhaustive" and len(names) * (len(names) - 1) // 2 > MOST_PAIRS:
@@ -56,9 +54,8 @@ def select_pairs(
     if choice == "retrieval":
         return unique_pairs(_listed(similar()))
     if choice == "auto":
-        return unique_pairs(
-            _listed(similar()), _following(count, _FOLLOWERS), _nearest(positions, neighbours // 2)
-        )
+        near = _nearest(positions, neighbours // 2)
+        return unique_pairs(_listed(similar()), _following(count, _FOLLOWERS), near)
     lost = np.array([position is None for position in positions])
     if lost.all():
         raise TiepointError("no image has a GPS position in its EXIF; choose the pairs in another way")
@@ -85,9 +82,7 @@ def _nearest(positions: Positions, neighbours: int) -> np.ndarray:
     from scipy.spatial import KDTree
 
     north, east = np.radians([position[:2] for position in positions if position]).T
-    points = _EARTH * np.column_stack(
-        [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    )
+    points = _EARTH * np.c_[np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
     return placed[_listed(KDTree(points).query(points, min(neighbours + 1, len(placed)))[1])]
 
 

@@ -38,9 +38,8 @@ def _without_outliers(points: np.ndarray) -> np.ndarray:
 def _cut(polygon: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """Clips a polygon to where a linear function, with these `heights` at its corners, is not negative."""
     kept = []
-    for p, q, here, there in zip(
-        polygon, np.roll(polygon, -1, 0), heights, np.roll(heights, -1), strict=True
-    ):
+    following = np.roll(polygon, -1, 0), np.roll(heights, -1)
+    for p, here, q, there in zip(polygon, heights, *following, strict=True):
         if here >= 0:
             kept.append(p)
         if here * there < 0:

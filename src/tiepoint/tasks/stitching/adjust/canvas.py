@@ -50,10 +50,8 @@ def lay_out(
                 matrices = matrices.round()
         return _fitted(placed(matrices, "planar"), "if the camera turned, use the spherical projection")
 
-    rays, scale = (
-        level(estimate.matrices) @ estimate.matrices @ into,
-        float(np.median(estimate.focals)) * unit,
-    )
+    rays = level(estimate.matrices) @ estimate.matrices @ into
+    scale = float(np.median(estimate.focals)) * unit
     sphere = placed(rays, "spherical", scale)
     left, top, right, bottom = _hull(sphere) / scale
     if projection == "auto":
@@ -129,9 +127,8 @@ def full_circle(layout: Layout) -> Layout | None:
     if layout.projection == "planar" or layout.wraps or layout.size[0] > round(turn):
         return None
     left, _, right, _ = _hull(layout)
-    return (
-        replace(layout, size=(round(turn), layout.size[1]), wraps=True) if right - left >= turn - 1 else None
-    )
+    is_whole = right - left >= turn - 1
+    return replace(layout, size=(round(turn), layout.size[1]), wraps=True) if is_whole else None
 
 
 def cropped(layout: Layout, left: int, top: int, size: tuple[int, int]) -> Layout:

@@ -56,11 +56,8 @@ def look_alikes(
         across, own = side[ends].any(1) & rest[ends].any(1), (ends == hanging).any(1)
         rivals = false & (doubts < LOOK_ALIKES.rivalled * doubts[link])
         if doubts[link] < LOOK_ALIKES.rivalled:  # as good as any, which a perfect twin is too
-            wrong = (
-                (kept & own).sum() == 1
-                and (rivals & own).any()
-                and share(hanging, holder) > LOOK_ALIKES.covered
-            )
+            torn = (kept & own).sum() == 1 and (rivals & own).any()
+            wrong = torn and share(hanging, holder) > LOOK_ALIKES.covered
             good = kept & (doubts < MOSAIC.doubtful)
             folds = (intrudes(image, rest, good) for image in np.flatnonzero(side).tolist())
             if not wrong and (rivals & across).any() and any(folds):

@@ -30,11 +30,8 @@ def blend(
         layer, place = layers[number], layers[number].colours
         own = owners.window(*place.box) == number + 1
         known = layer.valid & ~own
-        levels = [
-            place.holding(
-                np.concatenate([(colours[number] - mosaic.window(*place.box)) * known, [known, own]])
-            )
-        ]
+        difference = (colours[number] - mosaic.window(*place.box)) * known
+        levels = [place.holding(np.concatenate([difference, [known, own]]))]
         for _ in range(grid.levels):
             levels.append(levels[-1].reduced())
         return levels[1:]

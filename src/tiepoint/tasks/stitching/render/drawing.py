@@ -54,16 +54,13 @@ def _header(layout: Layout, tiles: Sequence[Tile], nodata: float | None) -> Imag
     motion = Regridding(partial(layout.to_canvas, index), layout.sizes[index])
     # A camera that only turned stayed in one place; of a flat mosaic, no single position is true.
     camera = CameraTags.of(metadata.exif) if layout.rotating else None
+    notes = {key: x for key, x in metadata.notes.items() if metadata.dialect != "ome" or key != "planes"}
     metadata = replace(
         metadata,
         grid=moved_grid(metadata.grid, motion),
         exif=camera.without_focal().block() if camera else b"",
         rgb=metadata.rgb or (None if any(tile.header.metadata.rgb is not False for tile in tiles) else False),
-        notes={
-            key: value
-            for key, value in metadata.notes.items()
-            if metadata.dialect != "ome" or key != "planes"
-        },
+        notes=notes,
         compressed=metadata.compressed or large,
         overviews=large,
     )

@@ -118,9 +118,8 @@ def _means(layer: CoarseImage, white: float) -> Raster:
     """Local means, which small misalignments leave alone: (C + 2) planes of log colours, r² and trust."""
     colours = layer.colours.values
     usable = layer.valid & (colours.max(0) < _CLIPPED * white)
-    raster = (
-        layer.colours.holding(np.concatenate([colours, [layer.radii, usable]]) * usable).reduced().reduced()
-    )
+    raster = layer.colours.holding(np.concatenate([colours, [layer.radii, usable]]) * usable)
+    raster = raster.reduced().reduced()
     share = raster.values[-1]
     light, radii = np.split(raster.values[:-1] / np.maximum(share, 1e-6), [-1])
     # Dark values are mostly noise and offset. A channel that is empty must not silence the others.

@@ -76,10 +76,8 @@ class CoarseImage:
         box = np.nan_to_num(bounds(layout, index).reshape(2, 2), nan=0) / steps
         first, last = np.floor(box[0]).clip(0, limits - 1), np.ceil(box[1]).clip(0, limits - 1)
         if grid.wraps:
-            first[0], last[0] = (
-                np.floor(box[0, 0]),
-                min(np.ceil(box[1, 0]), np.floor(box[0, 0]) + grid.columns - 1),
-            )
+            first[0] = np.floor(box[0, 0])
+            last[0] = min(np.ceil(box[1, 0]), np.floor(box[0, 0]) + grid.columns - 1)
         (left, top), (right, bottom) = first.astype(int) - _RIM, last.astype(int) + _RIM + 1
         xy = layout.from_canvas(
             index, np.arange(left, right) * grid.across, np.arange(top, bottom) * grid.down
@@ -89,11 +87,8 @@ class CoarseImage:
         xy = np.fmin(np.fmax(xy.astype(np.float32) + 0.5, -1), size + 1)
         valid = ((xy >= 0) & (xy < size)).all(0)
         x, y = xy.astype(np.int32) * valid
-        colours = (
-            _picked(source.pixels, y, x)[..., : source.header.bands]
-            .transpose(2, 0, 1)
-            .astype(np.float32, order="C")
-        )
+        colours = _picked(source.pixels, y, x)[..., : source.header.bands]
+        colours = colours.transpose(2, 0, 1).astype(np.float32, order="C")
         if source.valid is not None:
             valid &= _picked(source.valid, y, x)
         colours[:, ~valid] = 0

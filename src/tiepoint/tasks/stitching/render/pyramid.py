@@ -60,10 +60,8 @@ class Raster:
         """A rectangle of the grid that is twice as fine."""
         v = self.window(top // 2 - 1, left // 2 - 1, height // 2 + 3, width // 2 + 3) / 64
         wide = np.empty((*v.shape[:-1], 2 * v.shape[-1] - 4), v.dtype)
-        wide[..., ::2], wide[..., 1::2] = (
-            v[..., :-2] + 6 * v[..., 1:-1] + v[..., 2:],
-            4 * (v[..., 1:-1] + v[..., 2:]),
-        )
+        wide[..., ::2] = v[..., :-2] + 6 * v[..., 1:-1] + v[..., 2:]
+        wide[..., 1::2] = 4 * (v[..., 1:-1] + v[..., 2:])
         v = wide[..., left % 2 :][..., :width]
         tall = np.empty((*v.shape[:-2], 2 * v.shape[-2] - 4, width), v.dtype)
         tall[..., ::2, :] = v[..., :-2, :] + 6 * v[..., 1:-1, :] + v[..., 2:, :]
@@ -78,10 +76,8 @@ class Raster:
         for start in range(first, left + width, period) if self.wraps else [self.left]:
             x0, x1 = max(left, start), min(left + width, start + period)
             if y0 < y1 and x0 < x1:
-                yield (
-                    np.s_[..., y0 - self.top : y1 - self.top, x0 - start : x1 - start],
-                    np.s_[..., y0 - top : y1 - top, x0 - left : x1 - left],
-                )
+                own = np.s_[..., y0 - self.top : y1 - self.top, x0 - start : x1 - start]
+                yield own, np.s_[..., y0 - top : y1 - top, x0 - left : x1 - left]
 
 
 def eroded(mask: np.ndarray) -> np.ndarray:
