@@ -160,7 +160,7 @@ class Verifier:
         options: dict[str, Any] = self.options | {"threshold": self.options["threshold"] or proof.threshold}
         named = "homography" if self.model == "auto" else self.model
         model = min(named, proof.model, key=MODELS.index) if named in PLANAR_MODELS else named
-        found = estimate(a.xy, b.xy, model=model, seed=self.seed, **options)
+        found = estimate(a.xy, b.xy, model=model, seed=self.seed, uncertainty=False, **options)
         found = replace(found, model=named, significance=proof.significance) if found else found
         return Verification(found, blocks, Refined.unmoved(b), 1, self)
 
