@@ -98,6 +98,13 @@ class POSE:
         return min(0.5 + 25 / max(significance, 1), POSE.lead_on_plane)
 
 
+class DEPTH:
+    """When parallax keeps a planar model from aligning two images."""
+
+    far = 0.02  # of the diagonal; relief and the folds of a section leave less
+    evident, ruinous = 0.1, 0.25  # of the places with tie points, that lie so far off the plane
+
+
 class REPEATS:
     """When repeated structure, and not one scene, explains a model. All are shares."""
 

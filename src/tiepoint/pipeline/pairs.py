@@ -17,6 +17,7 @@ from tiepoint.pipeline.trial import features_of, first_attempt
 from tiepoint.pipeline.views import View
 from tiepoint.pipeline.whole_overlap import is_rough, largest_layer, refined
 from tiepoint.verification.checks import check_pose
+from tiepoint.verification.depth import check_depth
 from tiepoint.verification.verifier import Verification
 
 ATTEMPTS = (*KEYPOINT_ATTEMPTS, OFF_PLANE, AREA_SEARCH, LIGHTGLUE)
@@ -36,7 +37,9 @@ def match_pair(
         best = largest_layer(best, _rivals(best, options, tried))
         tested = check_pose(best) if len(tried) > 1 else best.geometry  # later attempts may have found rivals
         rough, best = is_rough(best), best.verifier.complete(best)
-        best = refined(best, options.whole) if rough and best.verifier.is_planar(best.geometry) else best
+        if rough and best.verifier.is_planar(best.geometry):
+            best = refined(best, options.whole)
+            best = replace(best, geometry=check_depth(best)) if options.whole and best.geometry else best
         found = with_bounds(best.geometry, options.cameras, best.verifier.options["sizes"], tested)
         best = replace(best, geometry=found)
     elif options.dense is None and not (len(features_of(a)) and len(features_of(b))):
