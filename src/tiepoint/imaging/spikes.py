@@ -9,6 +9,7 @@ from tiepoint.compute.vector import LANES, select, splat, vmax, vmin
 _AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
 _SHARP = 1.0  # a spike's lead over its neighbours, in their own range; noise passes once in some hundreds
 _VISIBLE = 0.01  # of the image's range
+_FEWEST, _BEYOND_CHANCE = 8, 5.0
 
 
 def find_spikes(grey: np.ndarray) -> np.ndarray:
@@ -17,6 +18,13 @@ def find_spikes(grey: np.ndarray) -> np.ndarray:
     _find_spikes(grey.reshape(-1), grey.shape[1], signs.reshape(-1))
     signs[:, [0, -1]] = 0
     return signs
+
+
+def are_shared(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two images have more spikes in common than chance explains."""
+    # Fine detail has spikes too, and in two pages of text they lie on the same rows.
+    by_chance = max(np.count_nonzero(a * np.roll(b, 3, axis) > 0) for axis in (0, 1))
+    return bool(np.count_nonzero(a * b > 0) >= _FEWEST + _BEYOND_CHANCE * by_chance)
 
 
 def without_spikes(grey: np.ndarray, places: np.ndarray) -> np.ndarray:

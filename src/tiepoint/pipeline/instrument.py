@@ -10,7 +10,7 @@ from tiepoint.core.image import Image
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.imaging.field_of_view import field_of_view
 from tiepoint.imaging.scale_space import PreparedImage
-from tiepoint.imaging.spikes import find_spikes, without_spikes
+from tiepoint.imaging.spikes import are_shared, find_spikes, without_spikes
 from tiepoint.matching.areas.channels import AreaImage, ImagePair
 from tiepoint.verification.areas.fixed_layer import FixedLayer, find_fixed_layer, has_fixed_blocks
 from tiepoint.verification.areas.judgement import judge_fit
@@ -18,7 +18,6 @@ from tiepoint.verification.areas.layers import CORNERS, spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 
 _THUMBNAIL = 128  # samples along a side, in which the field of view is sought
-_FEWEST_SPIKES, _BEYOND_CHANCE = 8, 5.0
 _SOLID = 13  # samples; a fixed thing this wide is masked, and a thinner one is painted over
 
 
@@ -89,10 +88,7 @@ def _within_field(image: AreaImage) -> AreaImage:
 
 def _despiked(images: ImagePair) -> ImagePair:
     a, b = (find_spikes(image.space.grey) for image in images)
-    shared = a * b > 0
-    # Fine detail has spikes too, and in two pages of text they lie on the same rows.
-    by_chance = max(np.count_nonzero(a * np.roll(b, 3, axis) > 0) for axis in (0, 1))
-    if np.count_nonzero(shared) < _FEWEST_SPIKES + _BEYOND_CHANCE * by_chance:
+    if not are_shared(a, b):
         return images
     places = (a != 0) | (b != 0)  # in one image, a spike may be hidden on the slope of something bright
     first, second = (_with_grey(x, without_spikes(x.space.grey, places), x.mask) for x in images)

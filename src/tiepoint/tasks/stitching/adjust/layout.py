@@ -15,6 +15,7 @@ from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, STRONGEST, un
 
 VERSION = 1
 PROJECTIONS = ("planar", "cylindrical", "spherical")
+_FOLDED = 0.3  # -k |q|², just beyond which barrel distortion folds back into the image
 _FARTHEST = 1e12  # pixels; no canvas comes near, and the sums of such numbers stay finite
 
 
@@ -114,6 +115,20 @@ class Layout(Value):
         _look(inverse, u, depth, v, reach, (float(x), float(y), radius**-2, float(self.distortion)), xy)
         return xy
 
+    def between(self, index: int, other: int, xy: np.ndarray) -> np.ndarray:
+        """(2, N) pixels of one image as pixels of another; NaN far outside it."""
+        (centre, radius), (middle, reach) = self._lens(index), self._lens(other)
+        offsets = xy - centre[:, None]
+        if k := self.distortion:
+            offsets *= undistortion((offsets**2).sum(0) / radius**2, k)
+        matrix = np.linalg.solve(self.transform(other), self.transform(index))
+        rays = matrix[:, :2] @ offsets + (matrix @ [*centre, 1])[:, None]
+        offsets = rays[:2] / np.where(rays[2] > 0, rays[2], np.nan) - middle[:, None]
+        if k:
+            bend = k * (offsets**2).sum(0) / reach**2
+            offsets *= np.where(bend > -_FOLDED, 1 + bend, np.nan)
+        return offsets + middle[:, None]
+
     def outline(self, index: int) -> np.ndarray:
         """(N, 2) canvas pixels around the outer edge of one image."""
         corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * self.sizes[index] - 0.5
@@ -166,7 +181,7 @@ def _look(
 ) -> None:
     """Every projection's ray is (across × reach, down, depth × reach), of a column's and a row's terms."""
     centre_x, centre_y, per_square, k = lens
-    farthest = 0.3 / -k if k < 0 else np.inf  # just beyond, barrel distortion folds back into the image
+    farthest = _FOLDED / -k if k < 0 else np.inf
     for row in range(len(down)):
         xu, yu, wu = h[0, 0] * reach[row], h[1, 0] * reach[row], h[2, 0] * reach[row]
         xz, yz, wz = h[0, 2] * reach[row], h[1, 2] * reach[row], h[2, 2] * reach[row]

@@ -79,7 +79,7 @@ def confined(
     """Offsets that fade out before they reach any pixel that one image alone shows."""
     counts = grid.blank(dtype=np.int16)
     for layer in layers:
-        counts.add(layer.colours.holding(layer.valid))
+        counts.add(layer.colours.holding(layer.covered))
     faded = []
     for layer, values in zip(layers, offsets, strict=True):
         inner, fade = eroded(counts.window(*layer.colours.box) != 1), np.zeros_like(layer.radii)

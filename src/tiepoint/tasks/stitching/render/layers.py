@@ -14,6 +14,7 @@ from tiepoint.compute.buffers import round_up
 from tiepoint.formats.image.pixels import Pixels, strips_of
 from tiepoint.tasks.stitching.adjust.canvas import bounds
 from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.fixed.overlay import SCENE, Overlay
 from tiepoint.tasks.stitching.render.pyramid import Raster
 from tiepoint.tasks.stitching.tiles import Tile
 
@@ -59,6 +60,7 @@ class CoarseImage:
     Attributes:
         index: its place in the layout.
         colours: (C, H, W) float32, without alpha; 0 where it is not `valid`.
+        covered, valid: (H, W) bool, the cells that have data, and those of them that show the scene.
         place: (2, H, W) float32, the position in the image, from -1 to 1; clipped outside.
         radii: (H, W) float32, the squared distance from its centre, in half diagonals.
     """
@@ -66,12 +68,15 @@ class CoarseImage:
     index: int
     source: Tile
     colours: Raster
+    covered: np.ndarray
     valid: np.ndarray
     place: np.ndarray
     radii: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, grid: CoarseGrid, index: int, source: Tile) -> "CoarseImage":
+    def of(
+        cls, layout: Layout, grid: CoarseGrid, index: int, source: Tile, overlay: Overlay | None
+    ) -> "CoarseImage":
         steps, limits = np.array([grid.across, grid.down]), np.array([grid.columns, grid.rows])
         box = np.nan_to_num(bounds(layout, index).reshape(2, 2), nan=0) / steps
         first, last = np.floor(box[0]).clip(0, limits - 1), np.ceil(box[1]).clip(0, limits - 1)
@@ -91,10 +96,13 @@ class CoarseImage:
         colours = colours.transpose(2, 0, 1).astype(np.float32, order="C")
         if source.valid is not None:
             valid &= _picked(source.valid, y, x)
+        covered = valid
+        if overlay:
+            valid = covered & (overlay.rank(xy - 0.5, spikes=False) == SCENE)
         colours[:, ~valid] = 0
         place = (2 * xy / size - 1).clip(-1, 1)
         radii = ((place * size) ** 2).sum(0) / (size**2).sum()
-        return cls(index, source, Raster(colours, int(top), int(left)), valid, place, radii)
+        return cls(index, source, Raster(colours, int(top), int(left)), covered, valid, place, radii)
 
 
 def _picked(pixels: Pixels, y: np.ndarray, x: np.ndarray) -> np.ndarray:

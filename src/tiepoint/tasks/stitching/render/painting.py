@@ -1,5 +1,6 @@
 """Putting one image on a block of the canvas: as it is, or with its weight, gains and offsets."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from tiepoint.formats.image.pixels import Window
 from tiepoint.imaging.warping.remap import Resampled
 from tiepoint.imaging.working_floats import interleave
 from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.fixed.overlay import FIXED, SCENE, Overlay
 from tiepoint.tasks.stitching.render.exposure import exposed
 from tiepoint.tasks.stitching.render.pyramid import Raster
 from tiepoint.tasks.stitching.tiles import Tile
@@ -24,6 +26,7 @@ class Paint:
     source: Tile
     fields: Raster
     white: float
+    overlay: Overlay | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +36,13 @@ class CanvasBlock:
     Attributes:
         corner: its top and left.
         steps: the places of its rows and of its columns among the cells that it spans.
+        rank: the highest rank of an overlay that is drawn.
     """
 
     layout: Layout
     corner: tuple[int, int]
     steps: tuple[np.ndarray, np.ndarray]
+    rank: int = SCENE
 
     def owned(self, fields: np.ndarray) -> Window | None:
         """The part that is under a cell's width from the cells that an image shows."""
@@ -48,6 +53,12 @@ class CanvasBlock:
             first, last = np.flatnonzero(fields[0].any(axis))[[0, -1]]
             spans.append(slice(*np.searchsorted(positions, [first - 0.999, last + 0.999]).tolist()))
         return (spans[0], spans[1]) if all(span.start < span.stop for span in spans) else None
+
+    def stand_ins(self, paints: Collection[Paint]) -> Iterator[tuple["CanvasBlock", Paint]]:
+        """The order in which images fill what their owners left: all with the scene, then with overlays."""
+        for rank in range(SCENE, FIXED + 1):
+            block = replace(self, rank=rank)
+            yield from ((block, paint) for paint in paints if rank == SCENE or paint.overlay)
 
     def reached(self, paint: Paint, missing: np.ndarray) -> Window | None:
         """The part with those `missing` pixels that an image covers."""
@@ -74,6 +85,9 @@ class CanvasBlock:
         tile, size = paint.source, self.layout.size[::-1]
         window = [slice(at + span.start, at + span.stop) for at, span in zip(self.corner, part, strict=True)]
         pixels, covered = Resampled(tile.pixels, mapping, size, **tile.options).read(*window)
+        if paint.overlay and self.rank < FIXED:
+            rows, columns = (np.arange(span.start, span.stop) for span in window)
+            covered &= paint.overlay.rank(self.layout.from_canvas(paint.index, columns, rows)) <= self.rank
         if partly:
             bands = (replace(tile.header, pixels=pixels, band=k) for k in range(tile.header.bands))
             covered &= np.any([band.valid() for band in bands], axis=0)

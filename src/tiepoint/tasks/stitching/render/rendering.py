@@ -12,6 +12,7 @@ from tiepoint.core.memory_limit import check_memory
 from tiepoint.formats.image.pixels import Covering, bounded, strips_of
 from tiepoint.imaging.working_floats import fill_where, is_wide, keep_off
 from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.fixed.overlay import find_overlays
 from tiepoint.tasks.stitching.render.blending import blend, confined
 from tiepoint.tasks.stitching.render.exposure import Exposure, compensate
 from tiepoint.tasks.stitching.render.layers import CoarseGrid, CoarseImage
@@ -102,9 +103,10 @@ class Mosaic(Covering):
             block = CanvasBlock(self.layout, (top, left), steps) if self.blending else nearest
             self._draw_mixed(block, nearest, fields, pixels, mask)
         # Where no image has every band, the bands that one does have are still data.
-        for paint in fields if self.dtype.kind == "f" and self.paints[0].source.header.bands > 1 else ():
-            if paint.source.valid is not None and not mask.all() and (part := nearest.reached(paint, ~mask)):
-                nearest.paste(paint, part, ~mask[part], pixels, mask, partly=True)
+        banded = self.dtype.kind == "f" and self.paints[0].source.header.bands > 1
+        for last, paint in nearest.stand_ins(fields if banded else ()):
+            if paint.source.valid is not None and not mask.all() and (part := last.reached(paint, ~mask)):
+                last.paste(paint, part, ~mask[part], pixels, mask, partly=True)
 
     def _draw_mixed(
         self,
@@ -143,9 +145,9 @@ def _paste(block: CanvasBlock, fields: dict[Paint, np.ndarray], pixels: np.ndarr
         if part := block.owned(values):
             block.paste(paint, part, (values[0] > 0)[rows[part[0]]][:, columns[part[1]]], pixels, mask)
     # Cells are coarser than pixels: along the outline and around holes, any image may have to step in.
-    for paint in fields:
-        if not mask.all() and (part := block.reached(paint, ~mask)):
-            block.paste(paint, part, ~mask[part], pixels, mask)
+    for later, paint in block.stand_ins(fields):
+        if not mask.all() and (part := later.reached(paint, ~mask)):
+            later.paste(paint, part, ~mask[part], pixels, mask)
 
 
 def _mix(
@@ -161,21 +163,21 @@ def _mix(
     for paint, values in fields.items():
         if part := block.owned(values):
             block.add(paint, part, True, values, sharpness, sums)
-    for paint, values in fields.items():
+    for later, paint in block.stand_ins(fields):
         if not (missing := sums[-1] == 0).any():
             break
-        if part := block.reached(paint, missing):
-            values[0] = 1
-            block.add(paint, part, missing[part], values, 1.0, sums)
+        if part := later.reached(paint, missing):
+            fields[paint][0] = 1
+            later.add(paint, part, missing[part], fields[paint], 1.0, sums)
     finish(sums, pixels, mask)
 
 
 def _prepare(
     layout: Layout, grid: CoarseGrid, sources: Sequence[Tile], exposure: bool, blending: bool
 ) -> list[Paint]:
-    layers = threads.run(
-        lambda job: CoarseImage.of(layout, grid, *job), list(zip(layout.placed, sources, strict=True))
-    )
+    overlays = find_overlays(layout, sources)
+    jobs = list(zip(layout.placed, sources, overlays, strict=True))
+    layers = threads.run(lambda job: CoarseImage.of(layout, grid, *job), jobs)
     exposures = compensate(layers, grid) if exposure else [Exposure.unchanged(layer) for layer in layers]
     colours = [one.applied(layer) for one, layer in zip(exposures, layers, strict=True)]
     mosaic, owners = cut_seams(layers, colours, grid)
@@ -188,7 +190,7 @@ def _prepare(
         fields = layer.colours.holding(
             np.concatenate([[own], light.gains, offsets[number]], dtype=np.float32)
         )
-        paints.append(Paint(layer.index, layer.source, fields, light.white))
+        paints.append(Paint(layer.index, layer.source, fields, light.white, overlays[number]))
     return paints
 
 

@@ -1,0 +1,100 @@
+"""The overlay of a set of frames: which of their pixels show the scene only where no other frame does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.imaging.spikes import are_shared, find_spikes
+from tiepoint.tasks.stitching.adjust.layout import Layout
+from tiepoint.tasks.stitching.fixed.frames import Frames, grey_of
+from tiepoint.tasks.stitching.fixed.opaque import opaque_parts
+from tiepoint.tasks.stitching.fixed.translucent import translucent_parts
+from tiepoint.tasks.stitching.tiles import Tile
+
+SCENE, FRINGE, FIXED = range(3)  # ranks; a pixel comes from a frame with the lowest
+_GAP = 15  # samples; narrower gaps are closed, such as the changing digits of a timestamp
+_FRINGE = 8  # pixels that interpolation, blur and a codec's blocks may spoil
+_SPIKE_CELLS, _STRIP = 1 << 24, 1 << 21
+_SPIKE_FRAMES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """What is fixed to the frames of one size.
+
+    Attributes:
+        ranks, step: uint8, with a sample for every `step` pixels.
+        spikes, cell: bool, with one for every `cell` pixels: what a hot or dead pixel would spoil.
+    """
+
+    ranks: np.ndarray
+    step: int
+    spikes: np.ndarray | None
+    cell: int
+
+    def rank(self, xy: np.ndarray, *, spikes: bool = True) -> np.ndarray:
+        """The ranks of (2, ...) positions in a frame."""
+        ranks = _at(self.ranks, self.step, xy)
+        if spikes and self.spikes is not None:
+            np.maximum(ranks, _at(self.spikes, self.cell, xy), out=ranks)
+        return ranks
+
+
+def find_overlays(layout: Layout, tiles: Sequence[Tile]) -> list[Overlay | None]:
+    """The overlay of each placed tile, if it has one. Tiles of one size are taken to share their frame."""
+    kinds: dict[tuple[int, int], dict[int, Tile]] = {}
+    for index, tile in zip(layout.placed, tiles, strict=True):
+        kinds.setdefault(layout.sizes[index], {})[index] = tile
+    with np.errstate(all="ignore"):  # holes are NaN
+        overlays = {size: _overlay(layout, kind) for size, kind in kinds.items() if len(kind) > 1}
+    return [overlays.get(layout.sizes[index]) for index in layout.placed]
+
+
+def _overlay(layout: Layout, tiles: dict[int, Tile]) -> Overlay | None:
+    if not (frames := Frames.of(layout, tiles)):
+        return None
+    if (fixed := opaque_parts(frames)).any():
+        frames.greys[:, _fringe(fixed, frames.step)] = np.nan
+    fixed |= translucent_parts(frames)
+    cell = math.ceil(math.sqrt(math.prod(layout.sizes[frames.indices[0]]) / _SPIKE_CELLS))
+    spikes = _spikes([tiles[index] for index in frames.indices[:_SPIKE_FRAMES]], cell)
+    if not fixed.any():
+        return None if spikes is None else Overlay(np.zeros((1, 1), np.uint8), 1, spikes, cell)
+    return Overlay(fixed.astype(np.uint8) + _fringe(fixed, frames.step), frames.step, spikes, cell)
+
+
+def _fringe(fixed: np.ndarray, step: int) -> np.ndarray:
+    """The fixed samples, and those that they may spoil."""
+    from scipy import ndimage
+
+    closed = ndimage.minimum_filter(ndimage.maximum_filter(fixed, _GAP), _GAP)
+    return ndimage.maximum_filter(closed, 2 * max(math.ceil(_FRINGE / step), 3) + 1)
+
+
+def _spikes(tiles: Sequence[Tile], cell: int) -> np.ndarray | None:
+    """The cells around pixels that are spikes in two frames or more, if the first two share enough."""
+    from scipy import ndimage
+
+    readers, found = [grey_of(tile) for tile in tiles], []
+    height, width = readers[0].shape
+    rows = max(_STRIP // width, 16)
+    for top in range(0, height, rows):
+        greys = (reader[max(top - 1, 0) : top + rows + 1, :] for reader in readers)
+        signs = (find_spikes(grey / max(np.nanmax(abs(grey[::4, ::4])), 1e-30)) for grey in greys)
+        if are_shared(a := next(signs), b := next(signs)):
+            found.append(np.argwhere(abs(sum(signs, a + b)) >= 2) + np.array([max(top - 1, 0), 0]))
+    if not found:
+        return None
+    spikes = np.zeros((-(-height // cell), -(-width // cell)), bool)
+    spikes[tuple(np.concatenate(found).T // cell)] = True
+    return ndimage.maximum_filter(spikes, 5 if cell == 1 else 3)
+
+
+def _at(samples: np.ndarray, step: int, xy: np.ndarray) -> np.ndarray:
+    x, y = (
+        np.fmin(np.fmax((v + 0.5) / step, 0), length - 1).astype(np.intp)
+        for v, length in zip(xy, samples.shape[::-1], strict=True)
+    )
+    return samples[y, x]
