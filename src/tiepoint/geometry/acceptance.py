@@ -60,10 +60,12 @@ class AREAS:
     ample = 30.0  # no other size of block is tried beyond this
     broad = 0.7  # the share that agrees, and its correlation, which leave no room for a rival
     fewest = 4  # blocks; a smaller overlap cannot be tested
-    at_rest = 0.3  # the share that must agree with no motion; a sensor's own pattern makes up to a fifth
+    at_rest = 0.35  # the share that must agree with no motion; a sensor's own pattern makes up to a fifth
+    beside_layer = 0.65  # the same where some detail is fixed, since a large watermark makes over half
     slight = 1.5  # pixels; a smaller motion cannot be told from a layer at rest
     resting = 0.2  # of the tie points; if more have not moved, something may be fixed to the frame
     fixed = 0.5  # of the detail; with more at rest, the camera may have stood still
+    wholly = 0.97  # of the detail; with more at rest, no second layer is sought
     spread = 0.4  # of the overlap; a motion that spans more is the scene's, whatever is at rest
     patch = 0.15  # of the overlap, and of its contrast; a model that holds only in less does not align it
     larger = 1.3  # times the area that agrees, for a rival to replace a model

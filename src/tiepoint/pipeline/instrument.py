@@ -9,12 +9,14 @@ import numpy as np
 from tiepoint.core.image import Image
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.imaging.field_of_view import field_of_view
+from tiepoint.imaging.periodic import shared_frequencies, without_frequencies
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.spikes import are_shared, find_spikes, without_spikes
 from tiepoint.matching.areas.channels import AreaImage, ImagePair
+from tiepoint.matching.areas.overlap import CORNERS
 from tiepoint.verification.areas.fixed_layer import FixedLayer, find_fixed_layer, has_fixed_blocks
 from tiepoint.verification.areas.judgement import judge_fit
-from tiepoint.verification.areas.layers import CORNERS, spread
+from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 
 _THUMBNAIL = 128  # samples along a side, in which the field of view is sought
@@ -26,7 +28,7 @@ class Separation:
     """Two images, taken apart.
 
     Attributes:
-        images: within their fields of view, and without the spikes that they share.
+        images: within their fields of view, and without the spikes and periodic patterns that they share.
         layer: what is the same in both, if anything is.
     """
 
@@ -40,6 +42,9 @@ class Separation:
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
         images = _despiked(images)
+        if len(waves := fixed_waves(images)):
+            a, b = (_with_grey(x, without_frequencies(x.space.grey, waves), x.mask) for x in images)
+            images = a, b
         return cls(images, find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None)
 
     @property
@@ -47,6 +52,8 @@ class Separation:
         """Whether what is not fixed is spread over the frame."""
         if not self.layer:
             return True
+        if self.layer.share > AREAS.wholly:
+            return False
         changed = np.argwhere(self.layer.changed[::2, ::2]) * 2
         return spread(changed, CORNERS * self.layer.changed.shape) > AREAS.spread / 2
 
@@ -58,24 +65,25 @@ class Separation:
         solid = _solid(layer)
         return _painted(self.images[0], layer, solid), _painted(self.images[1], layer, solid)
 
-    @property
-    def is_layered(self) -> bool:
-        """Whether enough is fixed to hide another layer."""
-        return self.layer is not None and self.layer.share > AREAS.resting / 2
-
-    @property
-    def may_be_at_rest(self) -> bool:
+    def may_be_at_rest(self, areas: AreaFit | None) -> bool:
         """Whether the camera may have stood still: most detail is fixed, or the other detail rests too."""
         if not (layer := self.layer) or layer.share > AREAS.fixed or _solid(layer).mean() > AREAS.fixed / 2:
             return True
+        if not areas or areas.evidence.share < AREAS.beside_layer:
+            return False
         return resting_fit((self.scene[0], self.images[1])) is not None  # two painted images would agree
+
+
+def fixed_waves(images: ImagePair) -> np.ndarray:
+    """The `shared_frequencies` of two images, which may differ in size and then have none."""
+    a, b = (image.space for image in images)
+    return shared_frequencies(a.grey, b.grey) if a.size == b.size else np.empty((0, 2))
 
 
 def resting_fit(images: ImagePair) -> AreaFit | None:
     """The fit, if the areas bear out no motion, or too little to tell from none."""
     areas = refine_by_areas(images, np.eye(3), 2)
-    slight = areas and areas.common.distance(np.eye(3), 0.5) < AREAS.slight
-    return areas if slight and not judge_fit(areas) else None
+    return areas if areas and areas.at_rest and not judge_fit(areas) else None
 
 
 def _within_field(image: AreaImage) -> AreaImage:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from tiepoint.geometry.acceptance import AREAS, CONFIDENT
 from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
-from tiepoint.pipeline.instrument import Separation, resting_fit
+from tiepoint.pipeline.instrument import Separation, fixed_waves, resting_fit
 from tiepoint.pipeline.trial import Trial
 from tiepoint.verification.areas.layers import moves_throughout, resting_share
 from tiepoint.verification.reasons import FIXED, RIM
@@ -22,15 +22,17 @@ from tiepoint.verification.verifier import Verification
 def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) -> Verification:
     """The best verification of a pair's scene. The attempts that run are added to `tried`."""
     naive = trial = Trial.begin(pair, tried)
-    if _is_plain(trial.first) or (pair.options.dense is not None and not trial.first.geometry):
+    if _is_plain(trial) or (pair.options.dense is not None and not trial.first.geometry):
         return trial.escalate(attempts)
     parts = Separation.of((pair.a.areas, pair.b.areas), _may_be_fixed(trial.first))
     if parts.images != (pair.a.areas, pair.b.areas):
         trial = trial.again(parts.images, "without the instrument")
     best = trial.first
-    if not (_may_be_fixed(best) or parts.is_layered):
+    if not (_may_be_fixed(best) or parts.layer):
         best = trial.escalate(attempts)
-    if not (_may_be_fixed(best) or parts.is_layered):
+        if _may_be_fixed(best):
+            parts = Separation.of(parts.images, suspect=True)
+    if not (_may_be_fixed(best) or parts.layer):
         return _or_blaming(best, naive.first, FIXED if _may_be_fixed(naive.first) else RIM)
     if standing := _at_rest(parts, best, tried):
         return _moving_scene(trial, parts) or standing
@@ -38,21 +40,25 @@ def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) 
     return _or_blaming(moving, best if best.geometry else naive.first, FIXED)
 
 
-def _is_plain(first: Verification) -> bool:
+def _is_plain(trial: Trial) -> bool:
     """Whether a model is the scene's beyond doubt, so that no instrument need be sought."""
+    first = trial.first
     if _may_be_fixed(first):
-        return bool(first.geometry and first.evidence and first.evidence.is_identical)
-    return CONFIDENT.admits(first.geometry) and (not first.evidence or first.evidence.is_broad)
+        sure = bool(first.geometry and first.evidence and first.evidence.is_identical)
+    else:
+        sure = CONFIDENT.admits(first.geometry) and (not first.evidence or first.evidence.is_broad)
+    return sure and not len(fixed_waves((trial.pair.a.areas, trial.pair.b.areas)))
 
 
 def _may_be_fixed(first: Verification) -> bool:
-    return resting_share(first.geometry) > AREAS.resting or FIXED in first.geometry.reason
+    resting = resting_share(first.geometry) > AREAS.resting or (first.evidence and first.evidence.at_rest)
+    return bool(resting) or FIXED in first.geometry.reason
 
 
 def _at_rest(parts: Separation, best: Verification, tried: list[str]) -> Verification | None:
     """The verdict if the camera stood still, provided that it may have."""
     rests, areas = resting_share(best.geometry) > 0.5, resting_fit(parts.images)
-    if not (areas or (rests and parts.layer)) or not parts.may_be_at_rest:
+    if not (areas or (rests and parts.layer)) or not parts.may_be_at_rest(areas):
         return None
     # Far things are at rest for a camera that only shifts, and near ones then give it a pose.
     if rests or best.geometry.scene == "general" or not areas:
@@ -68,7 +74,7 @@ def _moving_scene(trial: Trial, parts: Separation) -> Verification | None:
     latest, pair = trial.again(parts.scene, "moving", moved=True).first, trial.pair
     shifts = proved_poses(parts.scene, 1) if pair.options.dense is None and AREA_SEARCH.applies(pair) else []
     for one in itertools.chain([latest], (latest.verifier.verify(areas.proved) for areas in shifts)):
-        if one.geometry and moves_throughout(parts.scene, one.geometry):
+        if one.geometry and moves_throughout(parts.images, parts.scene, one.geometry):
             return one
     return None
 

@@ -35,7 +35,8 @@ def check_patches(latest: Verification) -> Geometry:
 def check_moved(latest: Verification) -> Geometry:
     """Rejects a model of no motion, when a second one is sought."""
     moves = np.hypot(*(latest.geometry.points_a - latest.geometry.points_b).T)
-    return latest.geometry if np.median(moves) > AREAS.slight else latest.rejection(FIXED)
+    resting = np.median(moves) < AREAS.slight or (latest.putative.proof and latest.putative.proof.at_rest)
+    return latest.rejection(FIXED) if resting else latest.geometry
 
 
 def check_pose(latest: Verification) -> Geometry:

@@ -26,6 +26,7 @@ class Proof(NamedTuple):
     model: str
     significance: float
     threshold: float
+    at_rest: bool
 
 
 @dataclass(frozen=True, eq=False)

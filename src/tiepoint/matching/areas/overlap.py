@@ -12,6 +12,7 @@ from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
 from tiepoint.matching.areas.channels import ImagePair, tile_centres
 
+CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 _PROBES = 28  # along each side
 _UNIT_SQUARE = (np.dstack(np.meshgrid(*[np.arange(_PROBES)] * 2)).reshape(-1, 2) + 0.5) / _PROBES
 _STEEPEST = 16.0  # times as coarse as the other image, in any direction

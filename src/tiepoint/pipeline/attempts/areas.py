@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from tiepoint.matching.areas.channels import ImagePair, as_faint
 from tiepoint.matching.areas.overlap import Level
 from tiepoint.matching.areas.search import search_areas, search_shifts
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
-from tiepoint.verification.areas.judgement import judge_fit
+from tiepoint.verification.areas.evidence import weigh_areas
+from tiepoint.verification.areas.judgement import fault_of, judge_fit
 from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, refine_by_areas
 from tiepoint.verification.correspondences import Correspondences
+from tiepoint.verification.reasons import FIXED
 from tiepoint.verification.verifier import Verification
 
 _PURSUED = 2  # poses of each round
@@ -35,9 +38,9 @@ def proved_poses(images: ImagePair, rounds: int | None = None) -> list[AreaFit]:
             if areas and not judge_fit(areas, AREAS.alone):
                 found.append(areas)
                 evidence = areas.evidence
-                if evidence.significance >= AREAS.ample and evidence.share > 0.5 and not evidence.at_rest:
+                if evidence.significance >= AREAS.ample and evidence.share > 0.5 and not areas.at_rest:
                     return found
-    return found or list(itertools.islice(_faint_shifts(as_faint(images)), 1))
+    return found or list(itertools.islice(_faint_shifts(images), 1))
 
 
 def _promising(images: ImagePair, matrices: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -54,9 +57,12 @@ def _promising(images: ImagePair, matrices: Sequence[np.ndarray]) -> list[np.nda
 
 def _faint_shifts(images: ImagePair) -> Iterator[AreaFit]:
     """The translations of two images whose detail lies under their noise, or is very fine."""
-    for matrix in search_shifts(images):
-        areas = fit_level(images, matrix, _SHIFTED, "translation")
-        if areas and (areas.fit.membership > 0.5).mean() > 0.2 and not judge_fit(areas, AREAS.shifted):
+    for matrix in search_shifts(faint := as_faint(images)):
+        areas = fit_level(faint, matrix, _SHIFTED, "translation")
+        if not areas or (areas.fit.membership > 0.5).mean() < 0.2 or judge_fit(areas, AREAS.shifted):
+            continue
+        plain = replace(areas.common, images=images)  # what is fixed may show better to sharper blocks
+        if not (areas.at_rest and fault_of(plain, weigh_areas(plain)) == FIXED):
             yield areas
 
 

@@ -11,7 +11,8 @@ from tiepoint.geometry.acceptance import AREAS
 from tiepoint.geometry.algebra import transfer
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.matching.areas.blocks import REACH, match_blocks
-from tiepoint.matching.areas.overlap import CommonArea
+from tiepoint.matching.areas.channels import MARGIN
+from tiepoint.matching.areas.overlap import CORNERS, CommonArea
 from tiepoint.matching.areas.shifts import shift_surface, take_peak
 from tiepoint.verification.areas.evidence import NEAR, AreaEvidence
 
@@ -36,7 +37,11 @@ def is_ambiguous(common: CommonArea, evidence: AreaEvidence) -> bool:
     shift = common.axes @ take_peak(surface, 0) * spacing
     for sign in 1, -1:  # a repeat works both ways, and the overlap may leave room for only one
         moved = blocks.a.xy + sign * shift
-        if len(rows := np.flatnonzero(common.sees(moved))) > len(blocks) / 2:
+        corners = moved[:, None] + (CORNERS - 0.5) * (blocks.side + 2 * MARGIN) @ blocks.a.frames[0]
+        if (
+            len(rows := np.flatnonzero(common.sees(corners.reshape(-1, 2)).reshape(-1, 4).all(1)))
+            > len(blocks) / 2
+        ):
             break
     if (agreeing := blocks.distances[rows] < NEAR).sum() < AREAS.fewest:
         return False

@@ -40,6 +40,11 @@ class AreaFit:
         return self._weighed[0]
 
     @property
+    def at_rest(self) -> bool:
+        """Whether the motion is too slight to tell from none."""
+        return self.common.distance(np.eye(3), 0.5) < AREAS.slight or self.evidence.at_rest
+
+    @property
     def is_finest(self) -> bool:
         """Whether the images have no finer detail than these blocks have seen."""
         return self.common.spacing_of(self.blocks) < 1.3 * self.common.images[0].finest
@@ -63,7 +68,9 @@ class AreaFit:
     @property
     def proved(self) -> Correspondences:
         """The same, for a model that has passed its check."""
-        proof = Proof(self.common.images, self.fit.model, self.evidence.significance, self.threshold)
+        proof = Proof(
+            self.common.images, self.fit.model, self.evidence.significance, self.threshold, self.at_rest
+        )
         return replace(self.correspondences, acceptance=Acceptance(), proof=proof)
 
     @property
