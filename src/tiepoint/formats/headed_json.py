@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.core.errors import TiepointError
-from tiepoint.formats.access import PathLike, check_version, reading, text_of, unchecked, writing
+from tiepoint.formats.access import PathLike, check_version, reading, text_in, unchecked, writing
 
 
 def heading(kind: str, version: int = 1) -> dict[str, Any]:
@@ -25,8 +25,8 @@ def write_record(record: dict[str, Any], path: PathLike) -> None:
 @contextlib.contextmanager
 def read_record(path: PathLike, kind: str, version: int) -> Iterator[dict[str, Any]]:
     """The record of a type. Whatever goes wrong within the block is blamed on the file."""
-    with reading(path, noun := kind.lower()) as file, unchecked():
-        record = json.loads(text_of(file)) if b"{" in file.peek(16)[:16] else {}
+    with reading(path, noun := kind.lower()) as file, text_in(file) as text, unchecked():
+        record = json.load(text) if b"{" in file.peek(16)[:16] else {}
         if record.get("type") != kind:
             raise TiepointError(f"it is not a{'n' * (noun[0] in 'aeiou')} {noun} that tiepoint saved")
         check_version(record["version"], version)
