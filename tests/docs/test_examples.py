@@ -88,7 +88,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, lay_out_files, variables,
         (folder := tmp_path / str(number)).mkdir()
         monkeypatch.chdir(folder)
         lay_out_files(example.replace("/mnt/", ""))
-        assert language in ("python", "sh", "text"), "an example says what it is; output is text"
+        assert language in ("python", "sh", "text", "mermaid"), "an example says what it is; output is text"
         if language == "python":
             exec(compile(example, f"{page.name}, example {number + 1}", "exec"), variables)
         elif language == "sh":
