@@ -7,16 +7,20 @@ from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, select, splat, vmax, vmin
 
 _AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
-_SHARP = 1.0  # a spike's lead over its neighbours, in their own range; noise passes once in some hundreds
+_SHARP = 2.0  # a spike's lead over its neighbours, in their own range; noise passes once in some hundreds
 _VISIBLE = 0.01  # of the image's range
 _FEWEST, _BEYOND_CHANCE = 8, 5.0
 
 
 def find_spikes(grey: np.ndarray) -> np.ndarray:
     """(H, W) int8 for contiguous float32 intensities: 1 at a hot pixel and -1 at a dead one."""
-    signs = np.zeros(grey.shape, np.int8)
-    _find_spikes(grey.reshape(-1), grey.shape[1], signs.reshape(-1))
-    signs[:, [0, -1]] = 0
+    values, width = grey.reshape(-1), grey.shape[1]
+    signs: np.ndarray = np.zeros(grey.size + LANES, np.int8)
+    _find_spikes(values, width, signs)
+    last = max(grey.size - 2 * width - LANES - 2, 0)  # the last vector would read past the end
+    _find_spikes(np.pad(values[last:], (0, LANES)), width, signs[last:])
+    signs = signs[: grey.size].reshape(grey.shape)
+    signs[:, [0, -1]] = signs[-1] = 0
     return signs
 
 
@@ -46,5 +50,5 @@ def _find_spikes(grey: np.ndarray, width: int, signs: np.ndarray) -> None:
                 value = load(grey, at + (k // 3 - 1) * width + k % 3 - 1)
                 high, highest = vmax(high, vmin(value, highest)), vmax(highest, value)
                 low, lowest = vmin(low, vmax(value, lowest)), vmin(lowest, value)
-        centre, lead = load(grey, at), (high - low) * (2 * _SHARP) + _VISIBLE
+        centre, lead = load(grey, at), (high - low) * _SHARP + _VISIBLE
         store(signs, at, select(centre > high + lead, 1, select(centre < low - lead, -1, splat(0))))
