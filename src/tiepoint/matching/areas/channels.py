@@ -62,13 +62,18 @@ class AreaImage:
             inside[inside] = mask[y[inside].round().astype(np.intp), x[inside].round().astype(np.intp)]
         return inside
 
+    def pyramids(self) -> tuple[Pyramid, Pyramid | None]:
+        """Of the intensities and, unless all are usable, of the usable pixels. The first call builds them."""
+        return self.space.pyramid, self._coverage
+
     def patches(self, frames: np.ndarray, side: int, name: str) -> np.ndarray:
         """(B, side², LANES) scratch intensities around the keypoints of `frame_blocks`; NaN is no data."""
         grid, shape = _grid(side), (len(frames), side * side, LANES)
-        sample_into(patches := scratch(name, shape, np.float32), self.space.pyramid, frames, grid)
+        intensities, usable = self.pyramids()
+        sample_into(patches := scratch(name, shape, np.float32), intensities, frames, grid)
         _clear_outside(patches, frames, grid.points, *self.size)
-        if self._coverage:
-            sample_into(coverage := scratch("coverage", shape, np.float32), self._coverage, frames, grid)
+        if usable:
+            sample_into(coverage := scratch("coverage", shape, np.float32), usable, frames, grid)
             patches[~(coverage > _COVERED)] = np.nan
         return patches
 
@@ -177,19 +182,24 @@ def _channels(
     A step of `LANES` has an image in each lane, and a step of 1 has one image across the lanes.
     """
     stride, plane = length + 2 * MARGIN * step, work.shape[1]
+    # A gradient from the end of one row to the start of the next is none. A whole image has NaN there.
+    end = (rows + 2 * MARGIN - 1) * stride
+    run = end - stride if step == 1 else stride
     for n in range(len(images)):
         grey, total, count = images[n], splat(0.0), splat(0.0)
-        for at in range(stride + step, (rows + 2 * MARGIN - 1) * stride - step, LANES):
-            gx = (_smooth(grey, at + step, stride) - _smooth(grey, at - step, stride)) * 0.5
-            gy = (_smooth(grey, at + stride, step) - _smooth(grey, at - stride, step)) * 0.5
-            size = vsqrt(gx * gx + gy * gy)
-            inverse = 1 / vmax(size, 1e-12)
-            store(work, at, size)
-            store(work, plane + at, (gx * gx - gy * gy) * inverse)
-            store(work, 2 * plane + at, 2 * gx * gy * inverse)
-            store(work, 3 * plane + at, gx)
-            store(work, 4 * plane + at, gy)
-            total, count = total + select(size == size, size, 0), count + select(size == size, splat(1.0), 0)
+        for start in range(stride, end, run):
+            for at in range(start + step, start + run - step, LANES):
+                gx = (_smooth(grey, at + step, stride) - _smooth(grey, at - step, stride)) * 0.5
+                gy = (_smooth(grey, at + stride, step) - _smooth(grey, at - stride, step)) * 0.5
+                size = vsqrt(gx * gx + gy * gy)
+                inverse = 1 / vmax(size, 1e-12)
+                store(work, at, size)
+                store(work, plane + at, (gx * gx - gy * gy) * inverse)
+                store(work, 2 * plane + at, 2 * gx * gy * inverse)
+                store(work, 3 * plane + at, gx)
+                store(work, 4 * plane + at, gy)
+                total += select(size == size, size, 0)
+                count += select(size == size, splat(1.0), 0)
         if step == 1:
             total, count = splat(sum_lanes(total)), splat(sum_lanes(count))
         mean = total / vmax(count, 1)

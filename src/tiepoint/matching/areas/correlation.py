@@ -48,9 +48,11 @@ def correlate_blocks(images: ImagePair, a: Keypoints, b: Keypoints, side: int, r
     fixed, moving = frame_blocks(a), frame_blocks(b)
     surfaces = np.empty((len(fixed), 2 * span * span, LANES), np.float32)
     contrast = np.empty((len(fixed), 2, LANES), np.float32)
+    for image in images:
+        image.pyramids()  # or each thread would build its own
 
-    def work(span: tuple[int, int]) -> None:
-        part = slice(*span)
+    def work(share: tuple[int, int]) -> None:
+        part = slice(*share)
         templates, contrast[part, 0] = images[0].block_channels(fixed[part], side, "templates")
         windows, contrast[part, 1] = images[1].block_channels(moving[part], wide, "windows")
         words = scratch("words", (2, wide * wide * LANES), np.int32)
