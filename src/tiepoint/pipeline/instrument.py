@@ -20,6 +20,7 @@ from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 
 _THUMBNAIL = 128  # samples along a side, in which the field of view is sought
+_DENSE, _PERIOD = 0.3, 20  # of the frame, and pixels; a denser or finer pattern leaves nothing to paint from
 _SOLID = 13  # samples; a fixed thing this wide is masked, and a thinner one is painted over
 
 
@@ -42,10 +43,14 @@ class Separation:
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
         images = _despiked(images)
-        if len(waves := fixed_waves(images)):
-            a, b = (_with_grey(x, without_frequencies(x.space.grey, waves), x.mask) for x in images)
-            images = a, b
-        return cls(images, find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None)
+        layer = find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None
+        waves = fixed_waves(images)
+        # The lines of a coarse grid are better painted over, since notches would leave their echoes.
+        coarse = layer and layer.fixed.mean() < _DENSE and np.hypot(*waves.T).min(initial=1) < 1 / _PERIOD
+        if not len(waves) or coarse:
+            return cls(images, layer)
+        a, b = (_with_grey(x, without_frequencies(x.space.grey, waves), x.mask) for x in images)
+        return cls((a, b), find_fixed_layer((a, b)))
 
     @property
     def may_hide_a_scene(self) -> bool:

@@ -18,6 +18,7 @@ from tiepoint.pipeline.views import View
 from tiepoint.pipeline.whole_overlap import is_rough, largest_layer, refined
 from tiepoint.verification.checks import check_pose
 from tiepoint.verification.depth import check_depth
+from tiepoint.verification.reasons import UNRELATED
 from tiepoint.verification.verifier import Verification
 
 ATTEMPTS = (*KEYPOINT_ATTEMPTS, OFF_PLANE, AREA_SEARCH, LIGHTGLUE)
@@ -42,9 +43,8 @@ def match_pair(
             best = replace(best, geometry=check_depth(best)) if options.whole and best.geometry else best
         found = with_bounds(best.geometry, options.cameras, best.verifier.options["sizes"], tested)
         best = replace(best, geometry=found)
-    elif options.dense is None and not (len(features_of(a)) and len(features_of(b))):
-        reason = f"image {'b' if len(features_of(a)) else 'a'} has no features"
-        best = replace(best, geometry=replace(best.geometry, reason=reason))
+    else:
+        best = replace(best, geometry=replace(best.geometry, reason=_advice(a, b, best, options)))
     return best.putative.reported(best.geometry, tried)
 
 
@@ -53,6 +53,14 @@ def rival_models(a: View, b: View, options: MatchOptions, most: int) -> Iterator
     if (best := verify_scene(ViewPair(a, b, options), ATTEMPTS, [])).geometry:
         yield best
         yield from itertools.islice(_among_outliers(best), most - 1)
+
+
+def _advice(a: View | Features, b: View | Features, failed: Verification, options: MatchOptions) -> str:
+    """The reason for a refusal, with what to try. A check that refuses a model gives its own advice."""
+    if options.dense is None and not (len(features_of(a)) and len(features_of(b))):
+        return f"image {'b' if len(features_of(a)) else 'a'} has no features"
+    reason = failed.geometry.reason
+    return reason if ", but " in reason else f"{reason}; {UNRELATED}"
 
 
 def _among_outliers(latest: Verification) -> Iterator[Verification]:

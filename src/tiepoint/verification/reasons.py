@@ -1,6 +1,9 @@
-"""Why a model that beats chance is refused, and what to try. Each continues "it fits so many matches, …"."""
+"""Why a pair is refused, in a user's words, and what to try."""
 
-UNSUPPORTED = "but the areas around them do not agree; the images may share only a rim, an edge or a pattern"
+UNRELATED = "the images seem to have too little in common, so check that they overlap and show detail"
+
+# Each of these continues "the best model fits so many matches, …".
+UNSUPPORTED = "but the areas around them do not agree; check that the images show the same place"
 RIM = "but only the rim of the field of view agrees; check that the images show the same place"
 FIXED = (
     "but only what is fixed to the frame agrees, such as dust, a grid, a label or the sensor's pattern; "

@@ -16,7 +16,7 @@ from tiepoint.verification.areas.evidence import weigh_areas
 from tiepoint.verification.areas.judgement import fault_of, judge_fit
 from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, refine_by_areas
 from tiepoint.verification.correspondences import Correspondences
-from tiepoint.verification.reasons import FIXED
+from tiepoint.verification.reasons import FIXED, REPEATED
 from tiepoint.verification.verifier import Verification
 
 _PURSUED = 2  # poses of each round
@@ -35,7 +35,10 @@ def proved_poses(images: ImagePair, rounds: int | None = None) -> list[AreaFit]:
             ):
                 continue
             areas = refine_by_areas(images, matrix, 2)
-            if areas and not judge_fit(areas, AREAS.alone):
+            fault = judge_fit(areas, AREAS.alone)
+            if areas and fault == REPEATED and areas.evidence.is_broad:
+                return found  # a later pose could only be a repeat whose overlap is too small to show it
+            if areas and not fault:
                 found.append(areas)
                 evidence = areas.evidence
                 if evidence.significance >= AREAS.ample and evidence.share > 0.5 and not areas.at_rest:
