@@ -11,6 +11,7 @@ _CELL = 16  # frequencies each way, over which a spectrum's level is taken
 _LOWEST = 5  # cycles in that part; slower waves are the scene's
 _PEAK, _IN_PHASE = 8.0, 0.97  # times the level, and a cosine
 _NOTABLE = 0.03  # of the gradients' energy
+BLOCK, _BLOCKY = 8, 4.0  # pixels of JPEG and of video codecs, and times the usual energy of a step
 _NOTCH = 0.3  # its radius, as a share of the lowest peak's frequency
 
 
@@ -31,6 +32,16 @@ def shared_frequencies(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     peaks[peaks] = np.cos(np.angle(spectra[0][peaks] * spectra[1][peaks].conj())) > _IN_PHASE
     y, x = np.nonzero(peaks & (powers[:, peaks].sum(1) > _NOTABLE * powers.sum((1, 2))).all())
     return np.c_[fy[y, 0], fx[x]]
+
+
+def is_blocky(grey: np.ndarray) -> bool:
+    """Whether the edges of a codec's blocks outweigh the detail. They draw a match to multiples of 8 px."""
+    part = grey[tuple(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in grey.shape)]
+    if min(part.shape) <= 4 * BLOCK:
+        return False
+    steps = (np.square(np.diff(part, axis=axis)).mean(1 - axis) for axis in (0, 1))
+    phases = (np.median(x[: len(x) // BLOCK * BLOCK].reshape(-1, BLOCK), axis=0) for x in steps)
+    return all(energy.max() > _BLOCKY * np.median(energy) + 1e-9 for energy in phases)
 
 
 def without_frequencies(grey: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.core.image import Image
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.imaging.field_of_view import field_of_view
-from tiepoint.imaging.periodic import shared_frequencies, without_frequencies
+from tiepoint.imaging.periodic import BLOCK, is_blocky, shared_frequencies, without_frequencies
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.imaging.spikes import are_shared, find_spikes, without_spikes
 from tiepoint.matching.areas.channels import AreaImage, ImagePair
@@ -20,7 +20,8 @@ from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 
 _THUMBNAIL = 128  # samples along a side, in which the field of view is sought
-_DENSE, _PERIOD = 0.3, 20  # of the frame, and pixels; a denser or finer pattern leaves nothing to paint from
+_FEW_WAVES = 48  # frequencies, of which a peak has about five
+_DENSE = 0.3  # of the frame; a larger layer leaves nothing to paint from
 _SOLID = 13  # samples; a fixed thing this wide is masked, and a thinner one is painted over
 
 
@@ -29,7 +30,7 @@ class Separation:
     """Two images, taken apart.
 
     Attributes:
-        images: within their fields of view, and without the spikes and periodic patterns that they share.
+        images: within their fields of view, and without a codec's blocks, or spikes and patterns in common.
         layer: what is the same in both, if anything is.
     """
 
@@ -39,15 +40,15 @@ class Separation:
     @classmethod
     def of(cls, images: ImagePair, suspect: bool) -> "Separation":
         """Images that need no change are kept. Unless a fixed layer is a `suspect`, it gets only a glance."""
-        images = _within_field(images[0]), _within_field(images[1])
+        images = _deblocked(_within_field(images[0])), _deblocked(_within_field(images[1]))
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
         images = _despiked(images)
         layer = find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None
         waves = fixed_waves(images)
-        # The lines of a coarse grid are better painted over, since notches would leave their echoes.
-        coarse = layer and layer.fixed.mean() < _DENSE and np.hypot(*waves.T).min(initial=1) < 1 / _PERIOD
-        if not len(waves) or coarse:
+        # Thin lines have many harmonics, whose notches would leave echoes. They are better painted over.
+        dense = layer is not None and layer.fixed.mean() > _DENSE
+        if not len(waves) or (len(waves) > _FEW_WAVES and not dense):
             return cls(images, layer)
         a, b = (_with_grey(x, without_frequencies(x.space.grey, waves), x.mask) for x in images)
         return cls((a, b), find_fixed_layer((a, b)))
@@ -97,6 +98,14 @@ def _within_field(image: AreaImage) -> AreaImage:
     if field is None:
         return image
     return replace(image, mask=field if image.mask is None else field & image.mask)
+
+
+def _deblocked(image: AreaImage) -> AreaImage:
+    if not is_blocky(image.space.grey):
+        return image
+    from scipy import ndimage
+
+    return _with_grey(image, ndimage.gaussian_filter(image.space.grey, BLOCK / 3), image.mask)
 
 
 def _despiked(images: ImagePair) -> ImagePair:
