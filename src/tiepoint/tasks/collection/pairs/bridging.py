@@ -8,21 +8,13 @@ pairs go first, two groups get few chances, and the whole is rationed.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from tiepoint.core.features import Features
-from tiepoint.formats.image.opening import read_image
 from tiepoint.geometry.acceptance import BRIDGES, COLLECTION
-from tiepoint.pipeline.pairs import match_pair
-from tiepoint.pipeline.views import View
 from tiepoint.tasks.collection.features.extraction import IndexedImage
-from tiepoint.tasks.collection.features.files import PhotoFile
-from tiepoint.tasks.collection.jobs.context import Results, Run
-from tiepoint.tasks.collection.pairs.matching import Pending, outcome, verify_pairs
+from tiepoint.tasks.collection.jobs.context import Run
+from tiepoint.tasks.collection.pairs.revisiting import revisit
 from tiepoint.tasks.collection.retrieval.index import Ranking
-from tiepoint.tasks.collection.settings.options import RunOptions
-from tiepoint.tasks.collection.store.database import digest
 from tiepoint.tasks.collection.view_graph import Link, supported_components
 
 _CHANCES = {"auto": 2, "max": 5}  # for the same two groups
@@ -43,7 +35,7 @@ def bridge(
         candidates, failed = _likeliest_first(candidates, ranking()), list[Link]()
         ration = int(_RATION[effort][0] + _RATION[effort][1] * len(images))
         while batch := _next_round(candidates, groups, failed, _CHANCES[effort], ration):
-            outcomes = _try_harder(run, images, batch)
+            outcomes = revisit(run, "trying harder", images, batch, "auto")
             for link in (link for link in outcomes if link.inliers):
                 verified[pair := (link.a, link.b)] = link
                 support[pair] = max(
@@ -57,17 +49,6 @@ def bridge(
 def least_support(count: int) -> float:
     """The significance that the links between two groups need in all, among `count` images."""
     return min(max(COLLECTION.significance, BRIDGES.per_image * count), BRIDGES.ample)
-
-
-def _try_harder(run: Run, images: Sequence[IndexedImage], batch: list[Link]) -> list[Link]:
-    pairing = run.options.pairing_key("auto")
-    keys = {(a, b): digest("hard pair", pairing, images[a].key, images[b].key) for a, b, *_ in batch}
-
-    def jobs(new: Pending) -> Iterator[tuple]:
-        for key, pair in new:
-            yield run.options, key, [(images[i].file, run.features(images[i].key)) for i in pair]
-
-    return verify_pairs(run, "trying harder", images, keys, _escalate, jobs)
 
 
 def _likeliest_first(links: list[Link], ranking: Ranking) -> list[Link]:
@@ -96,11 +77,3 @@ def _next_round(
         if len(ends := gap(link)) == 2 and spent[ends] < chances and (link.a, link.b) not in tried:
             chosen.setdefault(ends, link)
     return list(chosen.values())
-
-
-def _escalate(job: tuple[RunOptions, str, list[tuple[PhotoFile, Features]]]) -> Results:
-    options, key, sides = job
-    options.check_here()
-    pairing = options.pairing("auto")
-    a, b = (View.of(read_image(file.checked()), file.checked_mask(), pairing, own) for file, own in sides)
-    return [(key, outcome(partial(match_pair, a, b, pairing), a.features, b.features))]

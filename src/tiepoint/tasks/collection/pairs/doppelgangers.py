@@ -30,16 +30,23 @@ def without_doppelgangers(run: Run, images: Sequence[IndexedImage], links: list[
         for link in filter(_is_thin, links)
         if groups[link.a] == groups[link.b] and min(held[link.a], held[link.b]) >= DOPPELGANGERS.firm
     ]
-    if not doubtful:
-        return links
+    doppelgangers = {*doubtful} - {*confirmed_by(run, images, strong, doubtful)}
+    return [link for link in links if link not in doppelgangers]
+
+
+def confirmed_by(
+    run: Run, images: Sequence[IndexedImage], strong: list[Link], links: list[Link]
+) -> list[Link]:
+    """Those links of which the tracks of the `strong` ones hold enough matches."""
+    if not (strong and links):
+        return []
     tracks = build_tracks(run, images, strong)
 
     def is_confirmed(link: Link) -> bool:
         a, b = tracks.numbers[run.work[link.key].arrays["matches"] + tracks.starts[[link.a, link.b]]].T
         return bool(np.mean((a == b) & (a >= 0)) >= DOPPELGANGERS.confirmed)
 
-    doppelgangers = {link for link in doubtful if not is_confirmed(link)}
-    return [link for link in links if link not in doppelgangers]
+    return list(filter(is_confirmed, links))
 
 
 def _is_strong(link: Link) -> bool:

@@ -11,6 +11,7 @@ from tiepoint.tasks.collection.pairs.bridging import bridge
 from tiepoint.tasks.collection.pairs.doppelgangers import without_doppelgangers
 from tiepoint.tasks.collection.pairs.matching import match_all_pairs
 from tiepoint.tasks.collection.pairs.pruning import match_with_pruning, preemptive_scores
+from tiepoint.tasks.collection.pairs.revisiting import confirm
 from tiepoint.tasks.collection.pairs.selection import Choice, is_exhaustive, select_pairs, unique_pairs
 from tiepoint.tasks.collection.retrieval import index
 from tiepoint.tasks.collection.view_graph import Link, groups_of
@@ -52,4 +53,4 @@ def link_all(
     found = sorted(links.values())
     if isinstance(choice, str):  # pairs that the caller lists are taken to overlap
         found = without_doppelgangers(run, images, found)
-    return bridge(run, images, found, ranking, effort)
+    return bridge(run, images, confirm(run, images, found), ranking, effort)

@@ -23,6 +23,7 @@ from tiepoint.tasks.collection.jobs.executors import Function
 from tiepoint.tasks.collection.settings.options import RunOptions
 from tiepoint.tasks.collection.store.database import Record, digest, keypoint_rows
 from tiepoint.tasks.collection.view_graph import Link
+from tiepoint.verification.areas.layers import resting_share
 from tiepoint.verification.correspondences import position_keys
 
 PAIRS_AT_ONCE, _GPU_BATCH = 16, 64
@@ -101,7 +102,7 @@ def pair_record(found: Geometry, a: Features, b: Features) -> Record:
     for rows in (rows_b, rows_a):
         kept = kept[np.unique(rows[kept], return_index=True)[1]]
     geometry = {name: getattr(found, name) for name in ("model", "scene", "rms", "significance", "tried")}
-    summary = {"inliers": len(kept), "significance": found.significance}
+    summary = {"inliers": len(kept), "significance": found.significance, "resting": resting_share(found)}
     return Record(
         summary | {"geometry": geometry | {"matrix": found.matrix.tolist()}},
         {
