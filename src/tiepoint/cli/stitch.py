@@ -80,7 +80,9 @@ def stitch(
         else:
             result.save(path)
         announce(path)
-    click.echo(json.dumps(_record(result, written)) if as_json else _summary(result))
+    click.echo(
+        json.dumps(_record(result, written)) if as_json else _summary(result, [x.header.focal for x in read])
+    )
     return 0 if result else 1
 
 
@@ -120,7 +122,7 @@ def _record(result: Any, written: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _summary(result: Any) -> str:
+def _summary(result: Any, stated: Sequence[float | None]) -> str:
     from tiepoint.report.words import counted
     from tiepoint.tasks.stitching.tiles import label
 
@@ -131,6 +133,8 @@ def _summary(result: Any) -> str:
         motion = layout.model + (" of the camera" if layout.rotating else " over a flat scene")
         canvas = "{}, {} × {}".format(layout.projection, *layout.size) + ", a full circle" * layout.wraps
         rows += [("motion", motion), ("canvas", canvas)]
+        if (focal := layout.focals[first := layout.placed[0]]) and stated[first]:
+            rows.append(("focal length", f"{focal:.0f} px; the file states {stated[first]:.0f}"))
         if result.overlaps:
             count, pairs = sum(len(one.points_a) for one in result.overlaps), len(result.overlaps)
             rows.append(("tie points", f"{count:,} in {counted(pairs, 'pair')}, rms {result.rms:.2f} px"))

@@ -108,7 +108,7 @@ class DEPTH:
 
 
 class REPEATS:
-    """When repeated structure, and not one scene, explains a model. All are shares."""
+    """When repeated structure, and not one scene, explains a model. Most are shares."""
 
     unrivalled = 0.7  # of the matches; a model with more is not just one way to line up the repeats
     recurring = 0.35  # of the inliers; real views of façades seldom have more copies in their own image
@@ -116,6 +116,7 @@ class REPEATS:
     recurring_in_disorder = 0.2  # of inliers that are in more disorder than that
     overlap = 0.25  # of an image, that a searched model must then match throughout
     outdone = 2.0  # times the significance of a model that was refused as a repeat, for another to count
+    unique = 60.0  # the significance of areas that, if they agree broadly, outweigh recurring features
     false_depth = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
 
 
@@ -124,12 +125,15 @@ class MOSAIC:
 
     inliers = 8  # twice a homography's sample: overlaps are narrow, and the agreement is a second witness
     agreement = 0.3  # twice as much is asked of a pair with under twice those inliers
-    conclusive = 0.97  # no rival homography is sought beyond this agreement
+    areas = 0.6  # or this share of the blocks agrees, as in noise or between sensors, where values do not
+    conclusive = 0.97, 0.85  # no rival is sought beyond this agreement; the second, if the areas are broad
     perfect = 1.03  # doubt is measured from here, since differences near an agreement of 1 mean nothing
     doubtful = 2.5  # times the doubt of a set's good pairs; such a pair may join look-alikes
     correlation = 0.7  # of a tie point's patches; under it, its refined position is not trusted
     tolerance = 0.004  # of the diagonal, for an inlier: room for the lens and for some parallax
     scale = 8.0  # between two images; a homography that changes it more has collapsed
+    misfit = 0.008  # of the diagonal, by which a typical overlap may stay apart; hand-held views reach 0.003
+    focal = 1.1, 1.5  # a focal length this far from the stated one must make the errors so many times smaller
 
 
 class LOOK_ALIKES:

@@ -34,6 +34,8 @@ class MatchOptions(Pairing):
         dense: if given, it takes the place of the matcher.
         spread: as for `extract`.
         whole: a planar model is to lay one image over the other, so it must speak for the whole overlap.
+        moving: the camera is meant to have moved, so a layer at rest is the scene only if it is broad.
+        screening: the pair can get another look, so if nothing matches, no instrument is sought.
     """
 
     method: Method
@@ -42,6 +44,8 @@ class MatchOptions(Pairing):
     dense: DenseMatcher | None = None
     spread: float = SPREAD
     whole: bool = False
+    screening: bool = False
+    moving: bool = False
 
     @classmethod
     def of(

@@ -48,9 +48,11 @@ def match_pair(
     return best.putative.reported(best.geometry, tried)
 
 
-def rival_models(a: View, b: View, options: MatchOptions, most: int) -> Iterator[Verification]:
+def rival_models(
+    a: View, b: View, options: MatchOptions, most: int, attempts: Sequence[Attempt] = ATTEMPTS
+) -> Iterator[Verification]:
     """The verified models of a pair, each among the matches that those before it leave unexplained."""
-    if (best := verify_scene(ViewPair(a, b, options), ATTEMPTS, [])).geometry:
+    if (best := verify_scene(ViewPair(a, b, options), attempts, [])).geometry:
         yield best
         yield from itertools.islice(_among_outliers(best), most - 1)
 

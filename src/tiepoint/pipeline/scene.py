@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tiepoint.geometry.acceptance import AREAS, CONFIDENT
+from tiepoint.geometry.acceptance import AREAS, CONFIDENT, PAIR
 from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.instrument import Separation, fixed_waves, resting_fit
@@ -24,6 +24,8 @@ def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) 
     naive = trial = Trial.begin(pair, tried)
     if _is_plain(trial) or (pair.options.dense is not None and not trial.first.geometry):
         return trial.escalate(attempts)
+    if pair.options.screening and trial.first.geometry.significance < PAIR.significance:
+        return trial.first
     parts = Separation.of((pair.a.areas, pair.b.areas), _may_be_fixed(trial.first))
     if parts.images != (pair.a.areas, pair.b.areas):
         trial = trial.again(parts.images, "without the instrument")
@@ -34,7 +36,8 @@ def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) 
             parts = Separation.of(parts.images, suspect=True)
     if not (_may_be_fixed(best) or parts.layer):
         return _or_blaming(best, naive.first, FIXED if _may_be_fixed(naive.first) else RIM)
-    if standing := _at_rest(parts, best, tried):
+    doubted = pair.options.moving and parts.layer and not (best.evidence and best.evidence.is_broad)
+    if not doubted and (standing := _at_rest(parts, best, tried)):
         return _moving_scene(trial, parts) or standing
     moving = trial.again(parts.scene, "moving", moved=True).escalate(attempts)
     return _or_blaming(moving, best if best.geometry else naive.first, FIXED)

@@ -11,11 +11,13 @@ import numpy as np
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import EPIPOLAR_MODELS, Geometry
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.geometry.acceptance import REPEATS
+from tiepoint.geometry.acceptance import AREAS, REPEATS
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.transfer import transfer_keypoints
 from tiepoint.imaging.scale_space import PreparedImage
+from tiepoint.matching.areas.overlap import CommonArea
 from tiepoint.matching.search.neighbours import Search
+from tiepoint.verification.areas.ambiguity import is_ambiguous
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.guided import nearest_points, typical_distance
 from tiepoint.verification.reasons import REPEATED
@@ -55,8 +57,17 @@ def check_recurrence(latest: Verification) -> Geometry:
         return found
     most, step = REPEATS.recurring_in_disorder if shuffled else REPEATS.recurring, len(points[0]) // 128 + 1
     if all(_recurs(side, xy[::step]).mean() > most for side, xy in zip(features, points, strict=True)):
-        return latest.rejection(REPEATED)
+        return found if _is_unique(latest) else latest.rejection(REPEATED)
     return found
+
+
+def _is_unique(latest: Verification) -> bool:
+    """Whether the areas single the model out, as they do for a text whose every letter recurs."""
+    evidence, images, matrix = latest.evidence, latest.areas, latest.geometry.matrix
+    if not (evidence and images and matrix is not None and evidence.significance >= REPEATS.unique):
+        return False
+    common = CommonArea.of(images, matrix)
+    return bool(common and evidence.share > AREAS.broad and not is_ambiguous(common, evidence))
 
 
 def seen_on(

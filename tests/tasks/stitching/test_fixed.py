@@ -89,6 +89,13 @@ def test_bars_do_not_cover_a_scrolled_page(bar, step, count, flaws, papers):
         assert spoilt(page, corners, (360, 500), bars(bar, papers), **flaws, **mode) == 0
 
 
+@pytest.mark.parametrize(("bar", "step"), [(70, 420), (120, 440)])
+def test_screenshots_are_placed_by_the_page(bar, step):
+    page, instrument = text(np.random.default_rng(0), 2600, 255, 20, 480)[:, :360], bars(bar, (60, 225))
+    shots = [np.uint8(instrument(1.0 * page[step * k : step * k + 800], k)[0]) for k in range(3)]
+    assert np.array_equal(tp.stitch(shots).image[bar:-bar], page[bar : 2 * step + 800 - bar])
+
+
 def painted(draw, value):
     def instrument(frame, k):
         fixed = draw(np.zeros(frame.shape, np.uint8), k) > 0

@@ -26,7 +26,7 @@ SUFFIXES = (*IMAGE_SUFFIXES, ".json", ".pto")
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Panorama(Value):
-    """Images joined into one. False if no two of them overlap.
+    """Images joined into one. False if no two of them overlap, or no model brings them together.
 
     Attributes:
         canvas, header: the pixels as they are drawn, and what they mean; `source` joins the two.

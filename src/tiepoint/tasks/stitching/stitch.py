@@ -11,6 +11,7 @@ from tiepoint.core.errors import TiepointError, check_name
 from tiepoint.core.image import ImageLike
 from tiepoint.formats.access import PathLike
 from tiepoint.formats.image.source import ImageSource
+from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.imaging.warping.resampling import CHOICES
 from tiepoint.pipeline.method import MethodLike
 from tiepoint.pipeline.options import FiltersLike, MasksLike, MatcherLike, MatchOptions, masks_for
@@ -50,6 +51,7 @@ def stitch(
     Args:
         motion: "rotation" for a camera that turned in place; "flat" for a flat scene, or one of its models
             "translation", "similarity", "affine" and "homography". "auto" takes the simplest that fits.
+            A named one is drawn even if it fits badly.
         projection: "planar", "cylindrical" or "spherical". "auto" is the first that stretches little.
         exposure: even out brightness, colour and vignetting. Without it, only overlaps are ever changed.
         blend: hide the seams. Without it, each pixel comes from one image. By default, this and `exposure`
@@ -63,7 +65,7 @@ def stitch(
         method, matcher, filters, max_features, seed: as for `match`.
 
     Returns:
-        The image and its layout; false, with the reason, if no two images overlap.
+        The image and its layout; false, with the reason, if no two images overlap or no model fits.
 
     Example:
         >>> tp.stitch(["left.jpg", "middle.jpg", "right.jpg"]).save("view.jpg")
@@ -139,6 +141,12 @@ def _adjust(
         left_out = dict(zip(result.names, reasons, strict=True))
         return replace(result, left_out=left_out, reason="no two images overlap")
 
+    if motion == "auto" and (gap := np.median(fit.pair_errors())) > MOSAIC.misfit * 2 * fit.ties.unit:
+        reason = (
+            f"the images overlap, but every model leaves them about {gap:.0f} px apart, as with a fisheye "
+            "lens or a camera that moved among near things; name a motion to have them drawn even so"
+        )
+        return replace(result, left_out=dict.fromkeys(result.names, "no layout fits"), reason=reason)
     for number, group in enumerate(groups[1:], 2):
         for i in group:
             reasons[i] = f"it is in group {number}, whose {len(group)} images share no sure tie with group 1"

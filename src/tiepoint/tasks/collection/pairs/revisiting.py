@@ -6,6 +6,7 @@ images that have them. Reading two images costs as much as matching many pairs, 
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tiepoint.core.features import Features
@@ -32,7 +33,7 @@ def confirm(run: Run, images: Sequence[IndexedImage], links: list[Link]) -> list
 
     A link is beyond doubt if it moves, and is either strong or borne out by the tracks of such links.
     """
-    if not run.options.extracts:  # the scene's features could not be found again without the instrument
+    if run.options.outside:  # the scene's features could not be found again without the instrument
         return links
     verified = [link for link in links if link.inliers]
     moving = [link for link in verified if run.work.summary(link.key)["resting"] <= AREAS.resting]
@@ -68,7 +69,7 @@ def revisit(
 def _match_images(job: tuple[RunOptions, str, Side, list[tuple[str, Side]]]) -> Results:
     options, effort, first, partners = job
     options.check_here()
-    pairing = options.pairing(effort)
+    pairing = replace(options.pairing(effort), moving=True)  # one false link would merge two scenes
 
     def view(file: PhotoFile, features: Features) -> View:
         return View.of(read_image(file.checked()), file.checked_mask(), pairing, features)

@@ -142,6 +142,7 @@ def adjust(
     noise: float,
     *,
     lens: bool = True,
+    focal: bool = True,
     convex: bool = False,
     tolerance: float = 1e-2,
 ) -> Transfer:
@@ -149,11 +150,11 @@ def adjust(
 
     Args:
         noise: in pixels; larger errors count for less and less (Cauchy's loss).
-        lens: fit the distortion too.
+        lens, focal: fit the distortion too, and the root's focal length.
         convex: large errors keep their pull (the soft L1 loss), which closes a loop that has drifted.
         tolerance: it stops once a step gains less than this share of the cost.
     """
-    slots, count = _unknowns(start.model, len(start.focals), ties.root, lens)
+    slots, count = _unknowns(start.model, len(start.focals), ties.root, lens, focal)
     columns = np.hstack(
         [slots[ties.ends, :-2].reshape(len(ties.ends), -1), slots[ties.ends, -2], slots[ties.ends[:, :1], -1]]
     )
@@ -196,13 +197,15 @@ def adjust(
     return fit
 
 
-def _unknowns(model: str, images: int, root: int, lens: bool) -> tuple[np.ndarray, int]:
+def _unknowns(model: str, images: int, root: int, lens: bool, focal: bool) -> tuple[np.ndarray, int]:
     """The unknown behind each image's generators, log f and k; and their count, which marks a constant."""
     size = len(GENERATORS[model])
     slots = np.arange(images * (size + 2)).reshape(images, -1)
     fixed = slots.size
     slots[root, :size] = fixed
     slots[:, -2] = {"rotation": slots[0, -2], "rotation and zoom": slots[:, -2]}.get(model, fixed)
+    if not focal:
+        slots[slots[:, -2] == slots[root, -2], -2] = fixed
     slots[:, -1] = slots[0, -1] if lens else fixed
     used, slots = np.unique(slots, return_inverse=True)
     return slots, len(used) - 1

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tiepoint.geometry.acceptance import MOSAIC
 from tiepoint.geometry.selection import NEARLY, simplest_adequate
 from tiepoint.tasks.graph import strongest_tree
 from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
@@ -53,12 +54,26 @@ def solve(
         kept = errors < max(_LOOSE * ties.unit, 5 * typical)
         kept[strongest] = True
         ties, noise = ties.part(kept), max(2 * float(np.median(errors[kept])), 0.05)
-        curved = adjust(rough.estimate, ties, noise, tolerance=1e-3)
-        straight = adjust(replace(rough.estimate, k=0.0), ties, noise, lens=False, tolerance=1e-3)
+        fit = _final(rough.estimate, ties, noise)
+        # Narrow views say little about the focal length, and the parallax of a hand says something false.
+        ratios = np.array([x or np.nan for x in focals]) / (fit.estimate.focals * ties.unit)
+        ratio = np.median(ratios[ratios > 0]) if fit.estimate.rotating and any(focals) else 1
+        if max(ratio, 1 / ratio) > MOSAIC.focal[0]:
+            start = rotating_start(fit.estimate.model, few, tree, fit.estimate.focals, ratio)
+            held = _final(start, ties, noise, focal=False)
+            if held.pair_errors().mean() < MOSAIC.focal[1] * (fit.pair_errors().mean() + _EXACT):
+                fit = held
+    return fit, kept
+
+
+def _final(start: Estimate, ties: Ties, noise: float, focal: bool = True) -> Transfer:
+    """The precise fit, with distortion if that is worth it."""
+    curved = adjust(start, ties, noise, focal=focal, tolerance=1e-3)
+    straight = adjust(replace(start, k=0.0), ties, noise, lens=False, focal=focal, tolerance=1e-3)
     # Images that barely move say little about the lens, and must not be bent for a trifling gain.
     plain, bending = straight.pair_errors().mean(), abs(curved.estimate.k) * ties.unit
     bent = plain - curved.pair_errors().mean() > max(0.05 * (plain + _EXACT), 0.005 * bending)
-    return curved if bent else straight, kept
+    return curved if bent else straight
 
 
 def _start(

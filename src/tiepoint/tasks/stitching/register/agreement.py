@@ -11,11 +11,12 @@ import numpy as np
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.sampler import Grid, sample
-from tiepoint.pipeline.views import View
+from tiepoint.matching.areas.channels import ImagePair
 
 _PATCH = Grid.square(4, 2.0)  # its unit is one sample
 _PLACES = 48  # along each side of the first image
 _PATCHES = 160
+_FIXED = 0.1  # of a patch's difference from its counterpart; one that changes less is fixed to the frame
 _SPACING = 0.008  # of samples, in diagonals: coarse enough to forgive some parallax
 
 
@@ -25,15 +26,15 @@ def transfer_ahead(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return transfer(matrix, np.where(ahead[:, None], points, np.nan))
 
 
-def agreement(view_a: View, view_b: View, b_from_a: np.ndarray) -> float:
+def agreement(areas: ImagePair, b_from_a: np.ndarray) -> float:
     """The correlation of the detail in small patches all over the overlap, within the masks: -1 to 1."""
-    images, sizes = (view_a.space, view_b.space), (view_a.space.size, view_b.space.size)
+    images, sizes = [x.space for x in areas], [x.size for x in areas]
     step = max(_SPACING * math.hypot(*sizes[0]), 2.0)
     x, y = (np.linspace(2 * step, length - 1 - 2 * step, _PLACES) for length in sizes[0])
     a = np.stack(np.meshgrid(x, y), 2).reshape(-1, 2)
     b = transfer_ahead(b_from_a, a)
     rows = np.flatnonzero(((b >= 1.5 * step) & (b <= np.array(sizes[1]) - 1 - 1.5 * step)).all(1))
-    masks = view_a.mask, view_b.mask, images[0].valid, images[1].valid
+    masks = areas[0].mask, areas[1].mask, images[0].valid, images[1].valid
     for points, mask in zip((a, b, a, b), masks, strict=True):
         if mask is not None:
             around = points[rows, None] + step * _PATCH.points
@@ -44,6 +45,11 @@ def agreement(view_a: View, view_b: View, b_from_a: np.ndarray) -> float:
     frames = np.nan_to_num(np.stack([transfer_ahead(b_from_a, a + axis) - b for axis in step * np.eye(2)], 2))
     places = Keypoints.from_points(a, scales=step), Keypoints(b, frames, np.ones(len(b)))
     first, second = (sample(image.pyramid, at, [_PATCH]) for image, at in zip(images, places, strict=True))
+    if sizes[0] == sizes[1]:  # a bar or a label is the same at the same pixels, and says nothing of the scene
+        same = (sample(image.pyramid, at, [_PATCH]) for image, at in zip(images[::-1], places, strict=True))
+        changes = np.minimum(*(abs(x - y).sum(1) for x, y in zip((first, second), same, strict=True)))
+        scene = changes >= _FIXED * abs(first - second).sum(1)
+        first, second = first[scene], second[scene]
     first, second = (patches - patches.mean(1, keepdims=True) for patches in (first, second))
     # Each patch counts by the root of its contrast, so that one bold thing cannot speak for all.
     first, second = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-9) ** 0.5 for x in (first, second))

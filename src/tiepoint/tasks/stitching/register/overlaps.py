@@ -13,16 +13,18 @@ from tiepoint.compute import threads
 from tiepoint.core.image import Image, ImageLike
 from tiepoint.core.values import Value
 from tiepoint.formats.image.source import ImageSource
-from tiepoint.geometry.acceptance import MOSAIC
+from tiepoint.geometry.acceptance import AREAS, MOSAIC
 from tiepoint.geometry.algebra import transfer
 from tiepoint.imaging.grey_reader import GreyReader
+from tiepoint.pipeline.attempts.areas import AREA_SEARCH
+from tiepoint.pipeline.attempts.attempt import Attempt
 from tiepoint.pipeline.extract import read_mask
 from tiepoint.pipeline.options import MatchOptions
-from tiepoint.pipeline.pairs import rival_models
+from tiepoint.pipeline.pairs import ATTEMPTS, rival_models
 from tiepoint.pipeline.views import View
 from tiepoint.tasks.graph import label_groups
 from tiepoint.tasks.stitching.register.agreement import agreement
-from tiepoint.tasks.stitching.register.shortlist import shortlist
+from tiepoint.tasks.stitching.register.shortlist import in_sequence, shortlist
 from tiepoint.verification.verifier import Verification
 
 # Working pixels, most features, and effort. A later look is taken only if images are still apart.
@@ -32,6 +34,7 @@ _HELD = 100_000_000  # working pixels of all images together, which stay in memo
 _SPREAD = 0.6  # overlaps lie at the rim, where the strongest features seldom are
 _MOST = 96  # tie points of a pair
 _HYPOTHESES = 3
+_SEARCHES = 36, 3  # by areas, that may fail: this many, and this many more for each image
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,10 +89,10 @@ def find_overlaps(
     """The overlaps, and whether each image has enough features to have any."""
     found: list[Overlap] = []
     groups = np.arange(len(images))
-    each = threads.run if options.dense is None else map  # the caller's matcher may not bear threads
-    for pixels, most, effort in _LOOKS[: _LOOKS_TAKEN[options.effort]]:
+    for number, (pixels, most, effort) in enumerate(_LOOKS[: _LOOKS_TAKEN[options.effort]], 1):
         budget = int(min(options.max_features, most))
         look = replace(options, model="homography", max_features=budget, spread=_SPREAD, effort=effort)
+        look = replace(look, moving=True, screening=number == 1 and options.effort != "fast")
         reduce = partial(_reduced, min(pixels, _HELD // len(images)), look)
         sides = threads.run(reduce, list(zip(images, masks, strict=True)))
         tried = {(one.a, one.b) for one in found}
@@ -97,7 +100,7 @@ def find_overlaps(
         while sure.any():
             pairs = shortlist([side.view.features for side in sides], sure, tried)
             tried.update(pairs)
-            if not (fresh := [one for one in each(partial(_verify, look, sides), pairs) if one]):
+            if not (fresh := _verified(look, ATTEMPTS, sides, pairs)):
                 break
             found += fresh
             ends, before = [(one.a, one.b) for one in found], (groups, sure)
@@ -105,11 +108,37 @@ def find_overlaps(
             sure = label_groups(len(images), compress(ends, relative_doubts(found) < MOSAIC.doubtful))
             if np.array_equal(before, (groups, sure)):
                 break
+        if number == _LOOKS_TAKEN["auto"] and options.dense is None:
+            found += _by_areas(replace(look, effort="auto"), sides, found)
+            groups = label_groups(len(images), [(one.a, one.b) for one in found])
         textured = [len(side.view.features) >= MOSAIC.inliers for side in sides]
         del sides
         if not groups.any():
             break
     return found, textured
+
+
+def _by_areas(options: MatchOptions, sides: Sequence[_Reduced], known: list[Overlap]) -> list[Overlap]:
+    """Further overlaps between groups, by a rationed search that needs no keypoints."""
+    found, ration = list[Overlap](), _SEARCHES[0] + _SEARCHES[1] * len(sides)
+    for gap in range(1, len(sides)):
+        groups = label_groups(len(sides), [(one.a, one.b) for one in known + found])
+        if not (ration and groups.any()):
+            break
+        pairs = in_sequence(groups, gap)[:ration]
+        found += (fresh := _verified(options, [AREA_SEARCH], sides, pairs))
+        ration -= len(pairs) - len(fresh)
+    return found
+
+
+def _verified(
+    options: MatchOptions,
+    attempts: Sequence[Attempt],
+    sides: Sequence[_Reduced],
+    pairs: list[tuple[int, int]],
+) -> list[Overlap]:
+    each = threads.run if options.dense is None else map  # the caller's matcher may not bear threads
+    return [one for one in each(partial(_verify, options, attempts, sides), pairs) if one]
 
 
 def _reduced(pixels: int, options: MatchOptions, given: tuple[ImageSource, ImageLike | None]) -> _Reduced:
@@ -121,27 +150,42 @@ def _reduced(pixels: int, options: MatchOptions, given: tuple[ImageSource, Image
     return _Reduced(View.of(image, region, options), enlarge)
 
 
-def _hypotheses(a: View, b: View, options: MatchOptions) -> Iterator[tuple[float, np.ndarray, Verification]]:
+def _hypotheses(
+    a: View, b: View, options: MatchOptions, attempts: Sequence[Attempt]
+) -> Iterator[tuple[float, np.ndarray, Verification]]:
     """Each verified homography that the whole overlap bears out, with its agreement and its matrix.
 
     The best supported need not be the true one: a watermark or a row of windows may outvote a narrow overlap.
     """
     options = replace(options, threshold=max(MOSAIC.tolerance * math.hypot(*b.space.size), 1.5))
-    for rival in rival_models(a, b, options, _HYPOTHESES):
+    for rival in rival_models(a, b, options, _HYPOTHESES, attempts):
         points, matrix = rival.geometry.points_a, rival.geometry.matrix
         if matrix is None or len(points) < MOSAIC.inliers:
             return
         if _plausible(matrix := matrix * np.sign(matrix[2] @ [*points.mean(0), 1]), points):
-            alike = agreement(a, b, matrix)
-            if alike > MOSAIC.agreement * (1 if len(points) >= 2 * MOSAIC.inliers else 2):
+            alike, evidence = agreement(rival.areas or (a.areas, b.areas), matrix), rival.evidence
+            if _is_borne_out(rival, alike):
                 yield alike, matrix, rival
-                if alike > MOSAIC.conclusive:
+                if rival.putative.proof or alike > MOSAIC.conclusive[bool(evidence and evidence.is_broad)]:
                     return
 
 
-def _verify(options: MatchOptions, sides: Sequence[_Reduced], pair: tuple[int, int]) -> Overlap | None:
+def _is_borne_out(rival: Verification, alike: float) -> bool:
+    """Whether the whole overlap agrees, and not only the part that verified the model."""
+    evidence = rival.evidence
+    if evidence and evidence.at_rest:  # a frame that has not moved adds nothing, so it must leave no doubt
+        return evidence.share > AREAS.broad
+    least = MOSAIC.agreement * (1 if len(rival.geometry.points_a) >= 2 * MOSAIC.inliers else 2)
+    if alike > least and not rival.putative.proof:
+        return True
+    return bool(evidence and evidence.significance >= AREAS.alone and evidence.share > MOSAIC.areas)
+
+
+def _verify(
+    options: MatchOptions, attempts: Sequence[Attempt], sides: Sequence[_Reduced], pair: tuple[int, int]
+) -> Overlap | None:
     first, second = sides[pair[0]], sides[pair[1]]
-    if not (credible := list(_hypotheses(first.view, second.view, options))):
+    if not (credible := list(_hypotheses(first.view, second.view, options, attempts))):
         return None
     alike, matrix, best = max(credible, key=lambda hypothesis: hypothesis[0])
     a, refined = best.pairs[0][best.geometry.inliers], best.refined[best.geometry.inliers]

@@ -35,6 +35,11 @@ def shortlist(
     return sorted(chosen)
 
 
+def in_sequence(groups: np.ndarray, gap: int) -> list[tuple[int, int]]:
+    """The pairs of different groups that lie so far apart in the list, which needs no features."""
+    return [(a, a + gap) for a in np.flatnonzero(groups[:-gap] != groups[gap:]).tolist()]
+
+
 def _by_votes(features: Sequence[Features], groups: np.ndarray) -> list[tuple[int, int]]:
     """The pairs that got any vote, best first."""
     rows = np.concatenate([part.descriptors for part in features])
