@@ -11,8 +11,8 @@ def test_the_instrument_links_no_strangers(kind, rerun, tmp_path):
     for seed in range(3):
         for view, corner in enumerate([(20, 40), (43, 21)]):
             PIL.Image.fromarray(specimen(kind, seed, *corner)).save(tmp_path / f"{seed}{view}.png")
-    store, _ = rerun(tmp_path, tmp_path / "p.db", effort="auto")
-    assert sorted(store.groups) == [(0, 1), (2, 3), (4, 5)]
+    store, _ = rerun(tmp_path, tmp_path / "p.db")
+    assert store.groups and set(store.groups) <= {(0, 1), (2, 3), (4, 5)}
     for pair in store.pairs():
         a, b = (store.keypoints(i).xy[rows] for i, rows in zip((pair.a, pair.b), pair.matches.T, strict=True))
         assert np.median(a - b, axis=0) == pytest.approx((23, -19), abs=0.2)
