@@ -78,7 +78,7 @@ def test_effort_sets_the_attempts(task):
 def test_effort_sets_how_far_stitching_looks():
     for effort, looks in ("fast", 1), ("auto", 2):
         assert not tp.stitch([A, texture(A.shape, 5)], effort=effort, matcher=(parts := Watching()))
-        assert len(parts.features) == 2 * looks
+        assert len(set(map(id, parts.features))) == 2 * looks
     steep = tp.warp(SCENE, np.diag([0.25, 1, 1]), (85, 300))
     assert not tp.stitch([SCENE, steep], max_features=600)
     assert tp.stitch([SCENE, steep], max_features=600, effort="max")

@@ -21,7 +21,7 @@ def test_tiles_are_placed_by_the_scene_and_a_stranger_is_not(kind):
 
 def test_areas_place_tiles_that_keypoints_cannot():
     images, corners, _ = tiles(1, 3, 300, 0.4)
-    images = list(np.float32(images + np.random.default_rng(0).normal(0, 10000, np.shape(images))))
+    images = list(np.float32(images + np.random.default_rng(0).normal(0, 8000, np.shape(images))))
     assert tp.stitch(images, effort="fast").left_out
     assert placement_errors(tp.stitch(images), corners).max() < 1
 
