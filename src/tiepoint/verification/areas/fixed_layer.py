@@ -18,6 +18,7 @@ _SAMPLES = 512**2
 _WINDOW = 5
 _SAME, _OTHER = 0.12, 0.5  # how near to 1, and to 0, the gradients' local correlation is
 _NOISES, _FAINTEST = 3.0, 0.003  # what detail exceeds: times the quietest places' change, and of the range
+_COARSER, _LASTING = 8, 0.18  # in samples so much wider, noise keeps less of its energy, even after a codec
 # Smooth things and lines of text are the same after a shift too, and the layer must be so many times that.
 _NEARBY = ((3, 2), 2.5), ((0, 3), 1.2), ((3, 0), 1.2)
 
@@ -50,9 +51,7 @@ def find_fixed_layer(images: ImagePair) -> FixedLayer | None:
     a, b = (dense_channels(grey)[2:] for grey in greys)
     slopes = [np.nan_to_num(np.gradient(grey)) for grey in greys]
     change = _local(slopes[0] - slopes[1])
-    noise = (
-        float(np.quantile(moved, 0.1)) if (moved := change[::3, ::3][change[::3, ::3] > 1e-12]).size else 0
-    )
+    noise = _quietest(change) if _is_noise(images, spacing, slopes[0] - slopes[1]) else 0
     strengths, least = [_local(slope) for slope in slopes], max(_NOISES**2 * noise / 2, _FAINTEST**2)
     energy_a, energy_b = _local(a), _local(b)
 
@@ -69,6 +68,25 @@ def find_fixed_layer(images: ImagePair) -> FixedLayer | None:
     if any(fixed.sum() <= more * np.count_nonzero(in_both & (unlike(by) < _SAME)) for by, more in _NEARBY):
         return None
     return FixedLayer(fixed, in_either & (abs(here - 1) < _OTHER) & (change > least), spacing)
+
+
+def _is_noise(images: ImagePair, spacing: float, change: np.ndarray) -> bool:
+    """Whether the quietest change of the gradients averages away, as that of an even texture does not."""
+    from scipy import ndimage
+
+    difference = images[0].thumbnail(_COARSER * spacing) - images[1].thumbnail(_COARSER * spacing)
+    if min(difference.shape) < 2 * _WINDOW:
+        return True
+    fine, coarse = (
+        _quietest(_local(x - ndimage.uniform_filter(x, (1, _WINDOW, _WINDOW))))  # without a change of light
+        for x in (change, np.nan_to_num(np.gradient(difference)))
+    )
+    return coarse <= _LASTING * fine
+
+
+def _quietest(change: np.ndarray) -> float:
+    """A low quantile of the change, where there is any."""
+    return float(np.quantile(moved, 0.1)) if (moved := change[::3, ::3][change[::3, ::3] > 1e-12]).size else 0
 
 
 def _local(vectors: np.ndarray) -> np.ndarray:
