@@ -1,0 +1,176 @@
+"""Verdicts on pairs in which the instrument, a subject or depth competes with the scene."""
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
+import pytest
+import rooms
+import tifffile
+from areas import shift
+from scenes import about_centre, blob, photograph, texture, transfer, turn
+from scipy import ndimage
+
+import tiepoint as tp
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+SHAPE = 240, 300
+Y, X = np.indices(SHAPE)
+WORLD, ELSEWHERE = texture((300, 700)), texture(SHAPE, 1)
+MOTION = shift(-23, -14)
+
+
+def view(x=0, y=0):
+    return WORLD[y : y + SHAPE[0], x : x + SHAPE[1]]
+
+
+def exposed(image, seed, noise=0.004):
+    return image + np.random.default_rng(seed).normal(0, noise, image.shape)
+
+
+def error(found, truth, shape=SHAPE):
+    assert found, found.reason
+    corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * shape[::-1]
+    return np.hypot(*(transfer(found.matrix, corners) - transfer(truth, corners)).T).max()
+
+
+def aligned(a, b, **options):
+    return tp.align(a, b, max_features=600, **options).geometries[0]
+
+
+def matched(a, b):
+    return tp.match(a, b, max_features=600)
+
+
+def lettering(seed, lines):
+    rng, sheet = np.random.default_rng(seed), PIL.Image.new("L", SHAPE[::-1])
+    text = "\n".join("".join(rng.choice(list("etaoinshrdlucmfw   "), 50)) for _ in range(lines))
+    PIL.ImageDraw.Draw(sheet).text((6, 4), text, 255, PIL.ImageFont.load_default(14))
+    return np.asarray(sheet) / 255
+
+
+def aperture(scene):
+    return (0.5 + scene / 2) * (110 - np.hypot(X - 150, Y - 120)).clip(0, 1)
+
+
+def grid(scene):
+    return np.where((X % 37 < 2) | (Y % 37 < 2), 0, 0.4 + scene / 2)
+
+
+def dust(scene):
+    specks = np.random.default_rng(0).uniform((0, 0, 1.2), (300, 240, 3), (70, 3))
+    return (0.7 + scene / 4) * np.prod([1 - 0.8 * blob(SHAPE, *speck) for speck in specks], 0)
+
+
+def hot_pixels(scene):
+    return np.where(np.random.default_rng(0).random(SHAPE) < 0.01, 1, scene / 8)
+
+
+def caption(scene):
+    return np.maximum(scene / 3, lettering(0, 3))
+
+
+each_instrument = pytest.mark.parametrize("instrument", [aperture, grid, dust, hot_pixels, caption])
+each_call = pytest.mark.parametrize("solve", [matched, aligned])
+
+
+@each_instrument
+@each_call
+def test_the_scene_is_followed_behind_the_instrument(solve, instrument):
+    assert error(solve(exposed(instrument(view()), 0), exposed(instrument(view(23, 14)), 1)), MOTION) < 0.7
+
+
+@each_instrument
+def test_the_instrument_alone_is_no_match(instrument):
+    found = matched(exposed(instrument(view()), 0), exposed(instrument(ELSEWHERE), 1))
+    assert not found and found.reason
+    if instrument in (dust, caption):
+        assert "fixed to the frame" in found.reason
+
+
+@each_instrument
+def test_a_still_scene_behind_the_instrument_gives_the_identity(instrument):
+    assert error(aligned(*(exposed(instrument(view()), seed) for seed in (0, 1))), np.eye(3)) < 0.3
+
+
+def test_different_text_is_refused_and_scrolled_text_is_followed():
+    page = lettering(1, 14)
+    assert not aligned(1 - page, 1 - lettering(2, 14))
+    assert error(aligned(1 - page[:180], 1 - page[47:227]), shift(0, -47)) < 0.2
+
+
+def with_subject(background, x, y):
+    """The subject has far more contrast than the background."""
+    image = background.copy()
+    image[y : y + 110, x : x + 110] = ndimage.zoom(np.random.default_rng(0).random((28, 28)), 4)[:110, :110]
+    return image
+
+
+@pytest.mark.parametrize("camera_moves", [False, True])
+def test_a_moving_subject_does_not_speak_for_the_image(camera_moves):
+    behind, truth = (view(23, 14), MOTION) if camera_moves else (view(), np.eye(3))
+    a, b = with_subject(view(), 60, 50), with_subject(behind, 105, 70)
+    assert error(tp.align(exposed(a, 0), exposed(b, 1)).geometries[0], truth) < 0.5
+
+
+@each_call
+@pytest.mark.parametrize(("noise", "tolerance"), [(0, 0.01), (0.02, 0.3), (0.2, 1.5)])
+def test_a_static_camera_gives_the_identity(solve, noise, tolerance):
+    assert error(solve(exposed(view(), 0, noise), exposed(view(), 1, noise)), np.eye(3)) < tolerance
+
+
+def test_a_named_model_that_does_not_fit_says_so():
+    turned = photograph(view(), about_centre(view(), turn(5)))
+    found = aligned(view(), turned, model="translation")
+    assert not found and "model='similarity'" in found.reason
+
+
+def test_parallax_is_matched_but_not_aligned():
+    """Strips at five depths, as a camera that moves sideways sees them."""
+    b = np.vstack([view(x)[48 * k : 48 * (k + 1)] for k, x in enumerate([4, 60, 34, 12, 48])])
+    assert matched(view(), b).scene == "general"
+    found = tp.align(view(), b)
+    assert not found and "depth" in found.reason
+
+
+def test_a_camera_that_only_turns_is_aligned_whatever_the_depth():
+    (first, place), (second, _) = rooms.poses(5)[1:3]
+    a, b = rooms.render(first, place), rooms.render(second, second @ first.T @ place)
+    truth = rooms.MATRIX @ second @ first.T @ np.linalg.inv(rooms.MATRIX)
+    assert error(aligned(a, b), truth) < 1
+
+
+def test_a_dusty_stack_that_drifts_out_of_view_is_followed(tmp_path):
+    drift = [0, 130, 260, 390]
+    frames = [exposed(dust(view(x, 0)), x) for x in drift]
+    tifffile.imwrite(tmp_path / "s.tif", np.float32(frames), photometric="minisblack")
+    result = tp.align(tmp_path / "s.tif", max_features=600)
+    assert result, result.reason
+    np.testing.assert_allclose(result.transform.matrices[:, :2, 2], np.c_[drift, np.zeros(4)], atol=0.5)
+
+
+def two_sensors(shape):
+    scene = ndimage.zoom(texture((shape[0] // 2, shape[1] // 2)), 2)
+    truth = shift(9, -6) @ about_centre(scene, 1.05 * turn(8))
+    crop = np.s_[: shape[0] * 7 // 8, : shape[1] * 7 // 8]
+    return scene, np.cos(22 * photograph(scene, truth, 1))[crop], truth
+
+
+def test_threads_do_not_change_a_verdict_of_the_areas(set_threads):
+    a, b, truth = two_sensors(SHAPE)
+    set_threads(1)
+    one = tp.match(a, b, max_features=20)
+    set_threads(3)
+    several = tp.match(a, b, max_features=20)
+    assert "areas" in one.tried and error(one, truth) < 1
+    np.testing.assert_array_equal(one.matrix, several.matrix)
+    np.testing.assert_array_equal(one.points_b, several.points_b)
+
+
+def test_a_huge_pair_is_solved_by_areas(monkeypatch):
+    monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 200_000)
+    monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._OVERVIEW_PIXELS", 100_000)
+    monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 2)
+    a, b, truth = two_sensors((600, 640))
+    found = tp.match(a, b, max_features=50)
+    assert {"areas", "windows"} <= set(found.tried) and error(found, truth, a.shape) < 1
