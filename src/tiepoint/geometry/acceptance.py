@@ -73,11 +73,9 @@ class AREAS:
         3.0,
         0.005,
     )  # pixels, or diagonals, by which a named model may miss the true one in half the overlap
-    unrivalled = 5.0  # times the significance of the best shifted model; a smaller lead must also show in
-    wins, wins_per_loss = (
-        3,
-        4,
-    )  # blocks in which the model beats a shifted one, plus so many for each that it loses
+    # A shifted model rivals this one unless this has so many times its significance, or its peaks are lower
+    # than this share, or this wins in so many blocks, and so many more for each that it loses.
+    unrivalled, close, wins, wins_per_loss = 5.0, 0.78, 3, 4
 
 
 class POSE:

@@ -85,6 +85,7 @@ def match_huge(a: GreyReader, b: GreyReader, options: MatchOptions) -> Geometry:
         model="homography" if guide.geometry.model in PLANAR_MODELS else "auto",
         effort="auto" if len(guide.geometry.tried) > 1 else "fast",
         whole=False,
+        aligned=True,
         dense=None,  # the caller's matcher may not bear threads
     )
     ties = anchors = guide.anchors()

@@ -40,7 +40,7 @@ class Separation:
     @classmethod
     def of(cls, images: ImagePair, suspect: bool) -> "Separation":
         """Images that need no change are kept. Unless a fixed layer is a `suspect`, it gets only a glance."""
-        images = _deblocked(_within_field(images[0])), _deblocked(_within_field(images[1]))
+        images = _deblocked((_within_field(images[0]), _within_field(images[1])))
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
         images = _despiked(images)
@@ -100,12 +100,13 @@ def _within_field(image: AreaImage) -> AreaImage:
     return replace(image, mask=field if image.mask is None else field & image.mask)
 
 
-def _deblocked(image: AreaImage) -> AreaImage:
-    if not is_blocky(image.space.grey):
-        return image
+def _deblocked(images: ImagePair) -> ImagePair:
+    if not all(is_blocky(image.space.grey) for image in images):
+        return images
     from scipy import ndimage
 
-    return _with_grey(image, ndimage.gaussian_filter(image.space.grey, BLOCK / 3), image.mask)
+    first, second = (_with_grey(x, ndimage.gaussian_filter(x.space.grey, BLOCK / 3), x.mask) for x in images)
+    return first, second
 
 
 def _despiked(images: ImagePair) -> ImagePair:

@@ -37,7 +37,7 @@ def match_pair(
     if best.geometry:
         best = largest_layer(best, _rivals(best, options, tried))
         tested = check_pose(best) if len(tried) > 1 else best.geometry  # later attempts may have found rivals
-        rough, best = is_rough(best), best.verifier.complete(best)
+        rough, best = is_rough(best) and not options.aligned, best.verifier.complete(best)
         if rough and best.verifier.is_planar(best.geometry):
             best = refined(best, options.whole)
             best = replace(best, geometry=check_depth(best)) if options.whole and best.geometry else best

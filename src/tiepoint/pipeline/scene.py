@@ -22,7 +22,11 @@ from tiepoint.verification.verifier import Verification
 def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) -> Verification:
     """The best verification of a pair's scene. The attempts that run are added to `tried`."""
     naive = trial = Trial.begin(pair, tried)
-    if _is_plain(trial) or (pair.options.dense is not None and not trial.first.geometry):
+    if (
+        pair.options.aligned
+        or _is_plain(trial)
+        or (pair.options.dense is not None and not trial.first.geometry)
+    ):
         return trial.escalate(attempts)
     if pair.options.screening and trial.first.geometry.significance < PAIR.significance:
         return trial.first

@@ -20,6 +20,7 @@ from tiepoint.verification.checks import CHECKS, check_moved
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.filters.overlay import MovedFilter
 from tiepoint.verification.reasons import REPEATED
+from tiepoint.verification.repeats import is_shuffled
 from tiepoint.verification.verifier import Verification, Verifier
 
 
@@ -121,7 +122,9 @@ def _best_of(seen: Sequence[Verification]) -> Verification:
         if one.putative.proof:  # a search finds one window of any two façades, or one word of two pages
             return bool(evidence and evidence.is_broad and _covered(one) > REPEATS.overlap)
         ample = evidence and evidence.significance >= AREAS.ample
-        return bool(ample or one.geometry.significance > REPEATS.outdone * bar)
+        return bool(
+            ample or (one.geometry.significance > REPEATS.outdone * bar and not is_shuffled(one.geometry))
+        )
 
     return max(filter(stands, seen), key=_rank)
 

@@ -52,13 +52,18 @@ def check_recurrence(latest: Verification) -> Geometry:
     found, features = latest.geometry, latest.putative.features
     points = found.points_a, found.points_b
     # An epipolar model can line up the repeats in many ways at once, and then it has no rival either.
-    shuffled = found.model in EPIPOLAR_MODELS and _disorder(*points) > REPEATS.disorder
+    shuffled = is_shuffled(found)
     if not (features and all(features)) or (found.inliers.mean() > REPEATS.unrivalled and not shuffled):
         return found
     most, step = REPEATS.recurring_in_disorder if shuffled else REPEATS.recurring, len(points[0]) // 128 + 1
     if all(_recurs(side, xy[::step]).mean() > most for side, xy in zip(features, points, strict=True)):
         return found if _is_unique(latest) else latest.rejection(REPEATED)
     return found
+
+
+def is_shuffled(found: Geometry) -> bool:
+    """Whether an epipolar model parts more matches from their neighbours than real depth does."""
+    return found.model in EPIPOLAR_MODELS and _disorder(found.points_a, found.points_b) > REPEATS.disorder
 
 
 def _is_unique(latest: Verification) -> bool:

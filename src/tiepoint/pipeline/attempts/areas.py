@@ -20,7 +20,7 @@ from tiepoint.verification.reasons import FIXED, REPEATED
 from tiepoint.verification.verifier import Verification
 
 _PURSUED = 2  # poses of each round
-_MEMBERS, _MARGINS = 0.52, 2.0  # a share and a sum, over coarse blocks; nine false poses in ten reach neither
+_MEMBERS, _MARGINS = 0.48, 1.6  # a share and a sum, over coarse blocks; most false poses reach neither
 _SAME = 3.0  # coarse samples between poses that lead to one model
 _SHIFTED = Level(512, 24, 12, 100)
 

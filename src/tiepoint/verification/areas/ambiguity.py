@@ -55,4 +55,5 @@ def is_ambiguous(common: CommonArea, evidence: AreaEvidence) -> bool:
         return False
     leads = (blocks.peaks[rows] - rival.peaks)[agreeing]
     wins, losses = (leads > _DECISIVE).sum(), (leads < -_DECISIVE).sum()
-    return bool(wins < AREAS.wins + AREAS.wins_per_loss * losses)
+    close = np.median(rival.peaks[agreeing]) > AREAS.close * np.median(blocks.peaks[rows][agreeing])
+    return bool(close and wins < AREAS.wins + AREAS.wins_per_loss * losses)
