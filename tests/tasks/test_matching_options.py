@@ -122,6 +122,7 @@ def test_a_slip_is_refused(task, option):
 def test_a_mask_holds_for_every_frame_of_a_stack(huge, monkeypatch, tmp_path):
     if huge:
         monkeypatch.setattr("tiepoint.formats.image.pixels.HUGE", 50_000)
+        monkeypatch.setattr("tiepoint.pipeline.coarse_to_fine._GRID", 2)
     tifffile.imwrite(stack := tmp_path / "stack.tif", np.stack([A, TORN, TORN, A, TORN]))
     for mask, moved in (~LEFT, OTHER), (np.arange(SIDE) < np.full((SIDE, 1), 105), TRUE):
         for found in tp.align(stack, masks=[mask]), tp.align(stack, A, masks=[mask, None]):

@@ -16,6 +16,7 @@ from tiepoint.pipeline.attempts.dense import dense_matches
 from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.views import View
+from tiepoint.verification.area_check import check_areas
 from tiepoint.verification.checks import CHECKS, check_moved
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.filters.overlay import MovedFilter
@@ -95,7 +96,7 @@ def verifier_of(a: View | Features, b: View | Features, options: MatchOptions) -
     return Verifier(
         areas=views and (views[0].areas, views[1].areas),
         filters=options.filters,
-        checks=CHECKS,
+        checks=[check for check in CHECKS if not (options.aligned and check is check_areas)],
         model=options.model,
         seed=options.seed,
         options={
