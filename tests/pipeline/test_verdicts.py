@@ -1,5 +1,7 @@
 """Verdicts on pairs in which the instrument, a subject or depth competes with the scene."""
 
+import io
+
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
@@ -70,7 +72,18 @@ def caption(scene):
     return np.maximum(scene / 3, lettering(0, 3))
 
 
-each_instrument = pytest.mark.parametrize("instrument", [aperture, grid, dust, hot_pixels, caption])
+def fibres(scene):
+    waves = (np.cos(0.7 * (X * np.cos(angle) + Y * np.sin(angle))) for angle in (0, np.pi / 3, 2 * np.pi / 3))
+    return (0.6 + scene / 3) * (0.6 + 0.13 * sum(waves))
+
+
+def watermark(scene):
+    return scene + (1 - scene) * 0.45 * ndimage.zoom(lettering(5, 3)[:60, :75], 4, order=1)
+
+
+each_instrument = pytest.mark.parametrize(
+    "instrument", [aperture, grid, dust, hot_pixels, caption, fibres, watermark]
+)
 each_call = pytest.mark.parametrize("solve", [matched, aligned])
 
 
@@ -106,10 +119,11 @@ def with_subject(background, x, y):
     return image
 
 
+@pytest.mark.parametrize("contrast", [1, 0.2])
 @pytest.mark.parametrize("camera_moves", [False, True])
-def test_a_moving_subject_does_not_speak_for_the_image(camera_moves):
+def test_a_moving_subject_does_not_speak_for_the_image(camera_moves, contrast):
     behind, truth = (view(23, 14), MOTION) if camera_moves else (view(), np.eye(3))
-    a, b = with_subject(view(), 60, 50), with_subject(behind, 105, 70)
+    a, b = with_subject(0.4 + contrast * view(), 60, 50), with_subject(0.4 + contrast * behind, 105, 70)
     assert error(tp.align(exposed(a, 0), exposed(b, 1)).geometries[0], truth) < 0.5
 
 
@@ -117,6 +131,22 @@ def test_a_moving_subject_does_not_speak_for_the_image(camera_moves):
 @pytest.mark.parametrize(("noise", "tolerance"), [(0, 0.01), (0.02, 0.3), (0.2, 1.5)])
 def test_a_static_camera_gives_the_identity(solve, noise, tolerance):
     assert error(solve(exposed(view(), 0, noise), exposed(view(), 1, noise)), np.eye(3)) < tolerance
+
+
+def test_a_checkerboard_is_not_aligned_to_some_period():
+    boards = (((X + x) // 24 + (Y + y) // 24) % 2 for x, y in ((0, 0), (31, 57)))
+    found = aligned(*(exposed(ndimage.gaussian_filter(1.0 * board, 1), n) for n, board in enumerate(boards)))
+    assert not found and "repeats" in found.reason
+
+
+def test_the_blocks_of_a_codec_do_not_draw_the_shift_to_their_grid():
+    def compressed(scene):
+        picture = PIL.Image.fromarray(np.uint8(255 * ndimage.gaussian_filter(scene, 3).clip(0, 1)))
+        picture.save(file := io.BytesIO(), "JPEG", quality=4)
+        return np.asarray(PIL.Image.open(file))
+
+    found = aligned(compressed(view()), compressed(view(28, 20)), model="translation")
+    assert error(found, shift(-28, -20)) < 1.5
 
 
 def test_a_named_model_that_does_not_fit_says_so():

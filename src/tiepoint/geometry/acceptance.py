@@ -115,7 +115,7 @@ class REPEATS:
     overlap = 0.25  # of an image, that a searched model must then match throughout
     outdone = 2.0  # times the significance of a model that was refused as a repeat, for another to count
     unique = 60.0  # the significance of areas that, if they agree broadly, outweigh recurring features
-    torn = 0.9
+    torn = 0.35  # of neighbouring places; the edges of real surfaces part up to a sixth
     false_depth = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
 
 

@@ -24,6 +24,7 @@ NEAR = 2.0
 _UNIFORM = math.pi / (2 * REACH - 1) ** 2  # the chance of a peak within one sample
 _DIRECTIONS = np.array([np.cos(_angles := np.arange(8) * math.pi / 8), np.sin(_angles)])
 _STRIP, _BESIDE = 1.0, 3.5  # samples: half the width of a line, and where along it its crowd is counted
+_MOST = 2 / 3
 _IDENTICAL = 0.85
 _ALIKE = 0.5  # a peak that chance does not reach
 # A block could have agreed with this share of the agreeing ones' contrast, or so many times the flattest's.
@@ -61,11 +62,11 @@ class AreaEvidence(NamedTuple):
         over_noise = _OVER_NOISE * np.quantile(blocks.contrast, 0.1, axis=0) + _FAINTEST
         strong = (blocks.contrast > np.minimum(like_agreeing, over_noise)).all(1)
         could = self.agrees | (strong & (blocks.distinct | (blocks.peaks < _ALIKE)))
+        if (counted := float(self.agrees[could].mean())) > _MOST:  # one bold thing cannot outweigh them
+            return counted
         contrast = np.sqrt(blocks.contrast.prod(1))
         weights = contrast.clip(max=max(np.quantile(contrast, 0.9), np.median(contrast[self.agrees])))
-        return float(
-            min(self.agrees[could].mean(), weights[self.agrees].sum() / (weights[could].sum() + 1e-12))
-        )
+        return min(counted, float(weights[self.agrees].sum() / (weights[could].sum() + 1e-12)))
 
     @property
     def at_rest(self) -> bool:
