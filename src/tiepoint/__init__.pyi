@@ -77,11 +77,11 @@ from .formats.interchange.kornia import to_kornia as to_kornia
 from .formats.interchange.opencv import from_opencv as from_opencv
 from .formats.interchange.opencv import matches_from_opencv as matches_from_opencv
 from .formats.interchange.opencv import to_opencv as to_opencv
+from .geometry.confidence.uncertainty import error_bars as error_bars
 from .geometry.estimate import estimate as estimate
 from .geometry.locate import locate as locate
 from .geometry.transform import Transform as Transform
 from .geometry.triangulation import triangulate as triangulate
-from .geometry.uncertainty import error_bars as error_bars
 from .imaging.warping.warp import warp as warp
 from .matching.learned.attentional import LightGlue as LightGlue
 from .matching.learned.attentional import SuperGlue as SuperGlue

@@ -4,10 +4,10 @@ from geometry.scenes import K, corner_error, pose_error, scatter, transfer, view
 
 import tiepoint as tp
 from tiepoint.core.geometry import MODELS
-from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.normalised import normalise
-from tiepoint.geometry.ransac import ransac
+from tiepoint.geometry.robust.a_contrario import significance
+from tiepoint.geometry.robust.ransac import ransac
 
 EVERY_MODEL = pytest.mark.parametrize("model", ["auto", *MODELS])
 SHIFT = np.array([20.0, -10.0])

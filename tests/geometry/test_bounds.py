@@ -16,7 +16,7 @@ from geometry.scenes import (
 )
 
 import tiepoint as tp
-from tiepoint.geometry.bounds import is_undecided, with_rivals
+from tiepoint.geometry.confidence.bounds import is_undecided, with_rivals
 from tiepoint.report.words import summary
 
 CAMERAS, SIZES = (K, K), (SIZE, SIZE)

@@ -5,7 +5,7 @@ from geometry.scenes import K, pose_error, scatter, transfer, views
 import tiepoint as tp
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.normalised import normalise
-from tiepoint.geometry.sampling import Sampler
+from tiepoint.geometry.robust.sampling import Sampler
 from tiepoint.geometry.scoring import X
 
 

@@ -111,11 +111,11 @@ class REPEATS:
     unrivalled = 0.7  # of the matches; a model with more is not just one way to line up the repeats
     recurring = 0.35  # of the inliers; real views of façades seldom have more copies in their own image
     disorder = 0.2  # of the neighbours; real depth parts up to an eighth
-    recurring_in_disorder = 0.2  # of inliers that are in more disorder than that
+    torn = 0.35  # of near neighbours; words on different lines of text part over half
+    recurring_in_disorder = 0.15  # of inliers that are in more disorder than that
     overlap = 0.25  # of an image, that a searched model must then match throughout
     outdone = 2.0  # times the significance of a model that was refused as a repeat, for another to count
     unique = 60.0  # the significance of areas that, if they agree broadly, outweigh recurring features
-    torn = 0.35  # of neighbouring places; the edges of real surfaces part up to a sixth
     false_depth = 0.85  # of the matches off a plane; with real depth, under 0.4 also fit on it
 
 

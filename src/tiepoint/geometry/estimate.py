@@ -11,9 +11,8 @@ from tiepoint.core.camera import as_cameras
 from tiepoint.core.errors import TiepointError, check_count, check_name
 from tiepoint.core.geometry import MODELS, PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
-from tiepoint.geometry.a_contrario import a_contrario_test
 from tiepoint.geometry.algebra import unit_norm
-from tiepoint.geometry.bounds import with_bounds, with_rivals
+from tiepoint.geometry.confidence.bounds import with_bounds, with_rivals
 from tiepoint.geometry.errors import LONGEST, check_inlier_threshold, checked_pairs, pixel_matrix, undistorted
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.catalogue import UNCALIBRATED
@@ -21,9 +20,17 @@ from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.normalised import MatchTable, normalise
-from tiepoint.geometry.optimisation import Fit, assess, measure_noise, optimise, polish, search_threshold
-from tiepoint.geometry.ransac import ransac
-from tiepoint.geometry.scene import Scene, classify, find_scene, refine_scene, scene_of_plane
+from tiepoint.geometry.robust.a_contrario import a_contrario_test
+from tiepoint.geometry.robust.optimisation import (
+    Fit,
+    assess,
+    measure_noise,
+    optimise,
+    polish,
+    search_threshold,
+)
+from tiepoint.geometry.robust.ransac import ransac
+from tiepoint.geometry.robust.scene import Scene, classify, find_scene, refine_scene, scene_of_plane
 
 ESTIMATORS = ("magsac", "ransac", "dlt")
 

@@ -10,12 +10,12 @@ from tiepoint.core.camera import Camera, as_camera
 from tiepoint.core.errors import check_count
 from tiepoint.core.geometry import Pose
 from tiepoint.core.values import checked_array
-from tiepoint.geometry.a_contrario import a_contrario_test
 from tiepoint.geometry.errors import check_inlier_threshold, checked_points
 from tiepoint.geometry.models.p3p import projection
 from tiepoint.geometry.normalised import centre_and_radius, normalise
-from tiepoint.geometry.optimisation import polish, search_threshold
-from tiepoint.geometry.ransac import ransac
+from tiepoint.geometry.robust.a_contrario import a_contrario_test
+from tiepoint.geometry.robust.optimisation import polish, search_threshold
+from tiepoint.geometry.robust.ransac import ransac
 
 
 def locate(

@@ -6,10 +6,10 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.confidence.uncertainty import jacobian, planar_covariance
 from tiepoint.geometry.estimate import estimate
 from tiepoint.geometry.models.generators import PLANAR_GENERATORS
-from tiepoint.geometry.selection import information_penalty
-from tiepoint.geometry.uncertainty import jacobian, planar_covariance
+from tiepoint.geometry.robust.selection import information_penalty
 
 _NEGLIGIBLE = 0.01  # pixels
 

@@ -20,6 +20,7 @@ from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import AreaFit, refine_by_areas
 
 _THUMBNAIL = 128  # samples along a side, in which the field of view is sought
+_OFF_THE_RIM = 0.8
 _FEW_WAVES = 48  # frequencies, of which a peak has about five
 _DENSE = 0.3  # of the frame; a larger layer leaves nothing to paint from
 _SOLID = 13  # samples; a fixed thing this wide is masked, and a thinner one is painted over
@@ -38,9 +39,16 @@ class Separation:
     layer: FixedLayer | None = None
 
     @classmethod
-    def of(cls, images: ImagePair, suspect: bool) -> "Separation":
-        """Images that need no change are kept. Unless a fixed layer is a `suspect`, it gets only a glance."""
-        images = _deblocked((_within_field(images[0]), _within_field(images[1])))
+    def of(cls, images: ImagePair, suspect: bool, points: np.ndarray) -> "Separation":
+        """Images that need no change are kept. Unless a fixed layer is a `suspect`, it gets only a glance.
+
+        A rim stays if it had little part in the `points` of a, which are those of an accepted model, if any.
+        """
+        a = _within_field(images[0])
+        needless = a is images[0] or (len(points) and a.holds(points).mean() > _OFF_THE_RIM)
+        if not needless and (b := _within_field(images[1])) is not images[1]:  # a rim matches only a rim
+            images = a, b
+        images = _deblocked(images)
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
         images = _despiked(images)

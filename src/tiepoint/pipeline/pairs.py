@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tiepoint.core.features import Features
 from tiepoint.core.geometry import Geometry
-from tiepoint.geometry.bounds import with_bounds
+from tiepoint.geometry.confidence.bounds import with_bounds
 from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.attempts.keypoints import KEYPOINT_ATTEMPTS, LIGHTGLUE

@@ -13,7 +13,7 @@ from tiepoint.geometry.acceptance import AREAS, CONFIDENT, PAIR
 from tiepoint.pipeline.attempts.areas import AREA_SEARCH, proved_poses
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.instrument import Separation, fixed_waves, resting_fit
-from tiepoint.pipeline.trial import Trial
+from tiepoint.pipeline.trial import Escalation
 from tiepoint.verification.areas.layers import moves_throughout, resting_share
 from tiepoint.verification.reasons import FIXED, RIM
 from tiepoint.verification.verifier import Verification
@@ -21,7 +21,7 @@ from tiepoint.verification.verifier import Verification
 
 def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) -> Verification:
     """The best verification of a pair's scene. The attempts that run are added to `tried`."""
-    naive = trial = Trial.begin(pair, tried)
+    naive = trial = Escalation.begin(pair, tried)
     if (
         pair.options.aligned
         or _is_plain(trial)
@@ -30,14 +30,16 @@ def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) 
         return trial.escalate(attempts)
     if pair.options.screening and trial.first.geometry.significance < PAIR.significance:
         return trial.first
-    parts = Separation.of((pair.a.areas, pair.b.areas), _may_be_fixed(trial.first))
+    parts = Separation.of(
+        (pair.a.areas, pair.b.areas), _may_be_fixed(trial.first), trial.first.geometry.points_a
+    )
     if parts.images != (pair.a.areas, pair.b.areas):
         trial = trial.again(parts.images, "without the instrument")
     best = trial.first
     if not (_may_be_fixed(best) or parts.layer):
         best = trial.escalate(attempts)
         if _may_be_fixed(best):
-            parts = Separation.of(parts.images, suspect=True)
+            parts = Separation.of(parts.images, True, best.geometry.points_a)
     if not (_may_be_fixed(best) or parts.layer):
         return _or_blaming(best, naive.first, FIXED if _may_be_fixed(naive.first) else RIM)
     doubted = pair.options.moving and parts.layer and not (best.evidence and best.evidence.is_broad)
@@ -47,7 +49,7 @@ def verify_scene(pair: ViewPair, attempts: Sequence[Attempt], tried: list[str]) 
     return _or_blaming(moving, best if best.geometry else naive.first, FIXED)
 
 
-def _is_plain(trial: Trial) -> bool:
+def _is_plain(trial: Escalation) -> bool:
     """Whether a model is the scene's beyond doubt, so that no instrument need be sought."""
     first = trial.first
     if _may_be_fixed(first):
@@ -74,7 +76,7 @@ def _at_rest(parts: Separation, best: Verification, tried: list[str]) -> Verific
     return best.verifier.verify(areas.proved)
 
 
-def _moving_scene(trial: Trial, parts: Separation) -> Verification | None:
+def _moving_scene(trial: Escalation, parts: Separation) -> Verification | None:
     """A scene that moves behind what is at rest, if there is one."""
     if not parts.may_hide_a_scene:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.core.errors import TiepointError
 from tiepoint.core.features import Features
 from tiepoint.geometry.acceptance import AREAS, CONFIDENT, REPEATS
-from tiepoint.geometry.bounds import is_undecided
+from tiepoint.geometry.confidence.bounds import is_undecided
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair, putative_matches
 from tiepoint.pipeline.attempts.dense import dense_matches
@@ -26,7 +26,7 @@ from tiepoint.verification.verifier import Verification, Verifier
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Escalation:
     """A pair after its first attempt. `tried` gathers the name of every attempt that runs."""
 
     pair: ViewPair
@@ -35,7 +35,9 @@ class Trial:
     tried: list[str]
 
     @classmethod
-    def begin(cls, pair: ViewPair, tried: list[str], name: str = "plain", *, moved: bool = False) -> "Trial":
+    def begin(
+        cls, pair: ViewPair, tried: list[str], name: str = "plain", *, moved: bool = False
+    ) -> "Escalation":
         """The first attempt, perhaps only on what has `moved`."""
         pool, verifier = first_attempt(pair.a, pair.b, pair.options)
         if moved:
@@ -44,13 +46,13 @@ class Trial:
         tried.append(name)
         return cls(pair, pool, verifier.verify(pool), tried)
 
-    def again(self, images: ImagePair, name: str, *, moved: bool = False) -> "Trial":
+    def again(self, images: ImagePair, name: str, *, moved: bool = False) -> "Escalation":
         """The first attempt on changed copies of the images."""
         pair = self.pair
         a, b = (
             view.showing(image, pair.options) for view, image in zip((pair.a, pair.b), images, strict=True)
         )
-        return Trial.begin(ViewPair(a, b, pair.options), self.tried, name, moved=moved)
+        return Escalation.begin(ViewPair(a, b, pair.options), self.tried, name, moved=moved)
 
     def escalate(self, attempts: Sequence[Attempt]) -> Verification:
         """The best verification over the further attempts. A dense matcher alone has to prove its model."""
@@ -123,9 +125,7 @@ def _best_of(seen: Sequence[Verification]) -> Verification:
         if one.putative.proof:  # a search finds one window of any two façades, or one word of two pages
             return bool(evidence and evidence.is_broad and _covered(one) > REPEATS.overlap)
         ample = evidence and evidence.significance >= AREAS.ample
-        return bool(
-            ample or (one.geometry.significance > REPEATS.outdone * bar and not is_shuffled(one.geometry))
-        )
+        return bool(ample or (one.geometry.significance > REPEATS.outdone * bar and not is_shuffled(one)))
 
     return max(filter(stands, seen), key=_rank)
 

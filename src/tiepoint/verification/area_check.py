@@ -4,14 +4,14 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.keypoints import Keypoints
-from tiepoint.geometry.acceptance import AREAS, CONFIDENT, CONTEXTUAL, REPEATS
+from tiepoint.geometry.acceptance import AREAS, CONFIDENT, CONTEXTUAL
 from tiepoint.matching.areas.blocks import BlockMatches, match_blocks
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.overlap import CommonArea
 from tiepoint.verification.areas.evidence import AreaEvidence, strongest, weigh_areas
 from tiepoint.verification.areas.judgement import fault_of, judge_fit
 from tiepoint.verification.areas.refinement import refine_by_areas
-from tiepoint.verification.reasons import FIXED, REPEATED, UNSUPPORTED
+from tiepoint.verification.reasons import FIXED, UNSUPPORTED
 from tiepoint.verification.verifier import Verification
 
 _SIDE = 16
@@ -49,24 +49,9 @@ def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
     evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice)) for lattice in _LATTICES)
     if len(evidence.blocks) >= AREAS.fewest and evidence.significance < AREAS.support:
         return UNSUPPORTED
-    if len(evidence.blocks) >= 3 * AREAS.fewest and _torn(evidence.blocks) > REPEATS.torn:
-        return REPEATED
     if np.median(np.hypot(*(a.xy - b.xy).T)) < 1 and (common := CommonArea.of(images, np.eye(3))):
         return FIXED if fault_of(common, weigh_areas(common)) else ""
     return ""
-
-
-def _torn(blocks: BlockMatches) -> float:
-    """The share of neighbouring blocks beyond the disparity gradient limit (Pollard et al., 1985).
-
-    Surfaces keep to it but at their edges. Words that match along different lines of text do not.
-    """
-    steps = blocks.a.xy - blocks.a.xy[:, None]
-    nearest = np.argsort(np.hypot(*steps.T), axis=1, kind="stable")[:, 1:5]
-    maps = blocks.b.frames @ np.linalg.inv(blocks.a.frames)
-    expected = np.take_along_axis(steps, nearest[..., None], 1) @ maps.transpose(0, 2, 1)
-    misses = blocks.b.xy[nearest] - blocks.b.xy[:, None] - expected
-    return float(np.mean(np.hypot(*misses.T) > np.hypot(*expected.T)))
 
 
 def _among(images: ImagePair, a: Keypoints, b: Keypoints, cells: int, most: int) -> BlockMatches:

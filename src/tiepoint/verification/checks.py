@@ -4,7 +4,7 @@ import numpy as np
 
 from tiepoint.core.geometry import Geometry
 from tiepoint.geometry.acceptance import AREAS
-from tiepoint.geometry.bounds import with_rivals
+from tiepoint.geometry.confidence.bounds import with_rivals
 from tiepoint.verification.area_check import check_areas
 from tiepoint.verification.correspondences import sample_rows
 from tiepoint.verification.reasons import FIXED

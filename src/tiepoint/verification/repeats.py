@@ -52,7 +52,7 @@ def check_recurrence(latest: Verification) -> Geometry:
     found, features = latest.geometry, latest.putative.features
     points = found.points_a, found.points_b
     # An epipolar model can line up the repeats in many ways at once, and then it has no rival either.
-    shuffled = is_shuffled(found)
+    shuffled = is_shuffled(latest)
     if not (features and all(features)) or (found.inliers.mean() > REPEATS.unrivalled and not shuffled):
         return found
     most, step = REPEATS.recurring_in_disorder if shuffled else REPEATS.recurring, len(points[0]) // 128 + 1
@@ -61,9 +61,13 @@ def check_recurrence(latest: Verification) -> Geometry:
     return found
 
 
-def is_shuffled(found: Geometry) -> bool:
+def is_shuffled(latest: Verification) -> bool:
     """Whether an epipolar model parts more matches from their neighbours than real depth does."""
-    return found.model in EPIPOLAR_MODELS and _disorder(found.points_a, found.points_b) > REPEATS.disorder
+    if (found := latest.geometry).model not in EPIPOLAR_MODELS:
+        return False
+    rows = np.flatnonzero(found.inliers)[sample_rows(len(found.points_a))]
+    a, b = (side[rows] for side in latest.pairs)
+    return _disorder(found.points_a, found.points_b) > REPEATS.disorder or _torn(a, b) > REPEATS.torn
 
 
 def _is_unique(latest: Verification) -> bool:
@@ -93,6 +97,15 @@ def _disorder(a: np.ndarray, b: np.ndarray) -> float:
         np.count_nonzero((p < _NEAR) & (q > _STILL_NEAR)) for p, q in ((first, second), (second, first))
     )
     return float(max(parted) / np.count_nonzero(first < _NEAR))
+
+
+def _torn(a: Keypoints, b: Keypoints) -> float:
+    """The share of neighbours beyond the disparity gradient limit (Pollard, Mayhew and Frisby, 1985)."""
+    steps = a.xy - a.xy[:, None]
+    nearest = np.argsort(np.hypot(*steps.T), axis=1, kind="stable")[:, 2:7]  # the nearest share a detail
+    expected = np.take_along_axis(steps, nearest[..., None], 1) @ (b.frames @ np.linalg.pinv(a.frames)).mT
+    misses = b.xy[nearest] - b.xy[:, None] - expected
+    return float(np.mean(np.hypot(*misses.T) > np.hypot(*expected.T)))
 
 
 def _recurs(features: Features, xy: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from tiepoint.core.geometry import EPIPOLAR_MODELS, MODELS, PLANAR_MODELS, Geome
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.core.matches import Matches
 from tiepoint.geometry.acceptance import CONFIDENT
+from tiepoint.geometry.confidence.stability import Poses
 from tiepoint.geometry.errors import pixel_errors
 from tiepoint.geometry.estimate import estimate, refit
-from tiepoint.geometry.stability import Poses
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.overlap import CommonArea

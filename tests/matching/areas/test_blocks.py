@@ -10,12 +10,12 @@ from scenes import about_centre, photograph, texture, transfer, turn
 
 from tiepoint.imaging.scale_space import PreparedImage
 from tiepoint.matching.areas.fitting import fit_blocks, fit_each_model, simplest_fit
-from tiepoint.matching.areas.overlap import CommonArea, Level
+from tiepoint.matching.areas.overlap import CommonArea, Lattice
 from tiepoint.matching.areas.search import search_areas
 from tiepoint.verification.areas.refinement import refine_by_areas
 
 SCENE = texture((220, 260))
-LEVEL = Level(240, 16, 16)
+LEVEL = Lattice(240, 16, 16)
 WARPS = {
     "translation": shift(6.3, -4.55),
     "similarity": about_centre(SCENE, 1.1 * turn(25)),

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.geometry.algebra import transfer
+from tiepoint.geometry.confidence.uncertainty import jacobian
 from tiepoint.geometry.models.generators import PLANAR_GENERATORS
-from tiepoint.geometry.uncertainty import jacobian
 from tiepoint.matching.areas.blocks import REACH, BlockMatches
 
 _ROUNDS = 8
@@ -39,7 +39,7 @@ class BlockFit(NamedTuple):
 
 def fit_blocks(blocks: BlockMatches, model: str, matrix: np.ndarray, sigma: float = _WIDEST) -> BlockFit:
     """The model near `matrix`, which is already of its kind, that most blocks agree with."""
-    problem, share = _Problem.of(blocks), 0.5
+    problem, share = _BlockProblem.of(blocks), 0.5
     traces = np.trace(blocks.sharpness, axis1=1, axis2=2)
     # Only its shape counts, or a few crisp blocks would outweigh the rest of the overlap.
     shapes = 2 * blocks.sharpness / (traces[:, None, None] + 1e-12)
@@ -63,7 +63,7 @@ def fit_blocks(blocks: BlockMatches, model: str, matrix: np.ndarray, sigma: floa
 
 def fit_each_model(blocks: BlockMatches, general: BlockFit) -> dict[str, tuple[np.ndarray, float]]:
     """Each planar model of a general fit's members, and its squared error on regions that were left out."""
-    problem, found = _Problem.of(blocks), {}
+    problem, found = _BlockProblem.of(blocks), {}
     places = (problem.a - problem.a.min(0)) / (np.ptp(problem.a, axis=0) + 1e-6) * _REGIONS
     regions = np.eye(_REGIONS**2)[places.astype(int) @ (1, _REGIONS)]
     for model in PLANAR_GENERATORS:
@@ -80,7 +80,7 @@ def fit_each_model(blocks: BlockMatches, general: BlockFit) -> dict[str, tuple[n
 
 def held_out_error(blocks: BlockMatches, general: BlockFit, matrix: np.ndarray) -> float:
     """The error of `fit_each_model`, for a matrix that owes nothing to the blocks."""
-    residuals = _Problem.of(blocks).residuals(matrix)
+    residuals = _BlockProblem.of(blocks).residuals(matrix)
     return float(np.einsum("ni,nij,nj->", residuals, general.weights, residuals))
 
 
@@ -91,7 +91,7 @@ def simplest_fit(fits: dict[str, tuple[np.ndarray, float]], general: BlockFit) -
     return next(model for model, (_, error) in fits.items() if error <= allowed)
 
 
-class _Problem(NamedTuple):
+class _BlockProblem(NamedTuple):
     """Matched points, and the (N, 2, 2) maps from pixels of b to samples."""
 
     a: np.ndarray
@@ -99,7 +99,7 @@ class _Problem(NamedTuple):
     to_samples: np.ndarray
 
     @classmethod
-    def of(cls, blocks: BlockMatches) -> "_Problem":
+    def of(cls, blocks: BlockMatches) -> "_BlockProblem":
         frames = blocks.b.frames.astype(float)
         return cls(blocks.a.xy.astype(float), blocks.found.xy.astype(float), np.linalg.inv(frames))
 

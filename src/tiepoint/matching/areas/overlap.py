@@ -18,7 +18,7 @@ _UNIT_SQUARE = (np.dstack(np.meshgrid(*[np.arange(_PROBES)] * 2)).reshape(-1, 2)
 _STEEPEST = 16.0  # times as coarse as the other image, in any direction
 
 
-class Level(NamedTuple):
+class Lattice(NamedTuple):
     """A lattice of blocks. Lengths are in samples.
 
     Attributes:
@@ -100,7 +100,7 @@ class CommonArea:
         """(N,) bool: whether image b shows each of some points, which are in a's coordinates."""
         return self.images[1].holds(_ahead(self.matrix, points))
 
-    def blocks(self, level: Level) -> BlockMatches:
+    def blocks(self, level: Lattice) -> BlockMatches:
         """The matches of a level's blocks."""
         spacing = self.spacing(level.samples**2)
         pitch = max(level.pitch, math.sqrt(self.area / level.most) / spacing)

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.core.geometry import EPIPOLAR_MODELS
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.matching.areas.channels import ImagePair, as_faint
-from tiepoint.matching.areas.overlap import Level
+from tiepoint.matching.areas.overlap import Lattice
 from tiepoint.matching.areas.search import search_areas, search_shifts
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.verification.areas.evidence import weigh_areas
@@ -22,7 +22,7 @@ from tiepoint.verification.verifier import Verification
 _PURSUED = 2  # poses of each round
 _MEMBERS, _MARGINS = 0.48, 1.6  # a share and a sum, over coarse blocks; most false poses reach neither
 _SAME = 3.0  # coarse samples between poses that lead to one model
-_SHIFTED = Level(512, 24, 12, 100)
+_SHIFTED = Lattice(512, 24, 12, 100)
 
 
 def proved_poses(images: ImagePair, rounds: int | None = None) -> list[AreaFit]:

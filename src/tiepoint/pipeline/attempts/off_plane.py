@@ -11,9 +11,9 @@ from tiepoint.compute import threads
 from tiepoint.core.features import Features
 from tiepoint.core.keypoints import Keypoints
 from tiepoint.geometry.algebra import transfer
-from tiepoint.geometry.bounds import is_undecided
+from tiepoint.geometry.confidence.bounds import is_undecided
 from tiepoint.geometry.estimate import estimate
-from tiepoint.geometry.selection import DOMINANT
+from tiepoint.geometry.robust.selection import DOMINANT
 from tiepoint.pipeline.attempts.attempt import Attempt, ViewPair
 from tiepoint.pipeline.extract import choose_keypoints, describe_keypoints
 from tiepoint.pipeline.views import View

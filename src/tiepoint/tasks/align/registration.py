@@ -8,9 +8,9 @@ import numpy as np
 from tiepoint.compute import threads
 from tiepoint.core.geometry import Geometry
 from tiepoint.core.image import ImageLike
-from tiepoint.geometry.bounds import with_bounds
+from tiepoint.geometry.confidence.bounds import with_bounds
+from tiepoint.geometry.confidence.uncertainty import overlap_error
 from tiepoint.geometry.planar import round_translation, simplest_model
-from tiepoint.geometry.uncertainty import overlap_error
 from tiepoint.imaging.grey_reader import GreyReader
 from tiepoint.pipeline.coarse_to_fine import as_grey_reader, match_huge
 from tiepoint.pipeline.options import MatchOptions

@@ -14,11 +14,11 @@ import numpy as np
 
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.matching.areas.blocks import REACH, BlockMatches
-from tiepoint.matching.areas.overlap import CommonArea, Level
+from tiepoint.matching.areas.overlap import CommonArea, Lattice
 
 # Blocks are disjoint, so independent. After the usual size come coarse structure, fine, and fine in noise.
-_LEVELS = Level(224, 16, 16), Level(112, 16, 16), Level(512, 16, 16), Level(900, 40, 40, 100)
-_GLANCE = Level(224, 16, 16, 48)
+_LEVELS = Lattice(224, 16, 16), Lattice(112, 16, 16), Lattice(512, 16, 16), Lattice(900, 40, 40, 100)
+_GLANCE = Lattice(224, 16, 16, 48)
 _RADII = np.array([0.7, 1.3, 2.0, 3.0])  # samples; the wider ones allow for deformation
 NEAR = 2.0
 _UNIFORM = math.pi / (2 * REACH - 1) ** 2  # the chance of a peak within one sample

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.matching.areas.channels import ImagePair, dense_channels
-from tiepoint.matching.areas.overlap import CommonArea, Level
+from tiepoint.matching.areas.overlap import CommonArea, Lattice
 
-_GLANCE = Level(224, 16, 16)
+_GLANCE = Lattice(224, 16, 16)
 _EXACT, _CLEAR, _FEWEST = 0.3, 0.25, 3  # samples, a peak and a count, of blocks that suggest a fixed layer
 _SAMPLES = 512**2
 _WINDOW = 5

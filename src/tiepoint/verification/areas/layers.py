@@ -9,7 +9,7 @@ from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.geometry.acceptance import AREAS
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.correlation import correlate_blocks
-from tiepoint.matching.areas.overlap import CORNERS, Level
+from tiepoint.matching.areas.overlap import CORNERS, Lattice
 from tiepoint.verification.areas.evidence import AreaEvidence
 from tiepoint.verification.areas.refinement import refine_by_areas
 
@@ -37,7 +37,7 @@ def moves_throughout(images: ImagePair, scene: ImagePair, found: Geometry) -> bo
     common = replace(areas.common, images=images)
     # The blocks must be fine enough to tell the two motions apart.
     samples = min(max(_SAMPLES, 3 * math.sqrt(common.area) / (common.distance(np.eye(3), 0.5) + 1e-3)), 4000)
-    evidence = AreaEvidence.of(common.blocks(Level(round(samples), 20, 16)))
+    evidence = AreaEvidence.of(common.blocks(Lattice(round(samples), 20, 16)))
     if len(blocks := evidence.blocks[evidence.agrees]) < AREAS.fewest:
         return False
     ahead = (

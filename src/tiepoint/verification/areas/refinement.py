@@ -10,12 +10,12 @@ from tiepoint.geometry.models.generators import PLANAR_GENERATORS
 from tiepoint.matching.areas.blocks import BlockMatches
 from tiepoint.matching.areas.channels import ImagePair
 from tiepoint.matching.areas.fitting import BlockFit, fit_blocks
-from tiepoint.matching.areas.overlap import CommonArea, Level
+from tiepoint.matching.areas.overlap import CommonArea, Lattice
 from tiepoint.verification.areas.evidence import AreaEvidence, weigh_areas
 from tiepoint.verification.correspondences import Correspondences, Proof
 
-COARSE = Level(112, 16, 10)
-_LEVELS = Level(160, 16, 10), Level(320, 24, 16), Level(800, 24, 16), Level(2000, 24, 16)
+COARSE = Lattice(112, 16, 10)
+_LEVELS = Lattice(160, 16, 10), Lattice(320, 24, 16), Lattice(800, 24, 16), Lattice(2000, 24, 16)
 _WEAK, _SMOOTHER = 0.25, 1.4  # under this peak, a last round takes wider blocks of so much wider samples
 _TIGHT = 0.7  # samples; with a wider spread, finer blocks would lose their peaks
 _HELD = 0.5  # of the share of members at the level before; with fewer, the images have no such detail
@@ -79,7 +79,7 @@ class AreaFit:
         return 3 * self.spread
 
 
-def fit_level(images: ImagePair, matrix: np.ndarray, level: Level, model: str) -> AreaFit | None:
+def fit_level(images: ImagePair, matrix: np.ndarray, level: Lattice, model: str) -> AreaFit | None:
     """One round of matching and fitting, if the overlap has room for it."""
     if not (common := CommonArea.of(images, matrix)) or len(blocks := common.blocks(level)) < AREAS.fewest:
         return None
@@ -99,7 +99,7 @@ def refine_by_areas(images: ImagePair, matrix: np.ndarray, levels: int = len(_LE
             break
         found, matrix = finer, finer.fit.matrix
     if found and levels == len(_LEVELS) and (members := found.members) and np.median(members.peaks) < _WEAK:
-        wide = Level(
+        wide = Lattice(
             round(math.sqrt(found.common.area) / (_SMOOTHER * found.common.spacing_of(members))), 32, 16
         )
         return fit_level(images, matrix, wide, "homography") or found

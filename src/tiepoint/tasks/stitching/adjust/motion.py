@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.geometry.acceptance import MOSAIC
-from tiepoint.geometry.selection import NEARLY, simplest_adequate
+from tiepoint.geometry.robust.selection import NEARLY, simplest_adequate
 from tiepoint.tasks.graph import strongest_tree
 from tiepoint.tasks.stitching.adjust.adjustment import GENERATORS, Estimate, Ties, Transfer, adjust
 from tiepoint.tasks.stitching.adjust.starts import Tree, chained, circling_start, flat_start, rotating_start

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.normalised import MatchTable
-from tiepoint.geometry.optimisation import Fit
+from tiepoint.geometry.robust.a_contrario import significance
+from tiepoint.geometry.robust.optimisation import Fit
 
 DOMINANT = 0.5  # of the epipolar inliers; a plane with this share may have misled the search
 NEARLY = 1.35  # times the least error of any model

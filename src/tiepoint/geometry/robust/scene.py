@@ -17,11 +17,11 @@ from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.models.parallax import plane_and_parallax
 from tiepoint.geometry.normalised import MatchTable
-from tiepoint.geometry.optimisation import Fit, assess, optimise, polish, search_threshold
-from tiepoint.geometry.ransac import inner_ransac, ransac
-from tiepoint.geometry.sampling import samples_needed
+from tiepoint.geometry.robust.optimisation import Fit, assess, optimise, polish, search_threshold
+from tiepoint.geometry.robust.ransac import inner_ransac, ransac
+from tiepoint.geometry.robust.sampling import samples_needed
+from tiepoint.geometry.robust.selection import DOMINANT, explains, is_flat
 from tiepoint.geometry.scoring import U, V, X, Y
-from tiepoint.geometry.selection import DOMINANT, explains, is_flat
 
 _NEARLY_ALL = 0.85  # of the epipolar inliers; such a plane leaves the search almost nothing else to go by
 # Of the inliers at a caller's threshold, the share that a more precise fit must keep.

@@ -11,8 +11,8 @@ import numpy as np
 
 from tiepoint.geometry.models.model import ModelFamily
 from tiepoint.geometry.normalised import MatchTable
-from tiepoint.geometry.optimisation import REACH, Fit, assess, measure_noise, optimise, score_models
-from tiepoint.geometry.sampling import Sampler, samples_needed
+from tiepoint.geometry.robust.optimisation import REACH, Fit, assess, measure_noise, optimise, score_models
+from tiepoint.geometry.robust.sampling import Sampler, samples_needed
 from tiepoint.geometry.scoring import BLOCK, VOTE
 
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2048

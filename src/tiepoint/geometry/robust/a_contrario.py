@@ -15,7 +15,7 @@ from tiepoint.compute.kernel import kernel
 from tiepoint.compute.memory import item
 from tiepoint.geometry.acceptance import OFF_LINE, least_significance
 from tiepoint.geometry.normalised import MatchTable, squared_errors
-from tiepoint.geometry.optimisation import Fit
+from tiepoint.geometry.robust.optimisation import Fit
 from tiepoint.geometry.scoring import VOTE, U, V, X, Y
 
 # Beyond this significance, shortlists are not worth their time.

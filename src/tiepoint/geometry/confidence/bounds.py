@@ -8,11 +8,11 @@ import numpy as np
 from tiepoint.core.camera import Camera, as_cameras
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.geometry.acceptance import POSE
+from tiepoint.geometry.confidence.stability import Poses, pose_angles, pose_spread
+from tiepoint.geometry.confidence.uncertainty import pose_bounds, transfer_bound
 from tiepoint.geometry.errors import undistorted
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.normalised import normalise
-from tiepoint.geometry.stability import Poses, pose_angles, pose_spread
-from tiepoint.geometry.uncertainty import pose_bounds, transfer_bound
 
 
 def with_rivals(

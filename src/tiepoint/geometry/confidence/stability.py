@@ -11,14 +11,21 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.core.geometry import Geometry
-from tiepoint.geometry.a_contrario import significance
 from tiepoint.geometry.acceptance import POSE
 from tiepoint.geometry.models.calibrated import Rig
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.normalised import MatchTable
-from tiepoint.geometry.optimisation import REACH, Fit, assess, measure_noise, optimise, search_threshold
-from tiepoint.geometry.ransac import ransac
-from tiepoint.geometry.scene import dominant_plane
+from tiepoint.geometry.robust.a_contrario import significance
+from tiepoint.geometry.robust.optimisation import (
+    REACH,
+    Fit,
+    assess,
+    measure_noise,
+    optimise,
+    search_threshold,
+)
+from tiepoint.geometry.robust.ransac import ransac
+from tiepoint.geometry.robust.scene import dominant_plane
 from tiepoint.geometry.scoring import VOTE, X, Y, match_scores
 
 _DRAWS, _SAMPLES = 16, 256  # fits without some parts, and the most minimal samples for each

@@ -14,7 +14,7 @@ from tiepoint.core.errors import TiepointError
 from tiepoint.core.geometry import PLANAR_MODELS, Geometry
 from tiepoint.core.values import checked_array
 from tiepoint.geometry.algebra import SO3, skew, transfer
-from tiepoint.geometry.covariance import Covariance, block_jackknife
+from tiepoint.geometry.confidence.covariance import Covariance, block_jackknife
 from tiepoint.geometry.errors import undistorted
 from tiepoint.geometry.models.generators import PLANAR_GENERATORS
 
