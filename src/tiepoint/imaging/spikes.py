@@ -7,7 +7,7 @@ from tiepoint.compute.memory import load, store
 from tiepoint.compute.vector import LANES, select, splat, vmax, vmin
 
 _AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
-_SHARP = 2.0  # a spike's lead over its neighbours, in their own range; noise passes once in some hundreds
+_SHARP = 2.0  # a spike's lead over its neighbours, in their own range
 _VISIBLE = 0.01  # of the image's range
 _FEWEST, _BEYOND_CHANCE = 8, 5.0
 

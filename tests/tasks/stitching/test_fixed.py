@@ -160,3 +160,11 @@ def test_sky_shading_and_a_passer_by_are_no_overlay(monkeypatch):
     found = tp.stitch(frames, layout=(layout := layout_of(corners, (320, 240)))).image
     monkeypatch.setattr("tiepoint.tasks.stitching.render.rendering.find_overlays", lambda *_: [None] * 3)
     assert np.array_equal(found, tp.stitch(frames, layout=layout).image)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frame_without_data_leaves_the_others_as_they_are():
+    scene, corners = np.float32(texture((100, 220), 0)), [(0, 0), (50, 0), (100, 0)]
+    frames = [scene[:, x : x + 120].copy() for x, _ in corners]
+    frames[1][:] = np.nan
+    assert np.array_equal(tp.stitch(frames, layout=layout_of(corners, (120, 100))).image, scene)

@@ -82,7 +82,7 @@ def _spikes(tiles: Sequence[Tile], cell: int) -> np.ndarray | None:
     rows = max(_STRIP // width, 16)
     for top in range(0, height, rows):
         greys = (reader[max(top - 1, 0) : top + rows + 1, :] for reader in readers)
-        signs = (find_spikes(grey / max(np.nanmax(abs(grey[::4, ::4])), 1e-30)) for grey in greys)
+        signs = (find_spikes(grey / max(np.fmax.reduce(abs(grey[::4, ::4]), None), 1e-30)) for grey in greys)
         if are_shared(a := next(signs), b := next(signs)):
             found.append(np.argwhere(abs(sum(signs, a + b)) >= 2) + np.array([max(top - 1, 0), 0]))
     if not found:
