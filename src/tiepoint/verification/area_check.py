@@ -14,7 +14,7 @@ from tiepoint.verification.areas.refinement import refine_by_areas
 from tiepoint.verification.reasons import FIXED, UNSUPPORTED
 from tiepoint.verification.verifier import Verification
 
-_SIDE = 16
+_SIDE, _GOLDEN_ANGLE = 16, 2.39996
 _LATTICES = (10, 32), (10, 100), (24, 128)  # among tie points: cells along a side, and the most blocks
 
 
@@ -45,8 +45,11 @@ def _fault_of_plane(images: ImagePair, latest: Verification) -> str:
 
 
 def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
-    a, b = (side[latest.geometry.inliers] for side in latest.pairs)
-    evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice)) for lattice in _LATTICES)
+    found = latest.geometry
+    a, b = (side[found.inliers] for side in latest.pairs)
+    # Seven parameters line up a few alike details of any two images. What lies beside those was not chosen.
+    aside = found.model == "fundamental" and found.scene == "general" and found.significance < AREAS.ample
+    evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice, aside)) for lattice in _LATTICES)
     if len(evidence.blocks) >= AREAS.fewest and evidence.significance < AREAS.support:
         return UNSUPPORTED
     if np.median(np.hypot(*(a.xy - b.xy).T)) < 1 and (common := CommonArea.of(images, np.eye(3))):
@@ -54,8 +57,8 @@ def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
     return ""
 
 
-def _among(images: ImagePair, a: Keypoints, b: Keypoints, cells: int, most: int) -> BlockMatches:
-    """Blocks amid the tie points in each cell of a lattice, which follow the nearest one's affine map."""
+def _among(images: ImagePair, a: Keypoints, b: Keypoints, cells: int, most: int, aside: bool) -> BlockMatches:
+    """Blocks amid the tie points of each cell, or `aside` from them, under the nearest one's affine map."""
     maps = b.frames @ np.linalg.inv(a.frames + np.float32(1e-9) * np.eye(2, dtype=np.float32))
     finest = 1 / min(float(np.median(b.scales / a.scales)), 1)
     spacing = max(np.sqrt(np.ptp(a.xy, axis=0).prod()) / (cells * _SIDE), finest)
@@ -65,6 +68,9 @@ def _among(images: ImagePair, a: Keypoints, b: Keypoints, cells: int, most: int)
     order = np.lexsort((np.hypot(*(a.xy - centres[cell]).T), cell))
     chosen = np.argsort(-counts, kind="stable")[:most]
     rows, centres = order[(counts.cumsum() - counts)[chosen]], centres[chosen]
+    if aside:
+        turns = np.arange(len(rows)) * _GOLDEN_ANGLE
+        centres = centres + _SIDE * spacing * np.c_[np.cos(turns), np.sin(turns)]
     expected = b.xy[rows] + (maps[rows] @ (centres - a.xy[rows])[..., None])[..., 0]
     here = Keypoints.from_points(centres, scales=spacing)
     return match_blocks(images, here, Keypoints(expected, maps[rows] * spacing, here.scores), _SIDE)
