@@ -58,6 +58,7 @@ class AREAS:
     alone = 11.0  # for the best of a search, which reaches about 5 by chance and 9 between look-alikes
     shifted = 8.0  # for the best translation, which has far fewer ways to be lucky
     ample = 30.0  # no other size of block is tried beyond this
+    beside = 30.0  # a fundamental matrix with less must also hold beside its tie points; false ones reach 20
     broad = 0.7  # the share that agrees, and its correlation, which leave no room for a rival
     fewest = 4  # blocks; a smaller overlap cannot be tested
     at_rest = 0.35  # the share that must agree with no motion; a sensor's own pattern makes up to a fifth

@@ -51,15 +51,15 @@ class Separation:
         images = _deblocked(images)
         if images[0].size != images[1].size:  # then they do not come from one frame
             return cls(images)
-        images = _despiked(images)
-        layer = find_fixed_layer(images) if suspect or has_fixed_blocks(images) else None
-        waves = fixed_waves(images)
+        waves, unspiked = fixed_waves(images), _despiked(images)  # a fine wave's crests pass for spikes
+        layer = find_fixed_layer(unspiked) if suspect or has_fixed_blocks(unspiked) else None
         # Thin lines have many harmonics, whose notches would leave echoes. They are better painted over.
         dense = layer is not None and layer.fixed.mean() > _DENSE
         if not len(waves) or (len(waves) > _FEW_WAVES and not dense):
-            return cls(images, layer)
+            return cls(unspiked, layer)
         a, b = (_with_grey(x, without_frequencies(x.space.grey, waves), x.mask) for x in images)
-        return cls((a, b), find_fixed_layer((a, b)))
+        images = _despiked((a, b))
+        return cls(images, find_fixed_layer(images))
 
     @property
     def may_hide_a_scene(self) -> bool:

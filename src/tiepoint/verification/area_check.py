@@ -48,7 +48,7 @@ def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
     found = latest.geometry
     a, b = (side[found.inliers] for side in latest.pairs)
     # Seven parameters line up a few alike details of any two images. What lies beside those was not chosen.
-    aside = found.model == "fundamental" and found.scene == "general" and found.significance < AREAS.ample
+    aside = found.model == "fundamental" and found.scene == "general" and found.significance < AREAS.beside
     evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice, aside)) for lattice in _LATTICES)
     if len(evidence.blocks) >= AREAS.fewest and evidence.significance < AREAS.support:
         return UNSUPPORTED

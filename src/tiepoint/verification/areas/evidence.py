@@ -70,10 +70,10 @@ class AreaEvidence(NamedTuple):
 
     @property
     def at_rest(self) -> bool:
-        """Whether the blocks that agree have not moved."""
+        """Whether the blocks that agree have not moved, by their peaks or by the model."""
         blocks = self.blocks[self.agrees]
-        moves = np.hypot(*(blocks.found.xy - blocks.a.xy).T) / np.maximum(1, blocks.b.scales / 4)
-        return bool(len(moves) and np.median(moves) < 1)
+        moves = [np.hypot(*(side.xy - blocks.a.xy).T) for side in (blocks.found, blocks.b)]
+        return bool(len(blocks) and np.median(moves, axis=1).min() < max(1, np.median(blocks.b.scales) / 3))
 
     @property
     def is_blank(self) -> bool:
