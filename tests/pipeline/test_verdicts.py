@@ -133,6 +133,11 @@ def test_a_static_camera_gives_the_identity(solve, noise, tolerance):
     assert error(solve(exposed(view(), 0, noise), exposed(view(), 1, noise)), np.eye(3)) < tolerance
 
 
+def test_the_crests_of_a_fine_fixed_wave_are_not_taken_for_spikes():
+    wave = 0.25 * np.sin(1.3 * X) * np.sin(1.1 * Y)
+    assert error(matched(exposed(view() + wave, 0), exposed(view(7, 7) + wave, 1)), shift(-7, -7)) < 0.3
+
+
 def test_a_checkerboard_is_not_aligned_to_some_period():
     boards = (((X + x) // 24 + (Y + y) // 24) % 2 for x, y in ((0, 0), (31, 57)))
     found = aligned(*(exposed(ndimage.gaussian_filter(1.0 * board, 1), n) for n, board in enumerate(boards)))

@@ -35,8 +35,9 @@ def test_overlaps_that_stay_apart_are_refused_unless_a_motion_is_named():
         u, v, w = (rays @ rotation(yaw).T).transpose(2, 0, 1)
         maps = np.float32([np.arctan2(u, w) + np.pi, np.arctan2(v, np.hypot(u, w)) + np.pi / 2]) * 600 / np.pi
         views.append(cv2.remap(world, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP))
-    result = tp.stitch(views, effort="fast")
-    assert not result and "px apart" in result.reason and result.image is None
+    for projection in "auto", "spherical":
+        result = tp.stitch(views, effort="fast", projection=projection)
+        assert not result and "px apart" in result.reason and result.image is None
     assert tp.stitch(views, effort="fast", motion="flat").rms > 3
 
 

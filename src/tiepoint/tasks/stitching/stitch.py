@@ -81,12 +81,8 @@ def stitch(
             raise TiepointError(f"{name} must be True or False, not {value!r}")
     if layout is not None and (motion, projection) != ("auto", "auto"):
         raise TiepointError("a layout has its own motion and projection; give either it or them")
-    if projection in PROJECTIONS[1:]:
-        if motion not in ("auto", "rotation"):
-            raise TiepointError(
-                f"the {projection} projection needs a rotating camera, not the motion {motion!r}"
-            )
-        motion = "rotation"
+    if projection in PROJECTIONS[1:] and motion not in ("auto", "rotation"):
+        raise TiepointError(f"the {projection} projection needs a rotating camera, not the motion {motion!r}")
 
     read = read_all(images := list(images) if isinstance(images, Iterator) else images)
     names = names_of(read)
@@ -123,14 +119,14 @@ def _adjust(
         "it overlaps no other image" if rich else "it has too little texture to be matched"
         for rich in textured
     ]
-    trusted = np.ones(len(overlaps), bool)
+    trusted, implied = np.ones(len(overlaps), bool), "rotation" if projection in PROJECTIONS[1:] else motion
     while groups := connected(len(images), [(one.a, one.b) for one in compress(overlaps, trusted)]):
         members = groups[0]
         rows = np.flatnonzero([one.a in members and one.b in members for one in overlaps])
         inner, extents = [overlaps[row] for row in rows], np.array(sizes)[members]
         local = [replace(one, a=members.index(one.a), b=members.index(one.b)) for one in inner]
         kept, focals = trusted[rows], [images[i].header.focal for i in members]
-        fit, kept[trusted[rows]] = solve(list(compress(local, kept)), extents, focals, motion)
+        fit, kept[trusted[rows]] = solve(list(compress(local, kept)), extents, focals, implied)
         # Pairs that were given up earlier still show which images have look-alikes.
         if not (wrong := look_alikes(fit.estimate, local, kept, extents)).any():
             break
