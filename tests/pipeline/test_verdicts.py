@@ -138,6 +138,11 @@ def test_the_crests_of_a_fine_fixed_wave_are_not_taken_for_spikes():
     assert error(matched(exposed(view() + wave, 0), exposed(view(7, 7) + wave, 1)), shift(-7, -7)) < 0.3
 
 
+@pytest.mark.parametrize("pair", ["01 03", "01 04"])
+def test_rows_of_alike_grains_behind_one_sensor_are_no_scene(shared, pair):
+    assert not tp.match(*(shared / f"eval/science/tiles/{name}.jpg" for name in pair.split()))
+
+
 def test_a_checkerboard_is_not_aligned_to_some_period():
     boards = (((X + x) // 24 + (Y + y) // 24) % 2 for x, y in ((0, 0), (31, 57)))
     found = aligned(*(exposed(ndimage.gaussian_filter(1.0 * board, 1), n) for n, board in enumerate(boards)))

@@ -42,7 +42,7 @@ class Escalation:
         pool, verifier = first_attempt(pair.a, pair.b, pair.options)
         if moved:
             filters, checks = (MovedFilter(), *verifier.filters), (check_moved, *verifier.checks)
-            verifier = replace(verifier, filters=filters, checks=checks)
+            verifier = replace(verifier, filters=filters, checks=checks, moved=True)
         tried.append(name)
         return cls(pair, pool, verifier.verify(pool), tried)
 

@@ -17,7 +17,6 @@ from tiepoint.verification.areas.evidence import AreaEvidence, agreeing_area
 from tiepoint.verification.areas.judgement import judge_fit
 from tiepoint.verification.areas.layers import spread
 from tiepoint.verification.areas.refinement import COARSE, AreaFit, fit_level, refine_by_areas
-from tiepoint.verification.checks import check_moved
 from tiepoint.verification.reasons import FIXED
 from tiepoint.verification.refinement import Refined
 from tiepoint.verification.verifier import Verification
@@ -57,7 +56,7 @@ def refined(best: Verification, whole: bool) -> Verification:
     if not areas or (areas.evidence.significance < AREAS.ample and areas.evidence.is_blank):
         return best
     common = areas.common
-    if check_moved in best.verifier.checks and areas.at_rest:
+    if best.verifier.moved and areas.at_rest:
         return _refused(best, FIXED)
     doubtful = whole and not best.putative.proof and areas.evidence.significance < AREAS.ample
     if doubtful and (fault := judge_fit(areas)):

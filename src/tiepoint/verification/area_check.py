@@ -48,11 +48,15 @@ def _fault_among_tie_points(images: ImagePair, latest: Verification) -> str:
     found = latest.geometry
     a, b = (side[found.inliers] for side in latest.pairs)
     # Seven parameters line up a few alike details of any two images. What lies beside those was not chosen.
-    aside = found.model == "fundamental" and found.scene == "general" and found.significance < AREAS.beside
+    weak = found.scene == "general" and found.significance < AREAS.beside
+    aside = found.model == "fundamental" and (weak or latest.verifier.moved)
     evidence = strongest(AreaEvidence.of(_among(images, a, b, *lattice, aside)) for lattice in _LATTICES)
-    if len(evidence.blocks) >= AREAS.fewest and evidence.significance < AREAS.support:
+    least = AREAS.alone if aside and latest.verifier.moved else AREAS.support  # it is a second choice
+    if len(evidence.blocks) >= AREAS.fewest and evidence.significance < least:
         return UNSUPPORTED
-    if np.median(np.hypot(*(a.xy - b.xy).T)) < 1 and (common := CommonArea.of(images, np.eye(3))):
+    # Broad shading in the corners is at rest too, but only to within the model's own error.
+    still = found.threshold if latest.verifier.moved and found.threshold else 1
+    if np.median(np.hypot(*(a.xy - b.xy).T)) < still and (common := CommonArea.of(images, np.eye(3))):
         return FIXED if fault_of(common, weigh_areas(common)) else ""
     return ""
 

@@ -78,6 +78,7 @@ class Verifier:
     Attributes:
         areas: the images with their masks. It is `None` for stored features, and then nothing is refined.
         checks: each is given an accepted verification, and returns its geometry, a better one, or none.
+        moved: something at rest was taken for the instrument's, and a second motion is sought.
         options: the `cameras`, `threshold` and `sizes` of `estimate`.
         poses: those of the attempts so far, with their rivals. Each stays until the matches refute it.
     """
@@ -88,6 +89,7 @@ class Verifier:
     model: str
     seed: int
     options: dict[str, Any]
+    moved: bool = False
     poses: Poses = field(default_factory=list)
 
     @property
