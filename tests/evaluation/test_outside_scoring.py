@@ -27,6 +27,7 @@ def test_the_outside_scorer_agrees(shared, name, scene, key):
             cameras=cameras,
             scores=evidence.matches.scores,
             sizes=(first.size, second.size),
+            uncertainty=False,  # the protocol scores every pose
         )
         return (
             ((found.rotation, found.translation) if cameras else found.matrix, None, None) if found else None

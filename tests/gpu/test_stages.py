@@ -39,7 +39,7 @@ def _images():
 @pytest.mark.parametrize("pixels", list(_images()))
 def test_intensity(device, pixels):
     grey, valid = intensity(upload([pixels[::-1], pixels], pixels.dtype, device))
-    expected, known = cpu_intensity.intensity(tp.Image(pixels))
+    expected, known = cpu_intensity.intensity(tp.Image(pixels, alpha=pixels.shape[2] in (2, 4)))
     np.testing.assert_allclose(grey[1].cpu(), expected, atol=1e-6)
     assert np.all((True if valid is None else valid[1].cpu().numpy()) == (True if known is None else known))
 
@@ -47,7 +47,7 @@ def test_intensity(device, pixels):
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (7, 131)])
 def test_pyramid_of_an_image_smaller_than_its_blur(device, shape):
     space = PreparedImage(tp.Image(np.random.default_rng(1).random(shape)))
-    plan = scale_space.PreparedImage(space.size, device)
+    plan = scale_space.DeviceScaleSpace(space.size, device)
     words = torch.zeros((1, plan.length), dtype=torch.int32, device=device)
     assert len(list(plan.sweep(upload([space.grey], np.float32, device), words))) == 1
     for _, _, right, bottom, stride, offset in space.pyramid.table.astype(int):

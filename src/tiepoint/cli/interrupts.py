@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NoReturn
 
 INTERRUPTED = 130  # as a shell reports the signal
@@ -43,12 +44,18 @@ class _Ending:
         self.begun = False
         self._once = threading.Lock()
         self._terminal = os.dup(_STDERR) if os.isatty(_STDERR) else None
-        self._listener, self._bell = socket.socketpair()  # Windows takes no pipe
+        if os.name == "nt":  # it takes no pipe
+            self._sockets = listener, bell = socket.socketpair()
+            bell.setblocking(False)
+            self._listen, self._bell = partial(listener.recv, 64), bell.fileno()
+        else:  # a sandbox may forbid any socket
+            reader, self._bell = os.pipe()
+            os.set_blocking(self._bell, False)
+            self._listen = partial(os.read, reader, 64)
 
     def arm(self) -> None:
         signal.signal(signal.SIGINT, self._begin)
-        self._bell.setblocking(False)
-        signal.set_wakeup_fd(self._bell.fileno())  # written to at once, whatever the main thread is doing
+        signal.set_wakeup_fd(self._bell)  # written to at once, whatever the main thread is doing
         threading.Thread(target=self._watch, name="tiepoint-interrupts", daemon=True).start()
 
     def finish(self, *_: object) -> NoReturn:
@@ -72,7 +79,7 @@ class _Ending:
         raise KeyboardInterrupt
 
     def _watch(self) -> None:
-        while signal.SIGINT not in self._listener.recv(64):
+        while signal.SIGINT not in self._listen():
             pass
         time.sleep(_GRACE)
         self.finish()

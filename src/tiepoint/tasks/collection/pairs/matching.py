@@ -104,7 +104,8 @@ def pair_record(found: Geometry, a: Features, b: Features) -> Record:
     geometry = {name: getattr(found, name) for name in ("model", "scene", "rms", "significance", "tried")}
     summary = {"inliers": len(kept), "significance": found.significance, "resting": resting_share(found)}
     return Record(
-        summary | {"geometry": geometry | {"matrix": found.matrix.tolist()}},
+        summary
+        | {"extra": len(extra_a) + len(extra_b), "geometry": geometry | {"matrix": found.matrix.tolist()}},
         {
             "matches": np.column_stack([rows_a, rows_b])[kept].astype(np.int32),
             "turns": (rotations_b - rotations_a)[kept].astype(np.float16),
