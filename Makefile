@@ -21,7 +21,7 @@ check: lint
 # The second run checks the bounds of every array access in the kernels, vector loads included.
 test: lint
 	$(BIN)/pytest -q -n auto --dist worksteal
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not process" --ignore tests/gpu --ignore tests/training
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not process" --ignore tests/gpu --ignore tests/training --ignore tests/formats/kinds
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

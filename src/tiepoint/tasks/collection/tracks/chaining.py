@@ -100,7 +100,8 @@ def _extras(work: Work, links: Sequence[Link]) -> tuple[dict[int, list], dict[Li
     extras: dict[int, list] = {image: [] for link in links for image in (link.a, link.b)}
     shifts = {}
     for link in links:
-        if work.summary(link.key).get("extra", True):  # released records do not count them
+        summary = work.summary(link.key)  # in a released store, only further attempts added keypoints
+        if summary.get("extra") or len(summary["geometry"]["tried"]) > 1:
             arrays = work[link.key].arrays
             shifts[link] = sum(map(len, extras[link.a])), sum(map(len, extras[link.b]))
             extras[link.a].append(arrays["extra_a"])
