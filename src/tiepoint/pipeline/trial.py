@@ -17,7 +17,7 @@ from tiepoint.pipeline.match_descriptors import check_comparable
 from tiepoint.pipeline.options import MatchOptions
 from tiepoint.pipeline.views import View
 from tiepoint.verification.area_check import check_areas
-from tiepoint.verification.checks import CHECKS, check_moved
+from tiepoint.verification.checks import CHECKS
 from tiepoint.verification.correspondences import Correspondences
 from tiepoint.verification.filters.overlay import MovedFilter
 from tiepoint.verification.reasons import REPEATED
@@ -41,8 +41,7 @@ class Escalation:
         """The first attempt, perhaps only on what has `moved`."""
         pool, verifier = first_attempt(pair.a, pair.b, pair.options)
         if moved:
-            filters, checks = (MovedFilter(), *verifier.filters), (check_moved, *verifier.checks)
-            verifier = replace(verifier, filters=filters, checks=checks, moved=True)
+            verifier = replace(verifier, filters=(MovedFilter(), *verifier.filters), moved=True)
         tried.append(name)
         return cls(pair, pool, verifier.verify(pool), tried)
 

@@ -34,6 +34,8 @@ def check_patches(latest: Verification) -> Geometry:
 
 def check_moved(latest: Verification) -> Geometry:
     """Rejects a model of no motion, when a second one is sought."""
+    if not latest.verifier.moved:
+        return latest.geometry
     moves = np.hypot(*(latest.geometry.points_a - latest.geometry.points_b).T)
     resting = np.median(moves) < AREAS.slight or (latest.putative.proof and latest.putative.proof.at_rest)
     return latest.rejection(FIXED) if resting else latest.geometry
@@ -48,4 +50,12 @@ def check_pose(latest: Verification) -> Geometry:
     )
 
 
-CHECKS = (check_false_depth, check_support, check_patches, check_recurrence, check_areas, check_pose)
+CHECKS = (
+    check_moved,
+    check_false_depth,
+    check_support,
+    check_patches,
+    check_recurrence,
+    check_areas,
+    check_pose,
+)
