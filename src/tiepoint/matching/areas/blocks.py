@@ -58,24 +58,20 @@ class BlockMatches:
         return replace(self, **{name: value[rows] for name, value in vars(self).items() if name != "side"})
 
 
-def match_blocks(
-    images: ImagePair, a: Keypoints, b: Keypoints, side: int, reach: int = REACH
-) -> BlockMatches:
+def match_blocks(images: ImagePair, a: Keypoints, b: Keypoints, side: int) -> BlockMatches:
     """Finds blocks of `side` samples around `a` near their expected places `b`."""
-    correlation = correlate_blocks(images, a, b, side, reach)
+    correlation = correlate_blocks(images, a, b, side, REACH)
     surfaces = correlation.signed if images[0].faint else correlation.combined
-    span, rows = 2 * reach + 1, np.arange(len(a))
+    span, rows = 2 * REACH + 1, np.arange(len(a))
     y, x = np.divmod(surfaces.reshape(len(a), span * span).argmax(1), span)
     peaks, steps = surfaces[rows, y, x], np.arange(span)
-    far = ((steps - y[:, None]) ** 2)[:, :, None] + ((steps - x[:, None]) ** 2)[:, None] >= min(
-        _APART, reach
-    ) ** 2
+    far = ((steps - y[:, None]) ** 2)[:, :, None] + ((steps - x[:, None]) ** 2)[:, None] >= _APART**2
     margins = peaks - surfaces.max((1, 2), where=far, initial=0)
     inner = (np.minimum(x, y) > 0) & (np.maximum(x, y) < span - 1)
     y, x, near = y.clip(1, span - 2), x.clip(1, span - 2), np.arange(-1, 2)
     around = surfaces[rows[:, None, None], (y[:, None] + near)[:, :, None], (x[:, None] + near)[:, None]]
     offsets, sharpness = _vertex(around.astype(np.float64))
-    shifts = np.where(inner[:, None], np.c_[x, y] - reach + offsets, reach)
+    shifts = np.where(inner[:, None], np.c_[x, y] - REACH + offsets, REACH)
     margins, sharpness = np.where(inner, margins.clip(0), 0), sharpness * inner[:, None, None]
     return BlockMatches(a, b, shifts, peaks, margins, sharpness, correlation.contrast, side)
 
